@@ -1,0 +1,33 @@
+//! The part of Callboard that decides: actors, traits and values, with no wire protocol or database driver.
+//!
+//! Depend on the `callboard` crate, which re-exports what is meant for users. Whatever it does not re-export may
+//! change in any release.
+
+mod admission;
+mod agent;
+mod bell;
+mod files;
+pub mod link;
+pub mod model;
+mod registry;
+mod router;
+mod runtime;
+mod session;
+pub mod store;
+pub mod supervision;
+mod turn;
+mod values;
+mod watcher;
+pub mod worker;
+
+pub use agent::{Agent, AgentInfo, AgentStatus, FnAgent, ProviderInfo, Reply, agent_fn};
+pub use registry::Registry;
+pub use runtime::*;
+pub use turn::{PermissionRequest, Turn};
+pub use values::*;
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+#[doc(hidden)]
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

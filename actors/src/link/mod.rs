@@ -1,0 +1,1 @@
+//! The actor that keeps a process or a connection alive.

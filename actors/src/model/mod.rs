@@ -1,0 +1,1 @@
+//! Model providers and the agents that use them.

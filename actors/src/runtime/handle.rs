@@ -1,0 +1,161 @@
+//! Waiting for a turn: on its [`Live`] state while this process holds it, and otherwise on the store.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{Stream, TryStreamExt, future::ready};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Runtime, TurnView, page::Window};
+use crate::{Entry, Error, Event, PermissionId, Result, SessionId, SessionInfo, TurnId, store::TurnRecord, turn::Live};
+
+/// The wait that `next` suggests when the configured one is to wait for the end.
+const SUGGESTED_WAIT_MS: u64 = 45_000;
+
+/// An accepted turn. Dropping the handle does not stop the turn.
+#[derive(Clone)]
+pub struct TurnHandle {
+    pub(super) runtime: Runtime,
+    pub(super) session: Arc<SessionInfo>,
+    pub(super) id: TurnId,
+    /// Set for the call that started the turn.
+    pub(super) live: Option<Arc<Live>>,
+}
+
+impl std::fmt::Debug for TurnHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TurnHandle").field("session", &self.session.id).field("id", &self.id).finish()
+    }
+}
+
+impl TurnHandle {
+    /// Its session.
+    pub fn session_id(&self) -> &SessionId {
+        &self.session.id
+    }
+
+    /// Its id.
+    pub fn request_id(&self) -> &TurnId {
+        &self.id
+    }
+
+    /// Waits until the turn ends or needs a decision, or for `limit` if that comes first.
+    ///
+    /// A failed turn is `Ok` here, with its `failure` set; see [`TurnView::into_result`].
+    pub async fn wait(&self, limit: Option<Duration>) -> Result<TurnView> {
+        self.watch(limit, 0, |record| record.permission.is_some()).await
+    }
+
+    /// As [`TurnHandle::wait`], for a caller that already knows of the question `known`.
+    pub async fn wait_past(&self, known: &PermissionId, limit: Option<Duration>) -> Result<TurnView> {
+        self.watch(limit, 0, |record| record.permission.as_ref().is_some_and(|asked| asked.permission_id != *known))
+            .await
+    }
+
+    /// Waits for the end, through any questions, and gives the turn or its error.
+    pub async fn finished(&self) -> Result<TurnView> {
+        self.watch(None, 0, |_| false).await?.into_result()
+    }
+
+    /// Stops the turn. Returns false if it had ended.
+    pub async fn cancel(&self) -> Result<bool> {
+        self.runtime.cancel(&self.session.id, Some(&self.id)).await
+    }
+
+    /// The turn's journal entries, from its prompt to its `Finished` entry, as they are committed.
+    pub fn events(&self) -> impl Stream<Item = Result<Entry>> + Send + Unpin + use<> {
+        let (turn, id) = (self.clone(), self.id.clone());
+        let entries = futures::stream::once(async move {
+            let start = turn.record().await?.accepted_seq - 1;
+            turn.runtime.follow(&turn.session.id, start).await
+        });
+        let own = entries.try_flatten().try_filter(move |entry| ready(entry.request_id.as_ref() == Some(&id)));
+        Box::pin(futures::stream::try_unfold(Some(Box::pin(own)), |rest| async {
+            let Some(mut rest) = rest else { return Ok(None) };
+            let entry = rest.try_next().await?;
+            Ok(entry.map(|entry| {
+                let more = !matches!(entry.event, Event::Finished(_));
+                (entry, more.then_some(rest))
+            }))
+        }))
+    }
+
+    async fn record(&self) -> Result<TurnRecord> {
+        let stored = self.runtime.core().stored_turn(&self.session.id, &self.id).await?;
+        stored.ok_or_else(|| Error::turn_not_found(&self.session.id, &self.id))
+    }
+
+    /// Waits for the end, the deadline or `enough`, and shows the text `from` an offset.
+    pub(super) async fn watch(
+        &self,
+        limit: Option<Duration>,
+        from: u64,
+        enough: impl Fn(&TurnRecord) -> bool,
+    ) -> Result<TurnView> {
+        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let ready = |record: &TurnRecord| record.outcome.is_some() || enough(record);
+        let (core, limits) = (self.runtime.core(), self.runtime.limits());
+        let window = Window { from, max_chars: limits.max_result_chars.filter(|_| self.runtime.caller.paged) };
+        let wait_ms = limits.default_wait_ms.filter(|ms| *ms > 0).unwrap_or(SUGGESTED_WAIT_MS);
+        let own = self.live.is_some() || limit == Some(Duration::ZERO);
+        let _permit = if own { None } else { Some(core.admission.waits.take()?) };
+
+        let held =
+            || core.live.get(&self.id).map(|live| live.clone()).filter(|live| live.session.id == self.session.id);
+        if let Some(live) = self.live.clone().or_else(held) {
+            let unsaved = |state: &crate::turn::LiveState| state.sealed && state.fault.is_some();
+            before(
+                deadline,
+                live.until(|state| (ready(&state.record) || state.detached || unsaved(state)).then_some(())),
+            )
+            .await;
+            let state = live.state();
+            if state.record.outcome.is_some() || !state.detached {
+                if let Some(fault) = state.fault.clone().filter(|_| unsaved(&state)) {
+                    let advice =
+                        "the turn has ended, and is saved as soon as the store works; then sessions_status has it";
+                    return Err(fault
+                        .map_message(|cause| format!("{cause}; {advice}"))
+                        .at(&self.session.id, Some(&self.id)));
+                }
+                let page = window.cut(0, &state.text, state.text.len() as u64)?;
+                return Ok(fit(TurnView::new(&self.session, &state.record, Some(&state.draft), page, wait_ms), window));
+            }
+        }
+
+        let mut bell = core.bells.listen(&self.session.id);
+        let mut record = self.record().await?;
+        while !ready(&record)
+            && before(deadline, core.halted.run_until_cancelled(bell.rung())).await.flatten().is_some()
+        {
+            record = self.record().await?;
+        }
+        let (base, text) = match window.bytes(record.text_len) {
+            bytes if bytes.is_empty() => (from.min(record.text_len), String::new()),
+            bytes => core.store.text(&self.session.id, &self.id, bytes).await?,
+        };
+        Ok(fit(TurnView::new(&self.session, &record, None, window.cut(base, &text, record.text_len)?, wait_ms), window))
+    }
+}
+
+async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        // A timer rounds up to the next millisecond, and a session that keeps changing would outrun it.
+        Some(deadline) if deadline <= Instant::now() => None,
+        Some(deadline) => timeout_at(deadline, work).await.ok(),
+        None => Some(work.await),
+    }
+}
+
+/// Keeps `output` from undoing the paging: it goes on the first page only, and only if it fits in one.
+fn fit(mut view: TurnView, window: Window) -> TurnView {
+    let too_long =
+        |output: &mut serde_json::Value| window.max_chars.is_some_and(|max| output.to_string().chars().count() > max);
+    if window.from > 0 {
+        view.outcome.output = None;
+    } else if view.outcome.output.take_if(too_long).is_some() {
+        view.outcome
+            .warnings
+            .push("output is longer than a page and was left out; the pages of text hold the same JSON".into());
+    }
+    view
+}

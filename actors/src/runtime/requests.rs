@@ -1,0 +1,292 @@
+//! What callers pass in. The serialized forms are the arguments of the MCP tools.
+
+use std::{path::PathBuf, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Attachment, Error, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId, millis, turn};
+
+const MAX_KEY_BYTES: usize = 1024;
+/// Files and attachments in one prompt.
+const MAX_PARTS: usize = 1000;
+/// How deeply a caller's JSON may nest. The store wraps it in a few levels more, and reads back at most 128.
+const MAX_DEPTH: usize = 100;
+
+/// On whose behalf a [`Runtime`](crate::Runtime) handle acts. The default is a local caller that sees everything.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub(super) name: Option<String>,
+    admin: bool,
+    pub(super) remote: bool,
+    pub(super) paged: bool,
+}
+
+impl Caller {
+    /// A caller that sees only the sessions created under this name.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    /// Lets a named caller see every session.
+    #[must_use]
+    pub fn admin(self) -> Self {
+        Self { admin: true, ..self }
+    }
+
+    /// Marks the caller as being on another machine: its `files` and `cwd` must be inside the roots, even if there
+    /// are none.
+    #[must_use]
+    pub fn remote(self) -> Self {
+        Self { remote: true, ..self }
+    }
+
+    /// Cuts the text of turns into pages of `limits.maxResultChars`.
+    #[must_use]
+    pub fn paged(self) -> Self {
+        Self { paged: true, ..self }
+    }
+
+    /// The one name whose sessions it sees, unless it sees all.
+    pub fn only(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| !self.admin)
+    }
+
+    pub(super) fn sees(&self, session: &SessionInfo) -> bool {
+        self.only().is_none_or(|name| session.principal.as_deref() == Some(name))
+    }
+}
+
+/// A session to create. A string converts to one for the agent of that name.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct NewSession {
+    /// The agent. With none, the default one.
+    #[serde(alias = "workerId")]
+    pub agent_id: Option<String>,
+    /// Kept, and handed to the agent. `provider` and `runtimeParams` in it are the session's defaults.
+    pub metadata: JsonObject,
+    /// The folder to work in.
+    pub cwd: Option<PathBuf>,
+}
+
+impl From<&str> for NewSession {
+    fn from(agent_id: &str) -> Self {
+        Self { agent_id: Some(agent_id.to_owned()), ..Self::default() }
+    }
+}
+
+impl NewSession {
+    /// Adds an entry to the metadata.
+    #[must_use]
+    pub fn with_metadata(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets the folder to work in.
+    #[must_use]
+    pub fn with_cwd(mut self, cwd: impl Into<PathBuf>) -> Self {
+        self.cwd = Some(cwd.into());
+        self
+    }
+
+    pub(super) fn check(&self, limits: &Limits) -> Result<()> {
+        check_json("metadata", &self.metadata, self.metadata.values(), limits)
+    }
+}
+
+/// A prompt with its options. A string converts to one.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Prompt {
+    /// What to ask.
+    pub prompt: String,
+    /// Model settings for this prompt.
+    #[serde(default)]
+    pub runtime_params: RuntimeParams,
+    /// Milliseconds from acceptance after which the turn is stopped, with a `TIMEOUT` error.
+    #[serde(rename = "timeout")]
+    pub timeout_ms: Option<u64>,
+    /// Milliseconds that the call waits for the turn, which goes on afterwards. In the library the default is to
+    /// wait for the end.
+    pub wait_ms: Option<u64>,
+    /// A repeat with the same key joins the first turn.
+    pub idempotency_key: Option<String>,
+    /// Local files to attach. Relative paths start at the session's `cwd`.
+    #[serde(default)]
+    pub files: Vec<PathBuf>,
+    /// Content to attach.
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    /// A JSON Schema that the answer must match.
+    pub output_schema: Option<Value>,
+}
+
+impl From<String> for Prompt {
+    fn from(prompt: String) -> Self {
+        Self { prompt, ..Self::default() }
+    }
+}
+
+impl From<&str> for Prompt {
+    fn from(prompt: &str) -> Self {
+        prompt.to_owned().into()
+    }
+}
+
+impl Prompt {
+    /// A prompt with no options.
+    pub fn new(prompt: impl Into<String>) -> Self {
+        prompt.into().into()
+    }
+
+    /// Changes the model settings.
+    #[must_use]
+    pub fn with_params(mut self, change: impl FnOnce(&mut RuntimeParams)) -> Self {
+        change(&mut self.runtime_params);
+        self
+    }
+
+    /// Stops the turn this long after it is accepted.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout_ms: Some(millis(timeout)), ..self }
+    }
+
+    /// Returns after this long even if the turn is still going.
+    #[must_use]
+    pub fn with_wait(self, wait: Duration) -> Self {
+        Self { wait_ms: Some(millis(wait)), ..self }
+    }
+
+    /// Makes a repeat with the same key join this turn.
+    #[must_use]
+    pub fn with_idempotency_key(self, key: impl Into<String>) -> Self {
+        Self { idempotency_key: Some(key.into()), ..self }
+    }
+
+    /// Attaches a local file.
+    #[must_use]
+    pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.files.push(path.into());
+        self
+    }
+
+    /// Attaches content.
+    #[must_use]
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Asks for JSON that matches `schema`.
+    #[must_use]
+    pub fn with_output_schema(self, schema: Value) -> Self {
+        Self { output_schema: Some(schema), ..self }
+    }
+
+    pub(super) fn check(&self, limits: &Limits) -> Result<()> {
+        let parts = self.files.len() + self.attachments.len();
+        if self.prompt.trim().is_empty() && parts == 0 {
+            return Err(Error::invalid("prompt is empty; say what the agent should do"));
+        }
+        check_size("prompt", self.prompt.len(), limits.max_prompt_bytes, "maxPromptBytes")?;
+        let attached = self.attachments.iter().map(Attachment::bytes).sum();
+        check_size("attachments", attached, limits.max_attachment_bytes, "maxAttachmentBytes")?;
+        if parts > MAX_PARTS {
+            return Err(Error::too_large(format!("there are {parts} files and attachments; send at most {MAX_PARTS}")));
+        }
+        let hollow = |part: &Attachment| matches!(part, Attachment::File { file } if file.file_id.is_none() && file.file_data.is_none());
+        if let Some(index) = self.attachments.iter().position(hollow) {
+            return Err(Error::invalid(format!("attachments[{index}].file needs file_id or file_data")));
+        }
+        if self.timeout_ms == Some(0) {
+            return Err(Error::invalid("timeout is 0; give milliseconds, or leave it out for no timeout"));
+        }
+        if self.idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+            return Err(Error::invalid(format!("idempotencyKey must be 1 to {MAX_KEY_BYTES} bytes long")));
+        }
+        let params = &self.runtime_params;
+        if !params.is_empty() {
+            params.check("runtimeParams")?;
+            check_json("runtimeParams", params, params.provider_specific.iter().flat_map(JsonObject::values), limits)?;
+        }
+        if let Some(schema) = &self.output_schema {
+            check_json("outputSchema", schema, [schema], limits)?;
+            turn::compile(schema)?;
+        }
+        Ok(())
+    }
+}
+
+fn check_size(what: &str, bytes: usize, limit: usize, name: &str) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    Err(Error::too_large(format!(
+        "{what} is {bytes} bytes, and limits.{name} is {limit}; send less, or raise the limit"
+    )))
+}
+
+fn check_json<'a>(
+    what: &str,
+    whole: &impl Serialize,
+    parts: impl IntoIterator<Item = &'a Value>,
+    limits: &Limits,
+) -> Result<()> {
+    if parts.into_iter().any(|part| crate::nests_deeper(part, MAX_DEPTH)) {
+        return Err(Error::too_large(format!("{what} nests more than {MAX_DEPTH} levels deep; flatten it")));
+    }
+    let bytes = serde_json::to_vec(whole).map_or(0, |json| json.len());
+    check_size(what, bytes, limits.max_metadata_bytes.max(2), "maxMetadataBytes")
+}
+
+/// Which turn of a session to show, and how long to wait for it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct StatusQuery {
+    /// The turn. With none, the latest.
+    pub request_id: Option<TurnId>,
+    /// Milliseconds to wait for it to end or to need a decision.
+    pub wait_ms: u64,
+    /// A `nextCursor`, for the next page of its text.
+    pub cursor: Option<String>,
+}
+
+impl StatusQuery {
+    /// Names the turn.
+    #[must_use]
+    pub fn with_request(self, turn: TurnId) -> Self {
+        Self { request_id: Some(turn), ..self }
+    }
+
+    /// Waits up to this long for the turn.
+    #[must_use]
+    pub fn with_wait(self, wait: Duration) -> Self {
+        Self { wait_ms: millis(wait), ..self }
+    }
+
+    /// Asks for the page at `cursor`.
+    #[must_use]
+    pub fn with_cursor(self, cursor: impl Into<String>) -> Self {
+        Self { cursor: Some(cursor.into()), ..self }
+    }
+}
+
+/// Which sessions to list.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct ListQuery {
+    /// Only this agent's.
+    pub agent_id: Option<String>,
+    /// How many: 20 by default, and at most 1,000 in one page.
+    pub limit: Option<usize>,
+    /// A `nextCursor` from the page before.
+    pub cursor: Option<String>,
+}

@@ -1,0 +1,126 @@
+//! Creating, reading, listing and ending sessions.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::oneshot;
+
+use super::{
+    ListQuery, NewSession, Runtime, SessionPage, SessionSummary, SessionView, StatusQuery,
+    page::{Cursor, bad_cursor},
+    turns::SETTLE,
+};
+use crate::{
+    Error, ErrorKind, Result, SessionId, SessionInfo, headline, now_ms,
+    router::RouterMsg,
+    session::{Call, Opening},
+    store::{Command, Filter},
+};
+
+const LIST_DEFAULT: usize = 20;
+const LIST_MAX: usize = 1000;
+const REASON_CHARS: usize = 500;
+
+impl Runtime {
+    /// Starts a conversation with an agent.
+    pub async fn create_session(&self, session: impl Into<NewSession>) -> Result<SessionSummary> {
+        self.check_open()?;
+        let id = SessionId::generate();
+        let opening = Box::new(self.opening(id.clone(), session.into(), false)?);
+        let permit = self.core().admission.creates.take()?;
+        self.ask(|reply| RouterMsg::Session(id, Call::Create { opening, reply, permit })).await.map(Into::into)
+    }
+
+    pub(super) fn opening(&self, id: SessionId, new: NewSession, single_turn: bool) -> Result<Opening> {
+        new.check(self.limits())?;
+        let agent = self.registry().agent(new.agent_id.as_deref())?;
+        let (agent_id, principal) = (agent.id().to_owned(), self.caller.name.clone());
+        let NewSession { metadata, cwd, .. } = new;
+        let info = SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms() };
+        info.params()?;
+        Ok(Opening { info, agent, access: self.access() })
+    }
+
+    /// What a session was created with.
+    pub async fn session(&self, session: &SessionId) -> Result<Arc<SessionInfo>> {
+        Ok(self.visible(session).await?.info)
+    }
+
+    /// A session with its named or latest turn. A failed turn is `Ok` here, with its `failure` set.
+    pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {
+        let cursor: Option<Cursor> = query.cursor.as_deref().map(str::parse).transpose()?;
+        let (named, from) = match (query.request_id, cursor) {
+            (Some(turn), Some(cursor)) if turn != cursor.turn => return Err(bad_cursor()),
+            (_, Some(cursor)) => (Some(cursor.turn), cursor.offset),
+            (turn, None) => (turn, 0),
+        };
+        let mut session = self.visible(id).await?;
+        let Some(turn) = named.or_else(|| session.state.latest.clone()) else {
+            return Ok(SessionView { session: session.into(), turn: None });
+        };
+        let was_open = session.state.turn(&turn).is_some();
+        let wait = Some(Duration::from_millis(if was_open { query.wait_ms } else { 0 }));
+        let turn =
+            self.handle(session.info.clone(), turn).watch(wait, from, |record| record.permission.is_some()).await?;
+        if was_open && let Ok(Some(newer)) = self.core().store.session(id).await {
+            // If the turn ended after it was shown as running, the older state is the one that agrees with it.
+            if turn.done || newer.state.turn(&turn.request_id).is_some() {
+                session = newer;
+            }
+        }
+        Ok(SessionView { session: session.into(), turn: Some(turn) })
+    }
+
+    /// Stored sessions, by latest activity.
+    pub async fn list(&self, query: ListQuery) -> Result<SessionPage> {
+        let limit = query.limit.unwrap_or(LIST_DEFAULT).min(LIST_MAX);
+        if limit == 0 {
+            return Err(Error::invalid("limit is 0; it must be at least 1"));
+        }
+        let parse = |cursor: String| {
+            let place = cursor.split_once(':').and_then(|(at, id)| Some((at.parse().ok()?, id.into())));
+            place.ok_or_else(bad_cursor)
+        };
+        let (before, principal) = (query.cursor.map(parse).transpose()?, self.caller.only().map(str::to_owned));
+        let filter = Filter { agent_id: query.agent_id, principal, before, limit: limit + 1 };
+        let found = self.read(|core| async move { core.store.list(&filter).await }).await?;
+        let more = found.len() > limit;
+        let sessions: Vec<SessionSummary> = found.into_iter().take(limit).map(Into::into).collect();
+        let last = sessions.last().filter(|_| more);
+        Ok(SessionPage {
+            next_cursor: last.map(|last| format!("{}:{}", last.last_activity_at, last.session_id)),
+            sessions,
+        })
+    }
+
+    /// Cancels a session's turns and ends it. It stays readable. Closing twice, or an unknown id, succeeds.
+    pub async fn close(&self, session: &SessionId, reason: Option<&str>) -> Result<()> {
+        let (idle, settled) = oneshot::channel();
+        let command = Command::Close(reason.map(|reason| headline(reason, REASON_CHARS)));
+        let closing = async {
+            self.authorize(session).await?;
+            self.command(session, command, Some(idle)).await
+        };
+        match closing.await {
+            Ok(_) => drop(tokio::time::timeout(SETTLE, settled).await),
+            Err(error) if error.reason() == "session_not_found" => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Closes a session and deletes it from the store.
+    pub async fn remove(&self, session: &SessionId) -> Result<()> {
+        self.visible(session).await?;
+        self.close(session, Some("removed")).await?;
+        if let Some(stopping) = self.visible(session).await.ok().and_then(|closed| closed.state.open.into_iter().next())
+        {
+            self.turn(session, &stopping.id).await?.wait(Some(SETTLE)).await?;
+        }
+        if self.core().store.remove(session).await? || self.core().store.session(session).await?.is_none() {
+            self.core().bells.ring(session);
+            return Ok(());
+        }
+        let message = format!("session {session} is closed, and its last turn is still stopping; try again shortly");
+        Err(Error::new(ErrorKind::Transport, "session_busy", message).at(session, None))
+    }
+}

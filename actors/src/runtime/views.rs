@@ -1,0 +1,179 @@
+//! What callers get back. The serialized forms are the results of the MCP tools.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::page::{Cursor, Page};
+use crate::{
+    Outcome, Permission, Result, SessionId, SessionInfo, StopReason, TurnId,
+    store::{Session, SessionStatus, TurnRecord},
+};
+
+/// A turn as it stands. It derefs to its [`Outcome`], for `stop_reason`, `usage` and the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TurnView {
+    /// Its session.
+    pub session_id: SessionId,
+    /// Its id.
+    pub request_id: TurnId,
+    /// The agent that answers.
+    pub agent_id: String,
+    /// Whether it has ended.
+    pub done: bool,
+    /// For a delegated task that is done: whether it neither failed nor was cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub success: Option<bool>,
+    /// The answer so far, or one page of it.
+    pub text: String,
+    /// The rest of the result.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// What an unfinished turn is doing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<String>,
+    /// The question it waits on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission: Option<Permission>,
+    /// Where the next page starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+    /// The call to make next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+    /// When it was accepted, in milliseconds since the Unix epoch.
+    #[serde(skip)]
+    pub accepted_at: u64,
+}
+
+impl std::ops::Deref for TurnView {
+    type Target = Outcome;
+
+    fn deref(&self) -> &Outcome {
+        &self.outcome
+    }
+}
+
+impl TurnView {
+    /// `draft` is the outcome so far, which only the process that runs the turn knows.
+    pub(super) fn new(
+        session: &SessionInfo,
+        record: &TurnRecord,
+        draft: Option<&Outcome>,
+        page: Page,
+        wait_ms: u64,
+    ) -> Self {
+        let (id, turn, done) = (&session.id, &record.id, record.outcome.is_some());
+        let outcome = record.outcome.as_deref().cloned().unwrap_or_else(|| Outcome {
+            stop_reason: if record.permission.is_some() { StopReason::Permission } else { StopReason::Running },
+            output: None,
+            failure: None,
+            ..draft.cloned().unwrap_or_default()
+        });
+        let next_cursor = page.next.map(|offset| Cursor { turn: turn.clone(), offset }.to_string());
+        let next = match (&record.permission, &next_cursor) {
+            (Some(Permission { permission_id, .. }), _) => Some(format!(
+                "Decide, or ask your user, then call sessions_permit with sessionId \"{id}\", permissionId \"{permission_id}\" and allow true or false."
+            )),
+            _ if !done => Some(format!(
+                "Call sessions_status with sessionId \"{id}\", requestId \"{turn}\" and waitMs {wait_ms} to wait for the answer."
+            )),
+            (_, Some(cursor)) => {
+                Some(format!("Call sessions_status with sessionId \"{id}\" and cursor \"{cursor}\" for the next page."))
+            }
+            _ => None,
+        };
+        let succeeded = outcome.failure.is_none() && outcome.stop_reason != StopReason::Cancelled;
+        Self {
+            session_id: id.clone(),
+            request_id: turn.clone(),
+            agent_id: session.agent_id.clone(),
+            done,
+            success: (done && session.single_turn).then_some(succeeded),
+            text: page.text,
+            outcome,
+            activity: record.activity.as_deref().map(str::to_owned),
+            permission: record.permission.clone(),
+            next_cursor,
+            next,
+            accepted_at: record.accepted_at,
+        }
+    }
+
+    /// The turn, or its error if it failed.
+    pub fn into_result(mut self) -> Result<Self> {
+        self.outcome.failure.take().map_or(Ok(self), Err)
+    }
+}
+
+/// A session, without its turns.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its id.
+    pub session_id: SessionId,
+    /// Its agent.
+    pub agent_id: String,
+    /// Where it stands.
+    pub status: SessionStatus,
+    /// The start of its first prompt.
+    pub title: String,
+    /// In milliseconds since the Unix epoch.
+    pub created_at: u64,
+    /// In milliseconds since the Unix epoch.
+    pub last_activity_at: u64,
+}
+
+impl From<Session> for SessionSummary {
+    fn from(Session { info, state }: Session) -> Self {
+        Self {
+            session_id: info.id.clone(),
+            agent_id: info.agent_id.clone(),
+            status: state.status(),
+            title: state.title,
+            created_at: info.created_at,
+            last_activity_at: state.last_activity_at,
+        }
+    }
+}
+
+/// A session and one of its turns. It serializes as one flat object.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[non_exhaustive]
+pub struct SessionView {
+    /// The session.
+    #[schemars(flatten)]
+    pub session: SessionSummary,
+    /// The named or latest turn, if it was ever prompted.
+    #[schemars(flatten)]
+    pub turn: Option<TurnView>,
+}
+
+impl Serialize for SessionView {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Both<'a> {
+            #[serde(flatten)]
+            session: &'a SessionSummary,
+            #[serde(flatten)]
+            turn: &'a Option<TurnView>,
+        }
+        // Going through a map merges the ids that both halves have.
+        let merged = serde_json::to_value(Both { session: &self.session, turn: &self.turn });
+        merged.map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// One page of sessions, newest first.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionPage {
+    /// The sessions.
+    pub sessions: Vec<SessionSummary>,
+    /// Where the next page starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}

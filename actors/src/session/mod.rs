@@ -1,0 +1,355 @@
+//! The session actor.
+//!
+//! It owns the turns of one session that this process holds, the task that runs the first of them, their timers and
+//! the cached transcript. It takes calls from the router (create, submit, cancel, close, decide, sync), the reports
+//! of its own tasks, and timeouts. Its store writes run one at a time as jobs, which keeps prompts in order. After
+//! every message it compares the stored inbox with what it holds, and does what [`plan::next`] says.
+//!
+//! The store has the truth. If the actor dies, its turns are dropped and a new actor is asked for, which reports the
+//! running turn as interrupted and takes up the queued ones.
+
+mod jobs;
+mod plan;
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+
+pub(crate) use jobs::{Controlled, Opening, Request, Submitted};
+use jobs::{Done, Taken};
+use plan::Step;
+
+use crate::{
+    Agent, Error, ErrorKind, Result, SessionId, StopReason, Turn, TurnId, TurnInput,
+    admission::Permit,
+    now_ms,
+    router::{RouterMsg, Ticket},
+    runtime::Core,
+    store::{Claim, Command, Session},
+    supervision::{Task, local_message, send_after, spawn_reporting},
+    turn::{self, Live, Transcript},
+};
+
+/// The wait before the actor reads the store again after a failure of its own.
+const RETRY: Duration = Duration::from_millis(500);
+
+pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
+
+pub(crate) enum Call {
+    Create {
+        opening: Box<Opening>,
+        reply: Reply<Session>,
+        permit: Permit,
+    },
+    Submit {
+        request: Box<Request>,
+        reply: Reply<Submitted>,
+        permit: Permit,
+    },
+    /// A cancel, close or decision. `idle` is dropped when the session has nothing left to do.
+    Control {
+        command: Box<Command>,
+        reply: Reply<Controlled>,
+        idle: Option<oneshot::Sender<()>>,
+        permit: Permit,
+    },
+    /// The stored session may have changed.
+    Sync,
+}
+
+pub(crate) enum SessionMsg {
+    Call(Call, Ticket),
+    JobDone(Result<Box<Done>>),
+    TurnEnded(TurnId, Result<Session>),
+    Timeout(TurnId),
+    Retry,
+}
+local_message!(SessionMsg);
+
+pub(crate) struct SessionActor;
+
+pub(crate) struct State {
+    core: Arc<Core>,
+    id: SessionId,
+    myself: ActorRef<SessionMsg>,
+    stored: Option<Session>,
+    stale: bool,
+    held: Vec<Held>,
+    runner: Option<(TurnId, Task)>,
+    job: Option<Task>,
+    jobs: VecDeque<BoxFuture<'static, Done>>,
+    retry: Option<Task>,
+    transcript: Option<Arc<tokio::sync::Mutex<Transcript>>>,
+    /// This actor saw the session open, so it is the one to call the agent's close hook.
+    owes_close: bool,
+    /// Kept while there is work, so that the router does not unload the actor.
+    ticket: Option<Ticket>,
+    on_idle: Vec<oneshot::Sender<()>>,
+}
+
+/// A turn that this process accepted or adopted.
+struct Held {
+    core: Arc<Core>,
+    live: Arc<Live>,
+    agent: Arc<dyn Agent>,
+    input: Arc<TurnInput>,
+    _timer: Option<Task>,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.core.live.remove_if(&self.live.id, |_, live| Arc::ptr_eq(live, &self.live));
+        self.live.detach();
+    }
+}
+
+#[cfg_attr(feature = "async-trait", ractor::async_trait)]
+impl Actor for SessionActor {
+    type Msg = SessionMsg;
+    type State = Box<State>;
+    type Arguments = (Arc<Core>, SessionId);
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<SessionMsg>,
+        (core, id): Self::Arguments,
+    ) -> Result<Box<State>, ActorProcessingErr> {
+        let (stored, held, runner, job, jobs, retry, transcript, ticket, on_idle) = Default::default();
+        let (stale, owes_close) = (false, false);
+        Ok(Box::new(State {
+            core,
+            id,
+            myself,
+            stored,
+            stale,
+            held,
+            runner,
+            job,
+            jobs,
+            retry,
+            transcript,
+            owes_close,
+            ticket,
+            on_idle,
+        }))
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<SessionMsg>,
+        message: SessionMsg,
+        state: &mut Box<State>,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            SessionMsg::Call(call, ticket) => state.call(call, ticket),
+            SessionMsg::JobDone(done) => state.job_done(done),
+            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result),
+            SessionMsg::Timeout(turn) => state.time_out(turn),
+            SessionMsg::Retry => state.retry = None,
+        }
+        state.advance();
+        Ok(())
+    }
+}
+
+impl State {
+    fn call(&mut self, call: Call, ticket: Ticket) {
+        self.ticket = Some(ticket);
+        let (core, id) = (self.core.clone(), self.id.clone());
+        match call {
+            Call::Create { opening, reply, permit } => self.queue(jobs::create(core, *opening, reply, permit)),
+            Call::Submit { request, reply, permit } => {
+                let known = self.stored.as_ref().map(|session| session.info.clone());
+                self.queue(jobs::submit(core, id, known, *request, reply, permit));
+            }
+            Call::Control { command, reply, idle, permit } => {
+                // The work stops now, whether or not the store is slow or failing.
+                let stopped = match &*command {
+                    Command::Cancel(turn) => self.cancel_running(turn.as_ref()),
+                    Command::Close(_) => self.cancel_running(None),
+                    _ => false,
+                };
+                self.on_idle.extend(idle);
+                self.queue(jobs::control(core, id, *command, stopped, reply, permit));
+            }
+            Call::Sync => self.stale = true,
+        }
+    }
+
+    fn queue(&mut self, job: impl Future<Output = Done> + Send + 'static) {
+        self.jobs.push_back(Box::pin(job));
+    }
+
+    fn held(&self, turn: &TurnId) -> Option<&Held> {
+        self.held.iter().find(|held| held.live.id == *turn)
+    }
+
+    fn cancel_running(&self, only: Option<&TurnId>) -> bool {
+        let running = self.runner.as_ref().map(|(turn, _)| turn).filter(|turn| only.is_none_or(|only| only == *turn));
+        running.and_then(|turn| self.held(turn)).is_some_and(|held| held.live.stop(Ok(StopReason::Cancelled)))
+    }
+
+    fn time_out(&mut self, turn: TurnId) {
+        let Some(held) = self.held(&turn) else { return };
+        let limit = held.live.state().record.timeout_ms.unwrap_or_default();
+        let message = format!("the turn was stopped at its timeout of {limit} ms; allow more time, or ask for less");
+        let error = Error::new(ErrorKind::Timeout, "timeout", message);
+        held.live.stop(Err(error.clone()));
+        if self.runner.as_ref().is_none_or(|(running, _)| *running != turn) {
+            self.queue(jobs::write(self.core.clone(), self.id.clone(), Command::Withdraw(turn, error)));
+        }
+    }
+
+    fn job_done(&mut self, done: Result<Box<Done>>) {
+        self.job = None;
+        let Done { session, closed_it, taken, then, failure } = done.map_or_else(Done::failed, |done| *done);
+        self.owes_close |= closed_it;
+        let live = taken.zip(session.as_ref()).and_then(|(taken, session)| self.hold(taken, session));
+        if let Some(session) = session {
+            self.observe(session);
+        }
+        if let Some(error) = failure {
+            self.try_later(&error);
+        }
+        if let Some(then) = then {
+            then(live);
+        }
+    }
+
+    fn turn_ended(&mut self, turn: &TurnId, result: Result<Session>) {
+        self.runner = None;
+        self.held.retain(|held| held.live.id != *turn);
+        match result {
+            Ok(session) => self.observe(session),
+            Err(error) => self.try_later(&error),
+        }
+    }
+
+    fn try_later(&mut self, error: &Error) {
+        tracing::debug!(session = %self.id, %error, "the session will read the store again");
+        self.stale = true;
+        self.retry = Some(send_after(&self.myself, RETRY, SessionMsg::Retry));
+    }
+
+    fn hold(&mut self, Taken { turn, agent, input, permit }: Taken, session: &Session) -> Option<Arc<Live>> {
+        let record = session.state.turn(&turn)?;
+        let timer = record.timeout_ms.map(|limit| {
+            let left = limit.saturating_sub(now_ms().saturating_sub(record.accepted_at));
+            send_after(&self.myself, Duration::from_millis(left), SessionMsg::Timeout(turn.clone()))
+        });
+        let room = self.core.registry.limits().max_answer_bytes;
+        let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, permit));
+        self.core.live.insert(turn, live.clone());
+        self.held.push(Held { core: self.core.clone(), live: live.clone(), agent, input, _timer: timer });
+        Some(live)
+    }
+
+    /// Takes in a copy of the stored session, and passes on to the held turns what others did to them.
+    fn observe(&mut self, session: Session) {
+        let newest = match self.stored.take() {
+            Some(known) if known.info == session.info && known.state.version > session.state.version => known,
+            _ => session,
+        };
+        let state = &newest.state;
+        self.owes_close |= !state.closed;
+        let running = self.runner.as_ref().map(|(turn, _)| turn);
+        self.held.retain(|Held { live, .. }| match state.turn(&live.id) {
+            Some(record) => {
+                live.observe(record, state.version);
+                if record.cancel {
+                    live.stop(Ok(StopReason::Cancelled));
+                }
+                record.holder.as_ref() == Some(self.core.store.node()) || running == Some(&live.id)
+            }
+            // The runner has either just committed its outcome or lost its claim. It reports both.
+            None => {
+                live.stop(Err(Error::interrupted("another process took this one for dead")));
+                running == Some(&live.id)
+            }
+        });
+        self.stored = Some(newest);
+    }
+
+    fn advance(&mut self) {
+        if self.core.halted.is_cancelled() {
+            self.halt();
+        }
+        if self.job.is_some() {
+            return;
+        }
+        if self.retry.is_none() {
+            self.plan();
+        }
+        if let Some(job) = self.jobs.pop_front() {
+            self.job = Some(spawn_reporting(&self.myself, async { Ok(Box::new(job.await)) }, SessionMsg::JobDone));
+        } else if self.held.is_empty() && self.retry.is_none() {
+            self.rest();
+        }
+    }
+
+    fn plan(&mut self) {
+        let (core, id) = (self.core.clone(), self.id.clone());
+        let quiet = self.jobs.is_empty();
+        if quiet && std::mem::take(&mut self.stale) {
+            return self.queue(jobs::read(core, id));
+        }
+        let Some(session) = self.stored.as_ref().filter(|_| self.runner.is_none()) else { return };
+        match plan::next(&session.state, core.store.node(), |turn| self.held(turn).is_some()) {
+            Step::Run(claim) => self.start(claim),
+            // A cancel that waits among the jobs goes ahead of the next turn.
+            _ if !quiet => {}
+            Step::Abandon(claim) => self.queue(jobs::abandon(core, id, claim)),
+            Step::Close if std::mem::take(&mut self.owes_close) => self.queue(jobs::close(core, session.info.clone())),
+            _ if core.halted.is_cancelled() => {}
+            Step::Claim => self.queue(jobs::write(core, id, Command::Claim)),
+            Step::Adopt => {
+                let Some(agent) = core.registry.find(&session.info.agent_id) else { return };
+                let permit = core.admission.turns.take().ok().filter(|_| core.adopts());
+                // Turns of our own behind it already count against the limit, and would wait for ever.
+                if permit.is_some() || !self.held.is_empty() {
+                    self.queue(jobs::adopt(core, session.clone(), agent, permit));
+                }
+            }
+            Step::Close | Step::Wait => {}
+        }
+    }
+
+    fn start(&mut self, claim: Claim) {
+        let transcript = self.transcript.get_or_insert_default().clone();
+        let Some(held) = self.held(&claim.turn) else { return };
+        let turn = Turn::new(self.core.clone(), held.live.clone(), held.input.clone(), transcript, claim.epoch - 1);
+        let (id, ended) = (claim.turn.clone(), claim.turn.clone());
+        let work = turn::run(held.agent.clone(), turn, claim);
+        self.runner = Some((id, spawn_reporting(&self.myself, work, |result| SessionMsg::TurnEnded(ended, result))));
+    }
+
+    /// Shutdown's deadline has passed. Queued turns stay in the store for the next process.
+    fn halt(&mut self) {
+        self.retry = None;
+        self.stale = false;
+        self.held.retain(|Held { live, .. }| {
+            let claimed = live.state().record.epoch.is_some();
+            live.stop(Err(Error::interrupted("Callboard shut down")));
+            claimed
+        });
+    }
+
+    fn rest(&mut self) {
+        self.on_idle.clear();
+        self.jobs.shrink_to_fit();
+        self.held.shrink_to_fit();
+        if self.ticket.take().is_some() && self.stored.as_ref().is_none_or(|session| session.state.closed) {
+            let _ = self.core.router.try_send(RouterMsg::Unload(self.id.clone()));
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if !self.held.is_empty() {
+            let _ = self.core.router.try_send(RouterMsg::Session(self.id.clone(), Call::Sync));
+        }
+    }
+}

@@ -1,0 +1,212 @@
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    ops::Range,
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+use super::{Abandoned, Applied, Changes, Command, Filter, Session, Store, TurnRecord, apply};
+use crate::{Entry, Error, Event, NodeId, Result, SessionId, TurnId, lock, now_ms};
+
+/// How many closed sessions stay readable.
+const CLOSED_KEPT: usize = 1000;
+
+/// A store that lasts as long as the process.
+pub struct MemoryStore {
+    node: NodeId,
+    changed: Arc<Notify>,
+    data: Arc<Mutex<Data>>,
+}
+
+#[derive(Default)]
+struct Data {
+    capacity: usize,
+    sessions: HashMap<SessionId, Kept>,
+    /// Sessions with unfinished turns.
+    busy: HashSet<SessionId>,
+    /// Closed sessions whose last turn has ended, oldest first.
+    closed: VecDeque<SessionId>,
+    nodes: HashMap<NodeId, Arc<Notify>>,
+}
+
+struct Kept {
+    session: Session,
+    journal: Vec<Entry>,
+    finished: HashMap<TurnId, TurnRecord>,
+    /// For each turn, the offset and journal index of each piece of its text.
+    text: HashMap<TurnId, Vec<(u64, usize)>>,
+}
+
+impl MemoryStore {
+    /// An empty store that refuses new sessions while `capacity` are open.
+    pub fn new(capacity: usize) -> Self {
+        Self::on(Arc::new(Mutex::new(Data { capacity, ..Data::default() })))
+    }
+
+    /// Another node on the same sessions.
+    pub fn join(&self) -> Self {
+        Self::on(self.data.clone())
+    }
+
+    fn on(data: Arc<Mutex<Data>>) -> Self {
+        let (node, changed) = (NodeId::generate(), Arc::new(Notify::new()));
+        lock(&data).nodes.insert(node.clone(), changed.clone());
+        Self { node, changed, data }
+    }
+
+    fn read<T>(&self, id: &SessionId, read: impl FnOnce(&Kept) -> T) -> Option<T> {
+        lock(&self.data).sessions.get(id).map(read)
+    }
+}
+
+impl Data {
+    fn open(&self) -> usize {
+        self.sessions.len() - self.closed.len()
+    }
+
+    fn save(&mut self, id: &SessionId, applied: &Applied) {
+        let kept = self.sessions.entry(id.clone()).or_insert_with(|| Kept {
+            session: applied.session.clone(),
+            journal: Vec::new(),
+            finished: HashMap::new(),
+            text: HashMap::new(),
+        });
+        let state = &applied.session.state;
+        kept.session.state.clone_from(state);
+        for entry in &applied.entries {
+            if let (Event::Text { offset, .. }, Some(turn)) = (&entry.event, &entry.request_id) {
+                kept.text.entry(turn.clone()).or_default().push((*offset, kept.journal.len()));
+            }
+            kept.journal.push(entry.clone());
+        }
+        kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), turn.clone())));
+        if !state.open.is_empty() {
+            self.busy.insert(id.clone());
+            return;
+        }
+        self.busy.remove(id);
+        // No command changes a closed, empty session, so each one is listed once.
+        if state.closed {
+            self.closed.push_back(id.clone());
+        }
+        if self.closed.len() > CLOSED_KEPT
+            && let Some(oldest) = self.closed.pop_front()
+        {
+            self.sessions.remove(&oldest);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn node(&self) -> &NodeId {
+        &self.node
+    }
+
+    async fn write(&self, id: &SessionId, command: Command) -> Result<Applied> {
+        let mut data = lock(&self.data);
+        let kept = data.sessions.get(id);
+        let earlier = command.may_repeat().and_then(|turn| kept?.finished.get(turn));
+        let applied = apply(id, kept.map(|kept| kept.session.clone()), earlier, command, &self.node, now_ms())?;
+        if applied.created && data.open() >= data.capacity {
+            return Err(Error::overloaded(format!(
+                "{} sessions are open (limits.maxSessions); close some with sessions_close, then try again",
+                data.capacity
+            )));
+        }
+        if applied.changed {
+            data.save(id, &applied);
+            data.nodes.iter().filter(|(node, _)| **node != self.node).for_each(|(_, changed)| changed.notify_one());
+        }
+        Ok(applied)
+    }
+
+    async fn session(&self, id: &SessionId) -> Result<Option<Session>> {
+        Ok(self.read(id, |kept| kept.session.clone()))
+    }
+
+    async fn finished_turn(&self, session: &SessionId, turn: &TurnId) -> Result<Option<TurnRecord>> {
+        Ok(self.read(session, |kept| kept.finished.get(turn).cloned()).flatten())
+    }
+
+    async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {
+        let after = usize::try_from(after).unwrap_or(usize::MAX);
+        Ok(self
+            .read(session, |kept| kept.journal.iter().skip(after).take(limit).cloned().collect())
+            .unwrap_or_default())
+    }
+
+    async fn text(&self, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Result<(u64, String)> {
+        let joined = self.read(session, |kept| {
+            let pieces = kept.text.get(turn)?;
+            let pieces = &pieces[pieces.partition_point(|(offset, _)| *offset <= bytes.start).saturating_sub(1)..];
+            let text = pieces.iter().take_while(|(offset, _)| *offset < bytes.end).filter_map(|(_, index)| match &kept
+                .journal[*index]
+                .event
+            {
+                Event::Text { text, .. } => Some(text.as_str()),
+                _ => None,
+            });
+            Some((pieces.first()?.0, text.collect()))
+        });
+        Ok(joined.flatten().unwrap_or_default())
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<Session>> {
+        fn key(session: &Session) -> (u64, &SessionId) {
+            (session.state.last_activity_at, &session.info.id)
+        }
+        let data = lock(&self.data);
+        let mut found: Vec<&Session> = (data.sessions.values().map(|kept| &kept.session))
+            .filter(|session| filter.agent_id.as_ref().is_none_or(|agent| *agent == session.info.agent_id))
+            .filter(|session| filter.principal.is_none() || filter.principal == session.info.principal)
+            .filter(|session| filter.before.as_ref().is_none_or(|(at, id)| key(session) < (*at, id)))
+            .collect();
+        if found.len() > filter.limit {
+            found.select_nth_unstable_by(filter.limit, |a, b| key(b).cmp(&key(a)));
+            found.truncate(filter.limit);
+        }
+        found.sort_unstable_by(|a, b| key(b).cmp(&key(a)));
+        Ok(found.into_iter().cloned().collect())
+    }
+
+    async fn remove(&self, session: &SessionId) -> Result<bool> {
+        let mut data = lock(&self.data);
+        if data.busy.contains(session) {
+            return Ok(false);
+        }
+        data.closed.retain(|id| id != session);
+        Ok(data.sessions.remove(session).is_some())
+    }
+
+    async fn abandoned(&self) -> Result<Vec<Abandoned>> {
+        let data = lock(&self.data);
+        let mut found = Vec::new();
+        for Session { info, state } in data.busy.iter().filter_map(|id| Some(&data.sessions.get(id)?.session)) {
+            let holders = state.open.iter().map(|turn| turn.holder.as_ref());
+            let gone: HashSet<_> =
+                holders.filter(|node| node.is_none_or(|node| !data.nodes.contains_key(node))).collect();
+            found.extend(gone.into_iter().map(|holder| Abandoned {
+                session: info.id.clone(),
+                agent_id: info.agent_id.clone(),
+                holder: holder.cloned(),
+            }));
+        }
+        Ok(found)
+    }
+
+    async fn changes(&self) -> Changes {
+        self.changed.notified().await;
+        Changes::Unknown
+    }
+
+    fn resident(&self) -> Option<usize> {
+        Some(lock(&self.data).open())
+    }
+
+    async fn close(&self) {
+        lock(&self.data).nodes.remove(&self.node);
+    }
+}

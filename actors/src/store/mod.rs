@@ -1,0 +1,108 @@
+//! A session's inbox and journal.
+//!
+//! Every change is a [`Command`], and what a command does is decided by the pure function [`apply`]. A backend only
+//! loads the session, calls it, and saves the result in one transaction, so all backends behave alike.
+//!
+//! A `Store` value is one *node*: one run of one process. Any node may submit, cancel, decide or read. A turn is
+//! held by the node that accepted it, and only the node that claimed it can write to it.
+
+#[cfg(any(test, feature = "store-contract"))]
+pub mod contract;
+mod ledger;
+mod memory;
+mod records;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+
+pub use ledger::{Applied, Claim, Command, Submission, apply};
+pub use memory::MemoryStore;
+pub use records::{Session, SessionState, SessionStatus, TurnRecord};
+
+use crate::{Entry, Error, NodeId, Result, SessionId, TurnId};
+
+/// Where sessions are kept.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// This node's id.
+    fn node(&self) -> &NodeId;
+
+    /// Runs `command` atomically. When this returns `Ok`, the change is committed.
+    async fn write(&self, session: &SessionId, command: Command) -> Result<Applied>;
+
+    /// A session with its unfinished turns.
+    async fn session(&self, id: &SessionId) -> Result<Option<Session>>;
+
+    /// A finished turn.
+    async fn finished_turn(&self, session: &SessionId, turn: &TurnId) -> Result<Option<TurnRecord>>;
+
+    /// Up to `limit` journal entries after `seq`, in order.
+    async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>>;
+
+    /// The pieces of a turn's text that overlap `bytes`, joined, with the offset of the first.
+    async fn text(&self, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Result<(u64, String)>;
+
+    /// Sessions, by latest activity and then by id, both descending.
+    async fn list(&self, filter: &Filter) -> Result<Vec<Session>>;
+
+    /// Deletes a session that has no unfinished turn. Returns whether it did.
+    async fn remove(&self, session: &SessionId) -> Result<bool>;
+
+    /// Unfinished turns that no living node holds, once for each session and holder.
+    async fn abandoned(&self) -> Result<Vec<Abandoned>>;
+
+    /// Waits until another node has written. It has one caller at a time, and may report more than changed.
+    async fn changes(&self) -> Changes;
+
+    /// Why the latest write failed, until one succeeds.
+    fn fault(&self) -> Option<Error> {
+        None
+    }
+
+    /// How many open sessions it holds in memory, if that is where it keeps them.
+    fn resident(&self) -> Option<usize> {
+        None
+    }
+
+    /// Ends this node. Other nodes then see its unfinished turns as abandoned.
+    async fn close(&self);
+}
+
+/// A backend's own failure, such as a full disk. The change may or may not have been made.
+pub fn failure(message: impl Into<String>) -> Error {
+    Error::new(crate::ErrorKind::Transport, "store_failed", message)
+}
+
+/// Which sessions to list.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only this agent's.
+    pub agent_id: Option<String>,
+    /// Only this caller's.
+    pub principal: Option<String>,
+    /// Only those that sort after this activity time and id.
+    pub before: Option<(u64, SessionId)>,
+    /// At most this many.
+    pub limit: usize,
+}
+
+/// A session with a turn that needs a new home.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Abandoned {
+    /// The session.
+    pub session: SessionId,
+    /// Its agent.
+    pub agent_id: String,
+    /// The dead node that still holds the turn, or `None` once it has been released.
+    pub holder: Option<NodeId>,
+}
+
+/// What other nodes wrote.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Changes {
+    /// These sessions.
+    Sessions(Vec<SessionId>),
+    /// Possibly anything.
+    Unknown,
+}

@@ -1,0 +1,123 @@
+use std::{borrow::Cow, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId};
+
+/// A stored session.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    /// The part written once.
+    pub info: Arc<SessionInfo>,
+    /// The part rewritten by every command. Its size does not depend on the history.
+    pub state: SessionState,
+}
+
+/// What changes in a session.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SessionState {
+    /// The number of the last journal entry.
+    pub seq: u64,
+    /// Counts changes, so that the newer of two copies is known.
+    pub version: u64,
+    /// The start of the first prompt.
+    pub title: String,
+    /// When the last entry was written.
+    pub last_activity_at: u64,
+    /// Whether it takes no more prompts.
+    pub closed: bool,
+    /// The turn accepted last.
+    pub latest: Option<TurnId>,
+    /// Whether the turn that ended last failed.
+    pub failed: bool,
+    /// The inbox: unfinished turns in order. Only the first can be running.
+    pub open: Vec<TurnRecord>,
+}
+
+/// A stored turn, without its prompt and text, which are in the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnRecord {
+    /// Its id.
+    pub id: TurnId,
+    /// The journal entry that holds its prompt.
+    pub accepted_seq: u64,
+    /// When it was accepted.
+    pub accepted_at: u64,
+    /// The length of its journalled text, in bytes.
+    #[serde(default)]
+    pub text_len: u64,
+    /// How long after acceptance it is stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    /// Set when it came with an idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// The node that runs it or will.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<NodeId>,
+    /// The claim it runs under. A queued turn has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<u64>,
+    /// How many of its runner's events are stored, so that a write repeated after a lost reply adds nothing twice.
+    #[serde(default)]
+    pub written: u64,
+    /// Whether a caller asked it to stop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancel: bool,
+    /// What it is doing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Cow<'static, str>>,
+    /// The question it waits on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub permission: Option<Permission>,
+    /// The latest answer it got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<(PermissionId, bool)>,
+    /// How it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Arc<Outcome>>,
+}
+
+/// Where a session stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SessionStatus {
+    /// Never prompted.
+    Active,
+    /// A turn is running or queued.
+    Busy,
+    /// Between turns.
+    Idle,
+    /// Its last turn failed. It still takes prompts.
+    Failed,
+    /// Readable, and takes no prompts.
+    Closed,
+}
+
+impl std::fmt::Display for SessionStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl SessionState {
+    /// Where the session stands.
+    pub fn status(&self) -> SessionStatus {
+        match self {
+            Self { closed: true, .. } => SessionStatus::Closed,
+            Self { latest: None, .. } => SessionStatus::Active,
+            Self { open, .. } if !open.is_empty() => SessionStatus::Busy,
+            Self { failed: true, .. } => SessionStatus::Failed,
+            _ => SessionStatus::Idle,
+        }
+    }
+
+    /// An unfinished turn.
+    pub fn turn(&self, id: &TurnId) -> Option<&TurnRecord> {
+        self.open.iter().find(|turn| turn.id == *id)
+    }
+}

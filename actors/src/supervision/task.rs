@@ -1,0 +1,39 @@
+//! Work that an actor owns. A handler never awaits I/O: it starts one of these and gets a message back.
+
+use std::{panic::AssertUnwindSafe, time::Duration};
+
+use futures::FutureExt;
+use ractor::{ActorRef, Message};
+
+use crate::{Error, Result};
+
+/// A task that is aborted when this is dropped.
+pub type Task = tokio_util::task::AbortOnDropHandle<()>;
+
+/// Runs `work`, turning a panic into an `INTERNAL` error that names `who`.
+pub async fn catch_panic<T>(who: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|payload| Err(Error::panic(who, &*payload)))
+}
+
+/// Runs `work` in a task and sends `owner` the `report` of its result, a panic included.
+pub fn spawn_reporting<M: Message, T: Send>(
+    owner: &ActorRef<M>,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+    report: impl FnOnce(Result<T>) -> M + Send + 'static,
+) -> Task {
+    let owner = owner.clone();
+    Task::new(tokio::spawn(async move {
+        let result = catch_panic("a task of Callboard's", work).await;
+        // An owner that has stopped has no use for the report.
+        let _ = owner.send_message(report(result));
+    }))
+}
+
+/// Sends `owner` a message after `delay`, unless the task is dropped first.
+pub fn send_after<M: Message>(owner: &ActorRef<M>, delay: Duration, message: M) -> Task {
+    let owner = owner.clone();
+    Task::new(tokio::spawn(async move {
+        tokio::time::sleep(delay).await;
+        let _ = owner.send_message(message);
+    }))
+}

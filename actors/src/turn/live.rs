@@ -1,0 +1,271 @@
+//! A turn that this process holds, shared by the agent, the journal writer and the callers that wait for it.
+//!
+//! Text goes here and not through a mailbox, so a slow reader never stalls the turn: it reads the text so far.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use crate::{
+    Error, Event, Outcome, Result, SessionInfo, StopReason, TurnId, admission::Permit, lock, store::TurnRecord,
+};
+
+/// The most text in one journal entry, so that a page of a long answer is a small read.
+const PIECE_BYTES: usize = 32 << 10;
+/// What any event but text counts against the size limit, at least.
+const EVENT_BYTES: usize = 128;
+/// Warnings kept in one outcome.
+const MAX_WARNINGS: usize = 64;
+
+pub(crate) struct Live {
+    pub session: Arc<SessionInfo>,
+    pub id: TurnId,
+    state: Mutex<State>,
+    /// The record, the stop, the fault or `detached` changed.
+    changed: Notify,
+    /// The writer has something to write.
+    pub(super) dirty: Notify,
+    /// The writer should not wait for more.
+    pub(super) urgent: Notify,
+    /// A turn asks one question at a time.
+    pub(super) asking: tokio::sync::Mutex<()>,
+}
+
+pub(crate) struct State {
+    /// The turn as last seen in the store. It has an outcome only once that is committed.
+    pub record: TurnRecord,
+    pub text: String,
+    /// The outcome so far.
+    pub draft: Outcome,
+    /// Why the latest write failed, until one succeeds.
+    pub fault: Option<Error>,
+    /// The agent is done, and only the last write remains.
+    pub sealed: bool,
+    /// This process no longer holds the turn: ask the store.
+    pub detached: bool,
+    version: u64,
+    pending: Vec<Event>,
+    /// Events handed to the writer.
+    taken: u64,
+    room: usize,
+    memos: HashMap<String, Value>,
+    stop: Option<Result<StopReason>>,
+    permit: Option<Permit>,
+}
+
+impl Live {
+    pub fn new(session: Arc<SessionInfo>, record: TurnRecord, room: usize, permit: Option<Permit>) -> Self {
+        let id = record.id.clone();
+        let state = State {
+            record,
+            text: String::new(),
+            draft: Outcome::default(),
+            fault: None,
+            sealed: false,
+            detached: false,
+            version: 0,
+            pending: Vec::new(),
+            taken: 0,
+            room,
+            memos: HashMap::new(),
+            stop: None,
+            permit,
+        };
+        let (changed, dirty, urgent, asking) = Default::default();
+        Self { session, id, state: Mutex::new(state), changed, dirty, urgent, asking }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Waits until `ready` gives a value.
+    pub async fn until<T>(&self, mut ready: impl FnMut(&State) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(value) = ready(&self.state()) {
+                return value;
+            }
+            changed.await;
+        }
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state());
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Takes in the record from `version` of the session, unless a newer one is known.
+    pub fn observe(&self, record: &TurnRecord, version: u64) {
+        self.change(|state| {
+            if version > state.version {
+                (state.record, state.version) = (record.clone(), version);
+            }
+            // Freed before the caller hears of the end, so that its next call finds room.
+            if state.record.outcome.is_some() {
+                state.permit = None;
+            }
+        });
+    }
+
+    pub fn set_fault(&self, fault: Option<Error>) {
+        self.change(|state| state.fault = fault);
+    }
+
+    pub fn detach(&self) {
+        self.change(|state| (state.detached, state.sealed, state.permit) = (true, true, None));
+    }
+
+    /// Asks the runner to drop the agent's work and end with `ending`. The first request wins. Returns whether
+    /// the agent was still at work.
+    pub fn stop(&self, ending: Result<StopReason>) -> bool {
+        self.change(|state| {
+            state.stop.get_or_insert(ending);
+            !state.sealed
+        })
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.state().stop.is_some()
+    }
+
+    pub(super) async fn stopped(&self) {
+        self.until(|state| state.stop.is_some().then_some(())).await;
+    }
+
+    /// Fixes the outcome. A stop that was asked for wins over what the agent returned.
+    pub(super) fn seal(&self, result: Result<StopReason>) {
+        self.change(|state| {
+            state.draft = std::mem::take(&mut state.draft).ending(state.stop.clone().unwrap_or(result));
+            state.sealed = true;
+        });
+        self.flush();
+    }
+
+    /// Counts `bytes` against the turn's size limit, and stops a turn that passes it.
+    pub(super) fn charge(&self, bytes: usize) -> bool {
+        let mut state = self.state();
+        let left = state.room.checked_sub(bytes);
+        state.room = left.unwrap_or(0);
+        drop(state);
+        if left.is_none() {
+            self.stop(Err(Error::too_large(
+                "the answer grew past limits.maxAnswerBytes and was stopped; ask for less",
+            )));
+        }
+        left.is_some()
+    }
+
+    fn add(&self, add: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        if state.sealed {
+            return;
+        }
+        let was_clean = state.pending.is_empty();
+        add(&mut state);
+        if was_clean {
+            self.dirty.notify_one();
+        }
+    }
+
+    pub(super) fn write(&self, text: &str) {
+        if self.charge(text.len()) {
+            self.write_charged(text);
+        }
+    }
+
+    pub(super) fn write_charged(&self, mut rest: &str) {
+        self.add(|state| {
+            while !rest.is_empty() {
+                let piece;
+                (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+                match state.pending.last_mut() {
+                    Some(Event::Text { text, .. }) if text.len() + piece.len() <= PIECE_BYTES => text.push_str(piece),
+                    _ => state.pending.push(Event::Text { offset: state.text.len() as u64, text: piece.to_owned() }),
+                }
+                state.text.push_str(piece);
+            }
+        });
+    }
+
+    pub(super) fn think(&self, more: &str) {
+        if more.is_empty() || !self.charge(more.len()) {
+            return;
+        }
+        self.add(|state| match state.pending.last_mut() {
+            Some(Event::Thought { text }) if text.len() < PIECE_BYTES => text.push_str(more),
+            _ => state.pending.push(Event::Thought { text: more.to_owned() }),
+        });
+    }
+
+    pub(super) fn record(&self, event: Event) {
+        if !self.charge(serde_json::to_vec(&event).map_or(0, |json| json.len()).max(EVENT_BYTES)) {
+            return;
+        }
+        self.add(|state| {
+            if let Event::Memo { key, value } = &event {
+                state.memos.insert(key.clone(), value.clone());
+            }
+            state.pending.push(event);
+        });
+    }
+
+    pub(super) fn amend(&self, amend: impl FnOnce(&mut Outcome)) {
+        let mut state = self.state();
+        if !state.sealed {
+            amend(&mut state.draft);
+        }
+    }
+
+    pub(super) fn warn(&self, text: String) {
+        let mut fresh = false;
+        self.amend(|Outcome { warnings, .. }| {
+            fresh = !warnings.contains(&text);
+            match warnings.len() {
+                0..MAX_WARNINGS if fresh => warnings.push(text.clone()),
+                MAX_WARNINGS if fresh => warnings.push("further warnings are in the session's journal".to_owned()),
+                _ => {}
+            }
+        });
+        if fresh {
+            self.record(Event::Warning { text });
+        }
+    }
+
+    pub(super) fn memo(&self, key: &str) -> Option<Value> {
+        self.state().memos.get(key).cloned()
+    }
+
+    fn flush(&self) {
+        self.dirty.notify_one();
+        self.urgent.notify_one();
+    }
+
+    /// Moves unwritten events to `batch`, and returns the outcome if they are the last.
+    pub(super) fn take(&self, batch: &mut Vec<Event>) -> Option<Outcome> {
+        let mut state = self.state();
+        state.taken += state.pending.len() as u64;
+        batch.append(&mut state.pending);
+        state.sealed.then(|| state.draft.clone())
+    }
+
+    pub(super) async fn commit(&self) -> Result<()> {
+        let target = self.change(|state| {
+            // Only a write that fails from now on says anything about these events.
+            state.fault.take_if(|_| !state.sealed);
+            state.taken + state.pending.len() as u64
+        });
+        self.flush();
+        self.until(|state| match state {
+            State { sealed: true, .. } | State { stop: Some(_), .. } => Some(Err(Error::agent("the turn has ended"))),
+            _ if state.record.written >= target => Some(Ok(())),
+            _ => state.fault.clone().map(Err),
+        })
+        .await
+    }
+}

@@ -1,0 +1,224 @@
+//! A running turn: what an agent sees of it, and how it reaches the journal.
+
+mod ask;
+mod live;
+mod runner;
+mod structured;
+mod transcript;
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+pub use ask::PermissionRequest;
+pub(crate) use live::{Live, State as LiveState};
+pub(crate) use runner::run;
+pub(crate) use structured::compile;
+pub(crate) use transcript::Transcript;
+
+use crate::{
+    Attachment, Event, Limits, Message, Opaque, PlanStep, Result, RuntimeParams, SessionInfo, ToolCall, ToolResult,
+    TurnId, TurnInput, Usage, lock, runtime::Core,
+};
+
+/// One prompt, as the agent that answers it sees it.
+///
+/// Nothing that adds to a turn blocks: it is journalled in the background, within a tenth of a second. Whatever was
+/// added stays with the turn even if it is then cancelled or fails. After the turn has ended, additions are ignored.
+#[derive(Clone)]
+pub struct Turn {
+    core: Arc<Core>,
+    live: Arc<Live>,
+    input: Arc<TurnInput>,
+    transcript: Arc<tokio::sync::Mutex<Transcript>>,
+    /// The last journal entry before this turn started.
+    history_end: u64,
+    attempt: Option<Arc<Attempt>>,
+}
+
+/// One try at an answer that must match a schema. Its text is held back until it has been checked.
+struct Attempt {
+    /// The earlier tries and the complaints about them.
+    earlier: Vec<Message>,
+    held: Mutex<Vec<Event>>,
+    live: Arc<Live>,
+}
+
+impl Turn {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        live: Arc<Live>,
+        input: Arc<TurnInput>,
+        transcript: Arc<tokio::sync::Mutex<Transcript>>,
+        history_end: u64,
+    ) -> Self {
+        Self { core, live, input, transcript, history_end, attempt: None }
+    }
+
+    /// The turn's id.
+    pub fn id(&self) -> &TurnId {
+        &self.live.id
+    }
+
+    /// The session it belongs to, with the caller's metadata and working folder.
+    pub fn session(&self) -> &SessionInfo {
+        &self.live.session
+    }
+
+    /// The prompt.
+    pub fn prompt(&self) -> &str {
+        &self.input.prompt
+    }
+
+    /// What came with the prompt.
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.input.attachments
+    }
+
+    /// Everything the turn was asked.
+    pub fn input(&self) -> &Arc<TurnInput> {
+        &self.input
+    }
+
+    /// The session's settings with the prompt's laid over them.
+    pub fn params(&self) -> RuntimeParams {
+        // They were checked when the session was created.
+        self.session().params().unwrap_or_default().merge(&self.input.runtime_params)
+    }
+
+    /// The runtime's limits.
+    pub fn limits(&self) -> &Limits {
+        self.core.registry.limits()
+    }
+
+    /// The conversation before this prompt. Every tool call in it has a result.
+    pub async fn history(&self) -> Result<Arc<Vec<Message>>> {
+        let mut messages = self.transcript().await?.messages();
+        if let Some(attempt) = self.attempt.as_ref().filter(|attempt| !attempt.earlier.is_empty()) {
+            Arc::make_mut(&mut messages).extend_from_slice(&attempt.earlier);
+        }
+        Ok(messages)
+    }
+
+    /// The value last given to [`Turn::remember`] under `key` in this session, by any process.
+    pub async fn recall(&self, key: &str) -> Result<Option<Value>> {
+        match self.live.memo(key) {
+            Some(value) => Ok(Some(value)),
+            None => Ok(self.transcript().await?.memo(key)),
+        }
+    }
+
+    async fn transcript(&self) -> Result<tokio::sync::MutexGuard<'_, Transcript>> {
+        let mut transcript = self.transcript.lock().await;
+        transcript.catch_up(&*self.core.store, &self.session().id, self.history_end).await?;
+        Ok(transcript)
+    }
+
+    /// Streams more of the answer.
+    pub fn write(&self, text: &str) {
+        match &self.attempt {
+            Some(attempt) => attempt.hold_text(text),
+            None => self.live.write(text),
+        }
+    }
+
+    /// Streams more of the agent's reasoning, which is not part of the answer.
+    pub fn think(&self, text: &str) {
+        self.live.think(text);
+    }
+
+    /// Says in a phrase what the turn is doing.
+    pub fn set_activity(&self, text: impl Into<String>) {
+        self.live.record(Event::Activity { text: text.into() });
+    }
+
+    /// Replaces the agent's plan.
+    pub fn set_plan(&self, steps: Vec<PlanStep>) {
+        self.live.record(Event::Plan { steps });
+    }
+
+    /// Records a tool call. Await [`Turn::commit`] before running a tool that has side effects.
+    pub fn tool_call(&self, call: ToolCall) {
+        // What was said before a tool call is not the final answer, so it needs no check.
+        if let Some(attempt) = &self.attempt {
+            attempt.release();
+        }
+        self.live.record(Event::ToolCall(call));
+    }
+
+    /// Records the end of a tool call.
+    pub fn tool_result(&self, result: ToolResult) {
+        self.live.record(Event::ToolResult(result));
+    }
+
+    /// Records state that must go back to a provider, at this place in the answer.
+    pub fn opaque(&self, state: Opaque) {
+        match &self.attempt {
+            Some(attempt) => lock(&attempt.held).push(Event::Opaque(state)),
+            None => self.live.record(Event::Opaque(state)),
+        }
+    }
+
+    /// Adds to the turn's token count.
+    pub fn add_usage(&self, usage: Usage) {
+        self.live.amend(|outcome| *outcome.usage.get_or_insert_default() += usage);
+        self.live.record(Event::Usage(usage));
+    }
+
+    /// Tells the caller that something was left out, changed or lost. A repeat is dropped.
+    pub fn warn(&self, text: impl Into<String>) {
+        self.live.warn(text.into());
+    }
+
+    /// Says who answered.
+    pub fn answered_by(&self, provider: Option<&str>, model: Option<&str>) {
+        self.live.amend(|outcome| {
+            (outcome.provider, outcome.model) = (provider.map(str::to_owned), model.map(str::to_owned));
+        });
+    }
+
+    /// Sets the account of what the agent did.
+    pub fn set_receipt(&self, receipt: Value) {
+        self.live.amend(|outcome| outcome.receipt = Some(receipt));
+    }
+
+    /// Keeps a small value in the session's journal, for [`Turn::recall`]. It must hold no secret.
+    pub fn remember(&self, key: impl Into<String>, value: Value) {
+        self.live.record(Event::Memo { key: key.into(), value });
+    }
+
+    /// Waits until all that was added so far is in the store.
+    pub async fn commit(&self) -> Result<()> {
+        self.live.commit().await
+    }
+}
+
+impl Attempt {
+    fn hold_text(&self, more: &str) {
+        if !self.live.charge(more.len()) {
+            return;
+        }
+        let mut held = lock(&self.held);
+        match held.last_mut() {
+            Some(Event::Text { text, .. }) => text.push_str(more),
+            _ => held.push(Event::Text { offset: 0, text: more.to_owned() }),
+        }
+    }
+
+    fn text(&self) -> String {
+        let held = lock(&self.held);
+        held.iter()
+            .filter_map(|event| if let Event::Text { text, .. } = event { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
+    fn release(&self) {
+        let held = std::mem::take(&mut *lock(&self.held));
+        for event in held {
+            match event {
+                Event::Text { text, .. } => self.live.write_charged(&text),
+                other => self.live.record(other),
+            }
+        }
+    }
+}

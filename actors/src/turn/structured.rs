@@ -1,0 +1,87 @@
+//! `outputSchema` for any agent: the answer is checked, and a wrong one is sent back with its faults.
+
+use std::sync::{Arc, Mutex};
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use super::{Attempt, Turn, runner};
+use crate::{Agent, Error, ErrorKind, Message, Part, Result, StopReason, TurnInput, headline, lock};
+
+/// The first answer and two repairs.
+const ATTEMPTS: usize = 3;
+const FAULTS_SHOWN: usize = 8;
+
+/// Compiles a caller's schema. References to other documents are refused, never fetched.
+pub(crate) fn compile(schema: &Value) -> Result<Validator> {
+    jsonschema::validator_for(schema).map_err(|error| {
+        Error::invalid(format!("outputSchema is not a usable JSON Schema: {}", headline(&error.to_string(), 300)))
+    })
+}
+
+/// However the attempt ends, its text becomes the turn's, unless it was thrown away for a repair.
+struct Release(Arc<Attempt>);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Result<StopReason> {
+    let validator = compile(schema)?;
+    let (mut input, mut earlier, mut tries) = (turn.input.clone(), Vec::new(), 0);
+    loop {
+        tries += 1;
+        let attempt = Release(Arc::new(Attempt { earlier, held: Mutex::default(), live: turn.live.clone() }));
+        let trial = Turn { input: input.clone(), attempt: Some(attempt.0.clone()), ..turn.clone() };
+        let reason = runner::prompt(agent, &trial).await?;
+        let text = attempt.0.text();
+        let faults = match check(&validator, &text) {
+            Ok(output) => {
+                turn.live.amend(|outcome| outcome.output = Some(output));
+                return Ok(reason);
+            }
+            Err(_) if matches!(reason, StopReason::Cancelled | StopReason::Budget) => return Ok(reason),
+            Err(faults) => faults,
+        };
+        // Asking again cures neither a token limit nor a refusal.
+        if tries == ATTEMPTS
+            || matches!(reason, StopReason::MaxTokens | StopReason::Refusal | StopReason::ContentFilter)
+        {
+            let message = format!(
+                "the answer does not match outputSchema (attempts: {tries}, stop reason: {reason}): {faults}; \
+                 simplify the schema, allow more tokens or use a stronger model"
+            );
+            return Err(Error::new(ErrorKind::Upstream, "invalid_output", message));
+        }
+        lock(&attempt.0.held).clear();
+        turn.set_activity("repairing an answer that did not match outputSchema");
+        earlier =
+            [&attempt.0.earlier[..], &[Message::User(input), Message::Assistant(vec![Part::Text(text)])]].concat();
+        input = Arc::new(TurnInput {
+            prompt: format!(
+                "That reply does not match the JSON Schema: {faults}\nReply again with only the corrected JSON."
+            ),
+            attachments: Vec::new(),
+            runtime_params: turn.input.runtime_params.clone(),
+            output_schema: Some(schema.clone()),
+        });
+    }
+}
+
+/// The answer as JSON, or what is wrong with it. JSON in a Markdown code block counts.
+fn check(validator: &Validator, text: &str) -> Result<Value, String> {
+    let fenced = || {
+        let (_, body) = text.split_once("```")?.1.split_once('\n')?;
+        serde_json::from_str(body.rsplit_once("```")?.0).ok()
+    };
+    let value: Value =
+        serde_json::from_str(text).or_else(|error| fenced().ok_or(format!("it is not JSON ({error})")))?;
+    let describe = |fault: jsonschema::ValidationError| match fault.instance_path().as_str() {
+        "" => headline(&fault.to_string(), 300),
+        place => format!("at {place}: {}", headline(&fault.to_string(), 300)),
+    };
+    let faults: Vec<String> = validator.iter_errors(&value).take(FAULTS_SHOWN).map(describe).collect();
+    if faults.is_empty() { Ok(value) } else { Err(faults.join("; ")) }
+}

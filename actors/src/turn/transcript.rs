@@ -1,0 +1,166 @@
+//! The conversation, folded from the journal. A session reads only the entries it has not seen.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    Entry, Error, Event, Message, Outcome, Part, Result, SessionId, StopReason, ToolResult, TurnId, TurnInput,
+    store::Store,
+};
+
+const READ_BATCH: u64 = 1024;
+
+#[derive(Default)]
+pub(crate) struct Transcript {
+    seen: u64,
+    messages: Arc<Vec<Message>>,
+    memos: HashMap<String, Value>,
+    /// Prompts that were accepted and have not started.
+    queued: HashMap<TurnId, Arc<TurnInput>>,
+    /// Where the running turn's prompt is in `messages`.
+    running: Option<(TurnId, usize)>,
+    /// Results for the calls of the last message.
+    results: HashMap<String, ToolResult>,
+}
+
+impl Transcript {
+    pub fn messages(&self) -> Arc<Vec<Message>> {
+        self.messages.clone()
+    }
+
+    pub fn memo(&self, key: &str) -> Option<Value> {
+        self.memos.get(key).cloned()
+    }
+
+    /// Reads the journal up to the entry `end`.
+    pub async fn catch_up(&mut self, store: &dyn Store, session: &SessionId, end: u64) -> Result<()> {
+        // The first entry is always a prompt, and a journal that ends there has no history yet.
+        while end > 1 && self.seen < end {
+            let limit = usize::try_from((end - self.seen).min(READ_BATCH)).unwrap_or(1);
+            let entries = store.journal(session, self.seen, limit).await?;
+            if entries.is_empty() {
+                return Err(Error::internal(format!("the journal of session {session} ends early, at {}", self.seen)));
+            }
+            entries.into_iter().for_each(|entry| self.fold(entry));
+        }
+        Ok(())
+    }
+
+    fn fold(&mut self, Entry { seq, request_id, event, .. }: Entry) {
+        self.seen = seq;
+        let Some(turn) = request_id else { return };
+        match event {
+            Event::Accepted(input) => drop(self.queued.insert(turn, input)),
+            Event::Started => {
+                if let Some(input) = self.queued.remove(&turn) {
+                    self.running = Some((turn, self.messages.len()));
+                    Arc::make_mut(&mut self.messages).push(Message::User(input));
+                }
+            }
+            Event::Text { text, .. } => self.say(Part::Text(text)),
+            Event::Opaque(state) => self.say(Part::Opaque(state)),
+            Event::ToolCall(call) => self.say(Part::Call(call)),
+            Event::ToolResult(result) => drop(self.results.insert(result.id.clone(), result)),
+            Event::Memo { key, value } => drop(self.memos.insert(key, value)),
+            Event::Finished(outcome) => self.finish(&turn, &outcome),
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, part: Part) {
+        if !self.results.is_empty() {
+            self.answer_calls();
+        }
+        let messages = Arc::make_mut(&mut self.messages);
+        match (messages.last_mut(), part) {
+            (Some(Message::Assistant(parts)), part) => match (parts.last_mut(), part) {
+                (Some(Part::Text(text)), Part::Text(more)) => text.push_str(&more),
+                (_, part) => parts.push(part),
+            },
+            (_, part) => messages.push(Message::Assistant(vec![part])),
+        }
+    }
+
+    /// Gives every call of the last message a result, since providers refuse a history with one missing.
+    fn answer_calls(&mut self) {
+        let mut known = std::mem::take(&mut self.results);
+        let Some(Message::Assistant(parts)) = self.messages.last() else { return };
+        let calls = parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None });
+        let missing = "interrupted: this call has no recorded end, so it may or may not have taken effect";
+        let results: Vec<_> =
+            calls.map(|call| known.remove(&call.id).unwrap_or_else(|| ToolResult::error(call, missing))).collect();
+        if !results.is_empty() {
+            Arc::make_mut(&mut self.messages).push(Message::ToolResults(results));
+        }
+    }
+
+    fn finish(&mut self, turn: &TurnId, outcome: &Outcome) {
+        self.queued.remove(turn);
+        let Some((_, start)) = self.running.take_if(|(running, _)| running == turn) else { return };
+        self.answer_calls();
+        // A prompt that a provider refused would be refused again with every later one.
+        if outcome.stop_reason == StopReason::Error && self.messages.len() == start + 1 {
+            Arc::make_mut(&mut self.messages).pop();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ToolCall;
+
+    fn fold(events: Vec<(&str, Event)>) -> Vec<Message> {
+        let mut transcript = Transcript::default();
+        for (seq, (turn, event)) in (1..).zip(events) {
+            transcript.fold(Entry::new(seq, 0, Some(turn.into()), event));
+        }
+        transcript.messages.to_vec()
+    }
+
+    fn input(prompt: &str) -> Arc<TurnInput> {
+        Arc::new(TurnInput::new(prompt))
+    }
+
+    fn text(text: &str) -> Event {
+        Event::Text { offset: 0, text: text.into() }
+    }
+
+    fn finished(reason: StopReason) -> Event {
+        Event::Finished(Arc::new(Outcome::stopped(reason)))
+    }
+
+    #[test]
+    fn prompts_enter_when_they_start_and_not_if_refused_or_withdrawn() {
+        let messages = fold(vec![
+            ("a", Event::Accepted(input("first"))),
+            ("a", Event::Started),
+            ("a", text("o")),
+            ("b", Event::Accepted(input("withdrawn"))),
+            ("c", Event::Accepted(input("refused"))),
+            ("b", finished(StopReason::Cancelled)),
+            ("a", text("k")),
+            ("a", finished(StopReason::EndTurn)),
+            ("c", Event::Started),
+            ("c", finished(StopReason::Error)),
+        ]);
+        assert_eq!(messages, [Message::User(input("first")), Message::Assistant(vec![Part::Text("ok".into())])]);
+    }
+
+    #[test]
+    fn an_interrupted_call_gets_a_result_and_results_follow_the_order_of_calls() {
+        let [one, two] = ["1", "2"].map(|id| ToolCall::new(id, "tool", Value::Null));
+        let messages = fold(vec![
+            ("a", Event::Accepted(input("go"))),
+            ("a", Event::Started),
+            ("a", Event::ToolCall(one)),
+            ("a", Event::ToolCall(two.clone())),
+            ("a", Event::ToolResult(ToolResult::new(&two, "done"))),
+            ("a", finished(StopReason::Interrupted)),
+        ]);
+        let Message::ToolResults(results) = &messages[2] else { panic!("{messages:?}") };
+        assert!(results[0].id == "1" && results[0].is_error && results[0].text.starts_with("interrupted"));
+        assert_eq!(results[1], ToolResult::new(&two, "done"));
+    }
+}

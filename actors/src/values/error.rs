@@ -1,0 +1,199 @@
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::{SessionId, TurnId, headline};
+
+/// The result of a Callboard operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The family an [`Error`] belongs to. On the wire it is `data.type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Missing or wrong configuration.
+    Config,
+    /// A rejected key, or an agent that needs a login.
+    Auth,
+    /// A network failure, a crash or overload.
+    Transport,
+    /// A provider's or an agent's own error, or a thing that does not exist.
+    Upstream,
+    /// A deadline passed.
+    Timeout,
+    /// Invalid arguments, or a peer that breaks its protocol.
+    Protocol,
+    /// A panic or a bug.
+    Internal,
+}
+
+impl ErrorKind {
+    /// The JSON-RPC error code for this family.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Config => -32004,
+            Self::Auth => -32003,
+            Self::Upstream => -32002,
+            Self::Timeout => -32001,
+            Self::Transport | Self::Protocol => -32000,
+            Self::Internal => -32603,
+        }
+    }
+}
+
+/// What went wrong. It serializes as `{error, code, data: {type, retryable, reason}}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(transparent)]
+pub struct Error(Box<Failure>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Failure {
+    error: String,
+    code: i32,
+    data: FailureData,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    session_id: Option<SessionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request_id: Option<TurnId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+struct FailureData {
+    #[serde(rename = "type")]
+    kind: ErrorKind,
+    retryable: bool,
+    reason: Cow<'static, str>,
+}
+
+impl Error {
+    /// An error with a stable `reason` word, and a `message` that names the thing, the cause and the remedy.
+    ///
+    /// Transport errors and timeouts start out retryable.
+    pub fn new(kind: ErrorKind, reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
+        let retryable = matches!(kind, ErrorKind::Transport | ErrorKind::Timeout);
+        let data = FailureData { kind, retryable, reason: reason.into() };
+        Self(Box::new(Failure { error: message.into(), code: kind.code(), data, session_id: None, request_id: None }))
+    }
+
+    /// An agent's own failure: `UPSTREAM`, with the reason `agent_error`.
+    pub fn agent(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Upstream, "agent_error", cause.to_string())
+    }
+
+    /// A caller's mistake: `PROTOCOL`, with the reason `invalid_arguments`.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Protocol, "invalid_arguments", message)
+    }
+
+    /// A mistake in the configuration: `CONFIG`, with the reason `invalid_config`.
+    pub fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Config, "invalid_config", message)
+    }
+
+    /// Something past its size limit: `UPSTREAM`, with the reason `too_large`.
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Upstream, "too_large", message)
+    }
+
+    /// No room for more work just now: a retryable `TRANSPORT`, with the reason `overloaded`.
+    pub fn overloaded(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Transport, "overloaded", message)
+    }
+
+    /// A bug: `INTERNAL`.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Internal, "internal", message)
+    }
+
+    /// Says whether trying again can help.
+    #[must_use]
+    pub fn retryable(mut self, retryable: bool) -> Self {
+        self.0.data.retryable = retryable;
+        self
+    }
+
+    /// Rewrites the message and keeps the rest.
+    #[must_use]
+    pub fn map_message(mut self, rewrite: impl FnOnce(&str) -> String) -> Self {
+        self.0.error = rewrite(&self.0.error);
+        self
+    }
+
+    /// The error's family.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.data.kind
+    }
+
+    /// A stable word for the cause, such as `overloaded`.
+    pub fn reason(&self) -> &str {
+        &self.0.data.reason
+    }
+
+    /// What happened and what to do.
+    pub fn message(&self) -> &str {
+        &self.0.error
+    }
+
+    /// Whether trying again can help.
+    pub fn is_retryable(&self) -> bool {
+        self.0.data.retryable
+    }
+
+    /// The session it happened in, if any.
+    pub fn session_id(&self) -> Option<&SessionId> {
+        self.0.session_id.as_ref()
+    }
+
+    /// The turn it happened in, if any.
+    pub fn request_id(&self) -> Option<&TurnId> {
+        self.0.request_id.as_ref()
+    }
+
+    pub(crate) fn at(mut self, session: &SessionId, turn: Option<&TurnId>) -> Self {
+        self.0.session_id = Some(session.clone());
+        self.0.request_id = turn.cloned();
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn panic(who: &str, payload: &(dyn std::any::Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::new(ErrorKind::Internal, "panic", format!("{who} panicked: {}", text.unwrap_or("no message")))
+    }
+
+    #[doc(hidden)]
+    pub fn session_not_found(id: &SessionId) -> Self {
+        let id = headline(id.as_str(), 80);
+        let message = format!("there is no session {id:?}; sessions_list shows the sessions that exist");
+        Self::new(ErrorKind::Upstream, "session_not_found", message)
+    }
+
+    pub(crate) fn turn_not_found(session: &SessionId, turn: &TurnId) -> Self {
+        let turn = headline(turn.as_str(), 80);
+        let message = format!("session {session} has no turn {turn:?}; leave out requestId to get the latest turn");
+        Self::new(ErrorKind::Upstream, "request_not_found", message).at(session, None)
+    }
+
+    pub(crate) fn interrupted(cause: &str) -> Self {
+        let message = format!(
+            "the turn was interrupted because {cause}; it was not run again, so check what it had done and send a \
+             new prompt (with a new idempotencyKey, if you used one)"
+        );
+        Self::new(ErrorKind::Transport, "interrupted", message)
+    }
+
+    #[doc(hidden)]
+    pub fn shutting_down() -> Self {
+        Self::new(ErrorKind::Transport, "shutting_down", "Callboard is shutting down; try again when it is back")
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {}

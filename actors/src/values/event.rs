@@ -1,0 +1,143 @@
+use std::{borrow::Cow, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Opaque, Outcome, Permission, PermissionId, ToolCall, ToolResult, TurnId, TurnInput, Usage, headline};
+
+/// One line of a session's journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its place in the journal, counted from 1 with no gaps.
+    pub seq: u64,
+    /// When it was written, in milliseconds since the Unix epoch.
+    pub at: u64,
+    /// The turn it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<TurnId>,
+    /// What happened.
+    pub event: Event,
+}
+
+impl Entry {
+    #[doc(hidden)]
+    pub fn new(seq: u64, at: u64, request_id: Option<TurnId>, event: Event) -> Self {
+        Self { seq, at, request_id, event }
+    }
+}
+
+/// Something that happened in a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Event {
+    /// A prompt was accepted.
+    Accepted(Arc<TurnInput>),
+    /// The turn began to run.
+    Started,
+    /// More of the answer.
+    #[non_exhaustive]
+    Text {
+        /// Where it starts in the turn's text, in bytes.
+        offset: u64,
+        /// The text.
+        text: String,
+    },
+    /// More of the agent's reasoning.
+    #[non_exhaustive]
+    Thought {
+        /// The text.
+        text: String,
+    },
+    /// The agent's plan, whole.
+    #[non_exhaustive]
+    Plan {
+        /// Its steps.
+        steps: Vec<PlanStep>,
+    },
+    /// What the agent is doing now.
+    #[non_exhaustive]
+    Activity {
+        /// A short phrase.
+        text: String,
+    },
+    /// A tool was called.
+    ToolCall(ToolCall),
+    /// A tool call ended.
+    ToolResult(ToolResult),
+    /// State for the provider that made it.
+    Opaque(Opaque),
+    /// More tokens were used.
+    Usage(Usage),
+    /// Something was left out, changed or lost.
+    #[non_exhaustive]
+    Warning {
+        /// What and why.
+        text: String,
+    },
+    /// The turn waits for a decision.
+    PermissionAsked(Permission),
+    /// The decision was made.
+    #[non_exhaustive]
+    PermissionDecided {
+        /// The question.
+        permission_id: PermissionId,
+        /// The answer.
+        allow: bool,
+    },
+    /// The agent kept a value for later turns.
+    #[non_exhaustive]
+    Memo {
+        /// Its name.
+        key: String,
+        /// The value.
+        value: Value,
+    },
+    /// A caller asked the running turn to stop.
+    CancelRequested,
+    /// The turn ended.
+    Finished(Arc<Outcome>),
+    /// The session was closed.
+    #[non_exhaustive]
+    Closed {
+        /// The caller's reason.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+}
+
+/// One step of an agent's plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PlanStep {
+    /// What is to be done.
+    pub content: String,
+    /// `pending`, `in_progress` or `completed`.
+    pub status: String,
+}
+
+impl PlanStep {
+    /// A step in the given state.
+    pub fn new(content: impl Into<String>, status: impl Into<String>) -> Self {
+        Self { content: content.into(), status: status.into() }
+    }
+}
+
+impl Event {
+    /// What this event shows the turn to be doing.
+    pub(crate) fn activity(&self) -> Option<Cow<'static, str>> {
+        Some(match self {
+            Self::Started | Self::ToolResult(_) | Self::PermissionDecided { .. } => "working".into(),
+            Self::Text { .. } => "answering".into(),
+            Self::Thought { .. } => "thinking".into(),
+            Self::Plan { .. } => "planning".into(),
+            Self::Activity { text } => headline(text, 200).into(),
+            Self::ToolCall(call) => format!("running {}", headline(&call.name, 200)).into(),
+            Self::PermissionAsked(_) => "waiting for permission".into(),
+            Self::CancelRequested => "stopping".into(),
+            _ => return None,
+        })
+    }
+}

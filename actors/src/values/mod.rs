@@ -1,0 +1,68 @@
+//! Plain data shared by every layer. Most of it is stored, so its serialized form may only grow.
+
+mod content;
+mod error;
+mod event;
+mod ids;
+mod input;
+mod limits;
+mod outcome;
+mod params;
+mod permission;
+
+pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Entry, Event, PlanStep};
+pub use ids::{NodeId, PermissionId, SessionId, TurnId};
+pub use input::{SessionInfo, TurnInput};
+pub use limits::Limits;
+pub use outcome::{Outcome, StopReason, Usage};
+pub use params::{Detail, RuntimeParams};
+pub use permission::{Permission, PermissionPolicy};
+
+/// A JSON object.
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;
+
+/// Milliseconds since the Unix epoch.
+#[doc(hidden)]
+pub fn now_ms() -> u64 {
+    millis(std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
+/// A duration in whole milliseconds.
+#[doc(hidden)]
+pub fn millis(duration: std::time::Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+/// The first line of `text` that is not blank, cut to `max_chars` with a visible mark.
+#[doc(hidden)]
+pub fn headline(text: &str, max_chars: usize) -> String {
+    let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
+    match line.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}
+
+/// Reads `value` as a `T`, with an `invalid_arguments` error that names the field at fault under `place`.
+#[doc(hidden)]
+pub fn parse_at<'de, T: serde::Deserialize<'de>>(place: &str, value: impl serde::Deserializer<'de>) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = error.path().to_string();
+        let place = [place, path.trim_matches('.')].iter().filter(|s| !s.is_empty()).copied().collect::<Vec<_>>();
+        let cause = headline(&error.into_inner().to_string(), 400);
+        Error::invalid(if place.is_empty() { cause } else { format!("{}: {cause}", place.join(".")) })
+    })
+}
+
+/// Whether `value` has more than `levels` of arrays and objects.
+#[doc(hidden)]
+pub fn nests_deeper(value: &serde_json::Value, levels: usize) -> bool {
+    let deeper = |inner: &serde_json::Value| nests_deeper(inner, levels - 1);
+    match value {
+        serde_json::Value::Array(items) => levels == 0 || items.iter().any(deeper),
+        serde_json::Value::Object(fields) => levels == 0 || fields.values().any(deeper),
+        _ => false,
+    }
+}

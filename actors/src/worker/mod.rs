@@ -1,0 +1,1 @@
+//! Workers: agents that run in another process.

@@ -1,0 +1,58 @@
+//! The flags that every command takes, and the process-wide set-up that only the binary may do.
+
+use std::path::PathBuf;
+
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use crate::{Config, Result};
+
+#[derive(clap::Args)]
+#[allow(dead_code)]
+pub(super) struct Global {
+    /// The config file [default: $CALLBOARD_CONFIG, or callboard/callboard.json in the user's config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where sessions are kept: sqlite or memory
+    #[arg(long, global = true)]
+    pub store: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[allow(dead_code)]
+impl Global {
+    pub fn config(&self) -> Result<Config> {
+        let mut config = self.config.as_ref().map_or_else(Config::discover, Config::from_file)?;
+        config.store = self.store.as_deref().map(Into::into).or(config.store);
+        Ok(config)
+    }
+}
+
+/// Logs go to stderr, filtered by `CALLBOARD_LOG` or else `RUST_LOG`.
+pub(super) fn start_logging() {
+    let wanted = std::env::var("CALLBOARD_LOG").or_else(|_| std::env::var("RUST_LOG")).unwrap_or_default();
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(wanted);
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false).init();
+}
+
+/// Resolves on SIGTERM, SIGHUP or Ctrl-C, with whether it was Ctrl-C. The handlers are installed by the call itself.
+#[allow(dead_code)]
+pub(super) fn termination() -> impl Future<Output = bool> {
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(|kind| signal(kind).ok())
+    };
+    #[cfg(windows)]
+    let signals = [tokio::signal::windows::ctrl_c().ok()];
+    let waits = signals.map(|signal| {
+        Box::pin(async move {
+            match signal {
+                Some(mut signal) => drop(signal.recv().await),
+                None => std::future::pending().await,
+            }
+        })
+    });
+    async { futures::future::select_all(waits).await.1 == 0 }
+}

@@ -1,0 +1,60 @@
+//! The command line. Answers go to stdout and everything else to stderr.
+
+#![allow(clippy::print_stderr)]
+
+mod acp;
+mod files;
+mod global;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{ErrorKind, Result};
+use global::Global;
+
+/// Hands work to models and supervised ACP agents, over MCP or from a terminal.
+#[derive(Parser)]
+#[command(name = "callboard", version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Acp(acp::Args),
+    Files(files::Args),
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    crate::process::reap_if_asked();
+    let Cli { global, command } = Cli::parse();
+    global::start_logging();
+    let tokio = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(tokio) => tokio,
+        Err(error) => {
+            eprintln!("callboard: cannot start: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    let result = tokio.block_on(run(command, &global));
+    // A read of stdin cannot be interrupted, and must not keep the process alive.
+    tokio.shutdown_background();
+    result.unwrap_or_else(|error| {
+        eprintln!("callboard: {error}");
+        let misuse =
+            error.kind() == ErrorKind::Config || matches!(error.reason(), "invalid_arguments" | "agent_not_found");
+        ExitCode::from(if misuse { 2 } else { 1 })
+    })
+}
+
+async fn run(command: Command, global: &Global) -> Result<ExitCode> {
+    match command {
+        Command::Acp(args) => acp::run(args, global).await,
+        Command::Files(args) => files::run(args, global).await,
+    }
+}

@@ -1,0 +1,120 @@
+//! The config file, and the defaults that stand in for it.
+
+mod expand;
+mod servers;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use secrecy::SecretString;
+use serde::Deserialize;
+
+#[allow(unused_imports)]
+pub(crate) use servers::{ServerConfig, ServerTransport};
+
+use crate::{
+    Builder, Error, Limits, Result, Runtime,
+    providers::{self, AgentConfig, ProviderConfig},
+    workers::{self, WorkerConfig},
+};
+
+/// Callboard's configuration.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[schemars(!default)]
+pub struct Config {
+    /// Where an editor finds this file's JSON Schema.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    /// The agent for work that names none. By default, the first one.
+    pub(crate) default_agent_id: Option<String>,
+    /// Model providers, by id.
+    #[allow(dead_code)]
+    pub(crate) providers: IndexMap<String, ProviderConfig>,
+    /// Agents that answer with a model, by id.
+    #[allow(dead_code)]
+    pub(crate) agents: IndexMap<String, AgentConfig>,
+    /// Agents that run in another process, by id.
+    #[allow(dead_code)]
+    pub(crate) workers: IndexMap<String, WorkerConfig>,
+    /// MCP servers whose tools the agents may use, by name.
+    #[allow(dead_code)]
+    pub(crate) mcp_servers: IndexMap<String, ServerConfig>,
+    /// Where sessions are kept: "sqlite" or "memory".
+    #[schemars(with = "Option<String>")]
+    #[allow(dead_code)]
+    pub(crate) store: Option<SecretString>,
+    /// Folders that `files` and `cwd` may point into. If empty, anywhere locally and nowhere over HTTP.
+    pub(crate) roots: Vec<PathBuf>,
+    /// Bounds on load, size and time.
+    pub(crate) limits: Limits,
+    /// The file this came from.
+    #[serde(skip)]
+    pub(crate) path: Option<PathBuf>,
+    /// Environment variables that were expanded into a secret, and so are kept from child processes.
+    #[serde(skip)]
+    #[allow(dead_code)]
+    pub(crate) secret_variables: Vec<String>,
+}
+
+impl std::fmt::Debug for Config {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Config").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+impl Config {
+    /// Reads the file that `CALLBOARD_CONFIG` names, or else `callboard.json` in the user's config folder. With
+    /// neither, it uses the provider keys in the environment and the known ACP agents on `PATH`.
+    ///
+    /// The working directory is never searched, since a config file can start programs.
+    pub fn discover() -> Result<Self> {
+        let named = std::env::var_os("CALLBOARD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        if let Some(path) = named.or_else(|| Self::default_path().filter(|path| path.exists())) {
+            return Self::from_file(path);
+        }
+        let mut config = Self::default();
+        providers::detect(&mut config);
+        workers::detect(&mut config);
+        Ok(config)
+    }
+
+    pub(crate) fn default_path() -> Option<PathBuf> {
+        Some(dirs::config_dir()?.join("callboard").join("callboard.json"))
+    }
+
+    /// Reads a config file. Relative `roots` start at its folder.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let in_file = |error: Error| error.map_message(|cause| format!("{}: {cause}", path.display()));
+        let mut config: Self = text::read(path).and_then(|text| text.parse()).map_err(in_file)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        config.roots.iter_mut().for_each(|root| *root = folder.join(&*root));
+        config.path = Some(path.to_owned());
+        Ok(config)
+    }
+
+    /// A builder with everything that is configured, and the store opened. Add agents of your own, then start it.
+    pub async fn builder(&self) -> Result<Builder> {
+        let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits));
+        if let Some(id) = &self.default_agent_id {
+            builder = builder.default_agent(id);
+        }
+        builder = self.roots.iter().fold(builder, Builder::root);
+        builder = providers::register(builder, self)?;
+        workers::register(builder, self)
+    }
+}
+
+impl std::str::FromStr for Config {
+    type Err = Error;
+
+    /// Reads the text of a config file.
+    fn from_str(source: &str) -> Result<Self> {
+        let mut value = text::parse(source)?;
+        let secret_variables = expand::tree(&mut value, &|name| std::env::var(name).ok())?;
+        Ok(Self { secret_variables, ..text::typed(&value)? })
+    }
+}

@@ -1,0 +1,61 @@
+//! From a file as people save it to typed values, with errors that give the place.
+
+use std::{io::Read, path::Path};
+
+use jsonc_parser::ParseOptions;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// The text of a file: UTF-8, or UTF-16 with a byte-order mark.
+pub(crate) fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::config(format!("cannot read the file: {error}")))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::config(format!("the file is over {} MiB, so it is no config file", MAX_FILE_BYTES >> 20)));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        _ => Err(Error::config(
+            "the file's encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8",
+        )),
+    }
+}
+
+/// JSON with comments and trailing commas. An empty file is an empty object.
+pub(crate) fn parse(text: &str) -> Result<Value> {
+    let value: Option<Value> = jsonc_parser::parse_to_serde_value(text, &ParseOptions::default())
+        .map_err(|error| Error::config(format!("not valid JSON: {error}")))?;
+    Ok(value.unwrap_or_else(|| Value::Object(Default::default())))
+}
+
+/// Reads `value` as a `T`. An unknown key is reported with the nearest known one.
+pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    if !value.is_object() {
+        return Err(Error::config("the file must hold one JSON object, between { and }"));
+    }
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let place = error.path().to_string();
+        Error::config(format!("{place}: {}", explain(&error.into_inner().to_string())))
+    })
+}
+
+/// Rewords serde's message. A misplaced string may be a key, so it is never repeated.
+fn explain(message: &str) -> String {
+    if let Some(rest) = message.strip_prefix("unknown field ") {
+        let mut names = rest.split('`').skip(1).step_by(2);
+        let typed = names.next().unwrap_or_default().to_lowercase();
+        let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(&typed, &known.to_lowercase()));
+        return nearest
+            .map_or("unknown key".to_owned(), |known| format!("unknown key; the nearest known one is {known:?}"));
+    }
+    match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, expected)) => format!("found text in quotes, expected {expected}"),
+        None => message.to_owned(),
+    }
+}

@@ -1,0 +1,43 @@
+//! An actor-based agent orchestration runtime.
+//!
+//! A [`Runtime`] takes prompts and gets them answered by in-process [`Agent`]s, model [`providers`] or external
+//! [`workers`]. Every session, provider and worker process is a supervised actor.
+//!
+//! ```
+//! use callboard::{Runtime, agent_fn};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> callboard::Result<()> {
+//! let shout = agent_fn("shout", |turn| async move { Ok(turn.prompt().to_uppercase()) });
+//! let runtime = Runtime::builder().agent(shout).start().await?;
+//!
+//! let turn = runtime.delegate("shout", "places, please").await?;
+//! assert_eq!(turn.text, "PLACES, PLEASE");
+//!
+//! runtime.shutdown(std::time::Duration::from_secs(5)).await;
+//! # Ok(())
+//! # }
+//! ```
+
+#[cfg(feature = "cli")]
+mod acp_server;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod config;
+pub mod process;
+pub mod providers;
+pub mod workers;
+
+pub use async_trait::async_trait;
+pub use callboard_actors::{
+    Agent, AgentCounts, AgentInfo, AgentStatus, Attachment, Builder, Caller, Detail, Entry, Error, ErrorKind, Event,
+    FilePart, FnAgent, Health, ImageUrl, JsonObject, Limits, ListQuery, Message, NewSession, Opaque, Outcome, Part,
+    Permission, PermissionId, PermissionPolicy, PermissionRequest, PlanStep, Prompt, ProviderInfo, Reply,
+    RequestCounts, Result, Runtime, RuntimeEvent, RuntimeParams, SessionCounts, SessionId, SessionInfo, SessionPage,
+    SessionSummary, SessionView, StatusQuery, StopReason, ToolCall, ToolResult, Turn, TurnHandle, TurnId, TurnInput,
+    TurnView, Usage, agent_fn,
+    store::SessionStatus,
+    supervision::{BackendKind, BackendState, BackendStatus, RestartPolicy},
+};
+pub use config::Config;

@@ -1,0 +1,36 @@
+//! What the tests share.
+
+#![allow(dead_code)]
+
+mod server;
+
+use std::{path::PathBuf, time::Duration};
+
+#[allow(unused_imports)]
+pub use server::{Home, Server};
+
+/// Long enough for anything that works, on a loaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Waits for `work`, and fails the test if it hangs.
+pub async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.expect("it did not happen in time")
+}
+
+/// Polls `check` until it holds.
+pub async fn until(mut check: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !check().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
+/// A built example. A plain `cargo test` builds them; with `--test`, add `--examples`.
+pub fn example(name: &str) -> PathBuf {
+    let path = PathBuf::from(env!("CARGO_BIN_EXE_callboard")).with_file_name("examples").join(name);
+    let path = path.with_extension(std::env::consts::EXE_EXTENSION);
+    assert!(path.exists(), "build the examples first: cargo build --examples");
+    path
+}

@@ -1,0 +1,3 @@
+//! An ACP worker for tests.
+
+fn main() {}
