@@ -1,1 +1,220 @@
-//! Serves an agent over ACP.
+//! Serves one of our agents over the Agent Client Protocol, to an editor or to another Callboard.
+
+mod content;
+mod turn;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error, ErrorKind, ListQuery, NewSession, Runtime, SessionId, SessionStatus, StatusQuery,
+    workers::{
+        acp::{AUTH_REQUIRED, PROTOCOL_VERSION},
+        rpc::{self, Incoming, MAX_LINE_BYTES, Peer, Refusal},
+    },
+};
+
+const RESOURCE_NOT_FOUND: i64 = -32002;
+/// Requests being answered. Past it, reading waits. It is far above the limit on turns, so cancels still get in.
+const MAX_REQUESTS: usize = 16_384;
+/// How long requests get to finish once the input has ended.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+const REPLAY_BATCH: usize = 256;
+const LIST_PAGE: usize = 100;
+
+type Answer = Result<Value, Refusal>;
+
+#[derive(Clone)]
+struct Server {
+    runtime: Runtime,
+    agent: Arc<str>,
+    peer: Peer,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Opening {
+    cwd: PathBuf,
+    #[serde(default)]
+    mcp_servers: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Named {
+    session_id: SessionId,
+}
+
+/// Answers requests until the input ends, and then cancels the turns that are still running.
+pub(crate) async fn serve(
+    runtime: Runtime,
+    agent: &str,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) {
+    let (peer, mut inbox) = rpc::connect(input, output);
+    let server = Server { runtime, agent: agent.into(), peer: peer.clone() };
+    let (mut requests, input_ended) = (JoinSet::new(), CancellationToken::new());
+    // Kept here, in the order of the input, so that a cancel also stops a prompt that has not been stored yet.
+    let mut cancels: HashMap<String, Weak<CancellationToken>> = HashMap::new();
+    loop {
+        let incoming = tokio::select! {
+            incoming = inbox.next() => incoming,
+            () = peer.unwritable() => None,
+        };
+        let Some(incoming) = incoming else { break };
+        if let Incoming::Request { method, params, .. } | Incoming::Notification { method, params } = &incoming
+            && matches!(method.as_str(), "session/cancel" | "session/close")
+            && let Some(cancel) = params["sessionId"].as_str().and_then(|session| cancels.remove(session)?.upgrade())
+        {
+            cancel.cancel();
+        }
+        match incoming {
+            Incoming::Request { id, method, params } => {
+                while requests.try_join_next().is_some() {}
+                if requests.len() >= MAX_REQUESTS {
+                    requests.join_next().await;
+                }
+                if cancels.len() == cancels.capacity() {
+                    cancels.retain(|_, cancel| cancel.strong_count() > 0);
+                }
+                let shared = cancels.entry(params["sessionId"].as_str().unwrap_or_default().to_owned()).or_default();
+                let cancel = shared.upgrade().unwrap_or_else(|| Arc::new(input_ended.child_token()));
+                *shared = Arc::downgrade(&cancel);
+                let server = server.clone();
+                requests
+                    .spawn(async move { server.peer.answer(id, server.answer(&method, params, &cancel).await).await });
+            }
+            Incoming::Notification { .. } => {}
+            Incoming::Noise(_) => {
+                peer.answer(Value::Null, Err(Refusal::new(rpc::PARSE_ERROR, "the line is not a JSON-RPC message")))
+                    .await;
+            }
+            Incoming::Oversize(_) => {
+                let message = format!("the line is longer than {} MiB", MAX_LINE_BYTES >> 20);
+                peer.answer(Value::Null, Err(Refusal::new(rpc::INVALID_REQUEST, message))).await;
+            }
+        }
+    }
+    drop(inbox);
+    input_ended.cancel();
+    let _ = tokio::time::timeout(LAST_ANSWERS, async { while requests.join_next().await.is_some() {} }).await;
+}
+
+impl Server {
+    async fn answer(&self, method: &str, params: Value, cancel: &CancellationToken) -> Answer {
+        match method {
+            "initialize" => Ok(self.greeting()),
+            "session/new" => self.create(parse(&params)?).await,
+            "session/load" => self.load(&parse::<Named>(&params)?.session_id).await,
+            "session/resume" => self.resume(&parse::<Named>(&params)?.session_id).await,
+            "session/list" => self.list(&params).await,
+            "session/prompt" => {
+                let session = parse::<Named>(&params)?.session_id;
+                turn::run(self, &session, content::prompt(params)?, cancel).await
+            }
+            // Editors close a conversation that they mean to load again, so it stays open in the store.
+            "authenticate" | "session/cancel" | "session/close" => Ok(json!({})),
+            _ => Err(Refusal::unknown_method(method)),
+        }
+    }
+
+    fn greeting(&self) -> Value {
+        json!({
+            "protocolVersion": PROTOCOL_VERSION,
+            "agentInfo": {
+                "name": "callboard",
+                "title": format!("Callboard: {}", self.agent),
+                "version": env!("CARGO_PKG_VERSION"),
+            },
+            "agentCapabilities": {
+                "loadSession": true,
+                "promptCapabilities": {"image": true, "embeddedContext": true},
+                "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+            },
+            "authMethods": [],
+        })
+    }
+
+    async fn create(&self, opening: Opening) -> Answer {
+        if !opening.mcp_servers.is_empty() {
+            tracing::warn!("the client's MCP servers are not used; list them in Callboard's own configuration");
+        }
+        let session = self.runtime.create_session(NewSession::from(&*self.agent).with_cwd(opening.cwd)).await?;
+        Ok(json!({"sessionId": session.session_id}))
+    }
+
+    async fn resume(&self, session: &SessionId) -> Answer {
+        if self.runtime.status(session, StatusQuery::default()).await?.session.status == SessionStatus::Closed {
+            return Err(Refusal::new(RESOURCE_NOT_FOUND, format!("session {session} is closed; start a new one")));
+        }
+        Ok(json!({}))
+    }
+
+    async fn load(&self, session: &SessionId) -> Answer {
+        let answer = self.resume(session).await?;
+        let (mut replay, mut after) = (content::Replay::default(), 0);
+        loop {
+            let entries = self.runtime.journal(session, after, REPLAY_BATCH).await?;
+            let is_last = entries.len() < REPLAY_BATCH;
+            for entry in entries {
+                after = entry.seq;
+                if let Some(update) = replay.update(entry) {
+                    self.update(session, update).await;
+                }
+            }
+            if is_last {
+                return Ok(answer);
+            }
+        }
+    }
+
+    async fn list(&self, params: &Value) -> Answer {
+        let mut query = ListQuery::default();
+        query.agent_id = Some(self.agent.to_string());
+        (query.limit, query.cursor) = (Some(LIST_PAGE), params["cursor"].as_str().map(str::to_owned));
+        let page = self.runtime.list(query).await?;
+        let wanted = params["cwd"].as_str().map(|cwd| std::fs::canonicalize(cwd).unwrap_or_else(|_| cwd.into()));
+        let mut sessions = Vec::new();
+        for summary in page.sessions.into_iter().filter(|summary| summary.status != SessionStatus::Closed) {
+            let Ok(info) = self.runtime.session(&summary.session_id).await else { continue };
+            if let Some(cwd) = info.cwd.as_ref().filter(|cwd| wanted.as_ref().is_none_or(|wanted| wanted == *cwd)) {
+                sessions.push(json!({"sessionId": info.id, "cwd": cwd.to_string_lossy(), "title": summary.title}));
+            }
+        }
+        Ok(json!({"sessions": sessions, "nextCursor": page.next_cursor}))
+    }
+
+    async fn update(&self, session: &SessionId, update: Value) {
+        self.peer.notify("session/update", json!({"sessionId": session, "update": update})).await;
+    }
+}
+
+fn parse<T: DeserializeOwned>(params: &Value) -> Result<T, Error> {
+    callboard_actors::parse_at("params", params)
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let code = match (error.kind(), error.reason()) {
+            (ErrorKind::Auth, _) => AUTH_REQUIRED,
+            (_, "session_not_found" | "session_closed") => RESOURCE_NOT_FOUND,
+            (_, "invalid_arguments") => rpc::INVALID_PARAMS,
+            _ => rpc::INTERNAL_ERROR,
+        };
+        let data = json!({"type": error.kind(), "reason": error.reason(), "retryable": error.is_retryable()});
+        Self { code, message: error.message().to_owned(), data }
+    }
+}

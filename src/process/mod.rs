@@ -1,4 +1,165 @@
-//! Child processes.
+//! Child processes that leave nothing behind.
+//!
+//! Agents run shell commands in process groups of their own, so ending a child or its group is not enough. On Linux
+//! a small reaper sits between this process and each child. It adopts every descendant, and ends them all when the
+//! child exits, when it is told to, or when this process dies, even by `SIGKILL`.
+//!
+//! ```text
+//! callboard ── socket ── cb-reaper ── agent ── shell command
+//!     └────── stdin, stdout, stderr ────┘
+//! ```
+//!
+//! The reaper is the current executable run again, so it needs [`reap_if_asked`] at the top of `main`.
 
-/// Call this first in `main`.
-pub fn reap_if_asked() {}
+mod direct;
+mod environment;
+mod program;
+#[cfg(target_os = "linux")]
+mod reaped;
+#[cfg(target_os = "linux")]
+mod reaper;
+mod stderr;
+#[cfg(target_os = "linux")]
+mod table;
+
+use std::{fmt, io, process::ExitStatus, time::Duration};
+
+use tokio::{
+    process::{ChildStderr, ChildStdin, ChildStdout},
+    sync::watch,
+};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::program::Program;
+use self::{program::Launch, stderr::Tail};
+
+/// How long a child has to notice that its stdin closed, before `SIGTERM`.
+const TERMINATE_AFTER: Duration = Duration::from_millis(1000);
+/// How long after the start of a stop everything that is left gets `SIGKILL`.
+const KILL_AFTER: Duration = Duration::from_millis(2500);
+/// A descendant can hold stderr open after the child has exited, so the wait for its last words is short.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Lets this executable serve as the reaper of its own children. Call it first in `main`, before any thread or
+/// async runtime starts.
+///
+/// In an ordinary run it returns at once. In a run that Callboard started as a reaper it does that job and exits.
+/// Without this call, and on systems other than Linux, children are started directly and only their process group
+/// is ended.
+///
+/// ```
+/// callboard::process::reap_if_asked();
+/// ```
+pub fn reap_if_asked() {
+    #[cfg(target_os = "linux")]
+    reaper::run_if_asked();
+}
+
+/// How a child ended. The status is unknown when its reaper was killed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Exit(Option<ExitStatus>);
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(status) => status.fmt(f),
+            None => f.write_str("its reaper was killed"),
+        }
+    }
+}
+
+/// A child that has just started, with its ends of the conversation.
+pub(crate) struct Spawned {
+    pub process: Process,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+}
+
+/// A running child. Dropping it ends the child and its descendants in the background.
+pub(crate) struct Process {
+    pid: u32,
+    exit: watch::Receiver<Option<Exit>>,
+    stop: CancellationToken,
+    stderr: Tail,
+}
+
+/// What a way of starting children hands back.
+struct Started {
+    pid: u32,
+    stdin: ChildStdin,
+    stdout: ChildStdout,
+    stderr: ChildStderr,
+}
+
+/// Held by the task that watches a child. That task drops it once nothing is left to end.
+struct Keeper {
+    exit: watch::Sender<Option<Exit>>,
+    stop: CancellationToken,
+}
+
+/// Starts a program. The error is [`io::ErrorKind::NotFound`] when the program or its folder is missing.
+pub(crate) async fn spawn(program: &Program) -> io::Result<Spawned> {
+    let launch = program.resolve()?;
+    let (exit_sender, exit) = watch::channel(None);
+    let stop = CancellationToken::new();
+    let started = start(&launch, Keeper { exit: exit_sender, stop: stop.clone() })
+        .await
+        .map_err(|error| launch.explain(&error))?;
+    let stderr = Tail::follow(started.stderr, started.pid, program.secret_values());
+    let process = Process { pid: started.pid, exit, stop, stderr };
+    Ok(Spawned { process, stdin: started.stdin, stdout: started.stdout })
+}
+
+async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
+    #[cfg(target_os = "linux")]
+    if reaper::is_available() {
+        return reaped::start(launch, keeper).await;
+    }
+    direct::start(launch, keeper)
+}
+
+impl Process {
+    /// The child's own id, not its reaper's.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Waits until the child has exited and what it wrote to stderr has been read.
+    pub async fn exited(&self) -> Exit {
+        let exit = self.exit.clone().wait_for(Option::is_some).await.ok().and_then(|exit| *exit);
+        let _ = tokio::time::timeout(LAST_WORDS, self.stderr.ended()).await;
+        exit.unwrap_or(Exit(None))
+    }
+
+    /// Adds the child's last stderr lines, if there are any, to a message about it.
+    pub fn with_stderr(&self, message: impl fmt::Display) -> String {
+        match self.stderr.text() {
+            text if text.is_empty() => message.to_string(),
+            text => format!("{message}\nIts last lines on stderr:\n{text}"),
+        }
+    }
+
+    /// Keeps a stray line from stdout with those of stderr. Some programs print their login address there.
+    pub fn note_stdout(&self, line: &str) {
+        self.stderr.add(format!("(stdout) {line}"));
+    }
+
+    /// Hides the child's secrets in something that it said.
+    pub fn mask(&self, text: String) -> String {
+        self.stderr.mask(text)
+    }
+
+    /// Ends the child and its descendants, and waits until they are gone. Close its stdin first, so that it can
+    /// leave by itself.
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        let mut exit = self.exit.clone();
+        while exit.changed().await.is_ok() {}
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}

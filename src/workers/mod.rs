@@ -1,13 +1,151 @@
-//! Workers: agents that run in another process.
+//! Workers: agents that run in another process and speak the Agent Client Protocol.
+//!
+//! ```no_run
+//! use callboard::{PermissionPolicy, Runtime, workers::Worker};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     callboard::process::reap_if_asked();
+//!     tokio::runtime::Runtime::new()?.block_on(async {
+//!         let gemini = Worker::new("gemini", "gemini")
+//!             .args(["--acp"])
+//!             .configure(|config| config.permissions = PermissionPolicy::Deny);
+//!         let runtime = Runtime::builder().worker(gemini).start().await?;
+//!         println!("{}", runtime.delegate("gemini", "What does this project do?").await?.text);
+//!         runtime.shutdown(std::time::Duration::from_secs(5)).await;
+//!         Ok(())
+//!     })
+//! }
+//! ```
 
-use crate::{Builder, Config, Result};
+pub(crate) mod acp;
+mod changes;
+mod channel;
+mod config;
+mod known;
+pub(crate) mod rpc;
+mod servers;
+mod stdiobus;
 
-pub(crate) type WorkerConfig = serde_json::Value;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-/// Adds the configured workers.
-pub(crate) fn register(builder: Builder, _config: &Config) -> Result<Builder> {
-    Ok(builder)
+use async_trait::async_trait;
+pub use callboard_actors::worker::IntoWorker;
+use callboard_actors::{
+    link::Attempt,
+    worker::{Dialer, Wire, WorkerSpec},
+};
+
+pub use self::config::{Protocol, RestartConfig, Start, WorkerConfig};
+pub(crate) use self::known::detect;
+use self::servers::McpServer;
+use crate::{Builder, Config, Error, Result, process::Program};
+
+/// A worker, for [`Builder::worker`] or [`Runtime::add_worker`](crate::Runtime::add_worker).
+pub struct Worker {
+    id: String,
+    config: WorkerConfig,
+    /// The configured folder, made absolute when the worker is added.
+    cwd: PathBuf,
+    mcp_servers: Vec<McpServer>,
+    withheld: Vec<String>,
 }
 
-/// Fills in the workers that stand in for a missing config file.
-pub(crate) fn detect(_config: &mut Config) {}
+impl std::fmt::Debug for Worker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Worker").field("id", &self.id).field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+impl Worker {
+    /// The ACP agent that `command` starts, under the name `id`.
+    pub fn new(id: impl Into<String>, command: impl Into<String>) -> Self {
+        Self::from_config(id, WorkerConfig { command: Some(command.into()), ..WorkerConfig::default() })
+    }
+
+    /// A worker as an entry of the config file's `workers` describes it.
+    pub fn from_config(id: impl Into<String>, config: WorkerConfig) -> Self {
+        Self { id: id.into(), config, cwd: PathBuf::new(), mcp_servers: Vec::new(), withheld: Vec::new() }
+    }
+
+    /// Adds arguments to the command.
+    #[must_use]
+    pub fn args(self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.configure(|config| config.args.extend(args.into_iter().map(Into::into)))
+    }
+
+    /// Sets an environment variable. This is the only way for a provider's key to reach the worker.
+    #[must_use]
+    pub fn env(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.configure(|config| drop(config.env.insert(name.into(), value.into())))
+    }
+
+    /// Changes any other setting.
+    #[must_use]
+    pub fn configure(mut self, change: impl FnOnce(&mut WorkerConfig)) -> Self {
+        change(&mut self.config);
+        self
+    }
+
+    fn program(&self) -> Option<Program> {
+        Some(Program {
+            command: self.config.command.clone()?,
+            args: self.config.args.clone(),
+            env: self.config.env.clone(),
+            cwd: Some(self.cwd.clone()),
+            withheld: self.withheld.clone(),
+            secrets: self.mcp_servers.iter().flat_map(McpServer::secrets).collect(),
+        })
+    }
+
+    fn tcp_address(&self) -> Option<(&str, u16)> {
+        Some((self.config.worker_tcp_host.as_deref().unwrap_or("127.0.0.1"), self.config.worker_tcp_port?))
+    }
+}
+
+impl IntoWorker for Worker {
+    fn into_spec(mut self) -> Result<WorkerSpec> {
+        let (id, config) = (self.id.clone(), self.config.clone());
+        config.check().map_err(|fault| Error::config(format!("workers.{id}{fault}")))?;
+        self.cwd = std::path::absolute(config.cwd.as_deref().unwrap_or(".".as_ref()))
+            .map_err(|error| Error::config(format!("workers.{id}.cwd: {error}")))?;
+        // Without a command the worker may be on another machine, and this one's files say nothing about it.
+        let shares_disk = config.command.is_some() || self.tcp_address().is_some_and(|(host, _)| is_loopback(host));
+        Ok(WorkerSpec {
+            id,
+            cwd: self.cwd.clone(),
+            instances: config.instances,
+            permissions: config.permissions,
+            silence_timeout: config.silence_timeout_ms.map(Duration::from_millis),
+            link: config.link_options(),
+            description: config.description,
+            capabilities: config.capabilities,
+            dialer: Arc::new(Dial(Arc::new(self))),
+            disk: if shares_disk { Some(Arc::new(changes::Git)) } else { None },
+        })
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
+struct Dial(Arc<Worker>);
+
+#[async_trait]
+impl Dialer for Dial {
+    async fn dial(&self, attempt: &Attempt) -> Result<Box<dyn Wire>> {
+        Ok(match self.0.config.protocol {
+            Protocol::Acp => Box::new(acp::Acp::connect(self.0.clone(), attempt).await?),
+            Protocol::Stdiobus => Box::new(stdiobus::Stdiobus::connect(&self.0, attempt).await?),
+        })
+    }
+}
+
+/// Adds the configured workers.
+pub(crate) fn register(builder: Builder, config: &Config) -> Result<Builder> {
+    config.workers.iter().try_fold(builder, |builder, (id, own)| {
+        let mcp_servers = servers::chosen(id, &own.mcp_servers, config)?;
+        let withheld = config.secret_variables.clone();
+        Ok(builder.worker(Worker { mcp_servers, withheld, ..Worker::from_config(id, own.clone()) }))
+    })
+}

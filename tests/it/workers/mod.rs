@@ -1,1 +1,115 @@
-//! Workers, against real child processes.
+//! Workers, against real processes of `tests/support/scripted_worker.rs`.
+
+#![cfg(unix)]
+
+mod acp_server;
+mod cancel;
+mod dialects;
+mod lifecycle;
+mod permissions;
+mod protocol;
+mod receipts;
+mod restore;
+
+use std::{path::Path, time::Duration};
+
+use callboard::{BackendState, BackendStatus, Config, Error, Prompt, Runtime, SessionId, TurnHandle, TurnView};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{example, soon, until};
+
+/// The config of a scripted worker, with `more` laid over it.
+fn scripted(flags: &[&str], more: Value) -> Value {
+    let mut worker = json!({"command": example("scripted-worker"), "args": flags});
+    worker.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    worker
+}
+
+/// The parameters of each `method` call that the workers in `folder` got.
+fn heard(folder: &Path, method: &str) -> Vec<Value> {
+    let lines = std::fs::read_to_string(folder.join("heard")).unwrap_or_default();
+    let messages = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    messages.filter(|message| message["method"] == method).map(|message| message["params"].clone()).collect()
+}
+
+fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).unwrap();
+}
+
+fn is_alive(pid: u32) -> bool {
+    if cfg!(target_os = "linux") {
+        return std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    }
+    rustix::process::test_kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap()).is_ok()
+}
+
+/// A runtime with one worker, `w`, which works in a scratch folder.
+struct Rig {
+    runtime: Runtime,
+    folder: TempDir,
+}
+
+impl Rig {
+    async fn new(flags: &[&str]) -> Self {
+        Self::with(flags, json!({}), json!({})).await
+    }
+
+    async fn with(flags: &[&str], worker: Value, mut config: Value) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        config["store"] = "memory".into();
+        config["workers"] = json!({"w": scripted(flags, worker)});
+        config["workers"]["w"]["cwd"] = json!(folder.path());
+        let builder = config.to_string().parse::<Config>().unwrap().builder().await.unwrap();
+        Self { runtime: builder.start().await.unwrap(), folder }
+    }
+
+    async fn session(&self) -> SessionId {
+        self.runtime.create_session("w").await.unwrap().session_id
+    }
+
+    async fn say(&self, session: &SessionId, prompt: impl Into<Prompt>) -> TurnView {
+        soon(self.runtime.prompt(session, prompt)).await.unwrap()
+    }
+
+    /// One turn in a new session.
+    async fn task(&self, prompt: impl Into<Prompt>) -> TurnView {
+        self.say(&self.session().await, prompt).await
+    }
+
+    async fn failure(&self, prompt: impl Into<Prompt>) -> Error {
+        soon(self.runtime.delegate("w", prompt)).await.unwrap_err()
+    }
+
+    /// Starts a turn that does not end by itself, and waits until the worker has it.
+    async fn begin(&self, session: &SessionId, prompt: &str) -> TurnHandle {
+        let turn = self.runtime.submit(session, prompt).await.unwrap();
+        until(async || turn.wait(Some(Duration::ZERO)).await.unwrap().text == "waiting").await;
+        turn
+    }
+
+    async fn health(&self) -> BackendStatus {
+        self.runtime.health().await.unwrap().workers.remove(0)
+    }
+
+    async fn reaches(&self, state: BackendState) {
+        until(async || self.health().await.state == state).await;
+    }
+
+    async fn kill(&self) {
+        let pid = self.health().await.pid.unwrap();
+        signal(pid, Signal::KILL);
+        until(async || !is_alive(pid)).await;
+    }
+
+    fn heard(&self, method: &str) -> Vec<Value> {
+        heard(self.folder.path(), method)
+    }
+}
+
+#[track_caller]
+fn assert_has(text: impl std::fmt::Display, parts: &[&str]) {
+    let text = text.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from: {text}"));
+}

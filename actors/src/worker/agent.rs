@@ -1,0 +1,203 @@
+//! A worker as an [`Agent`].
+//!
+//! A turn runs in a task of its own, because stopping it takes longer than the session waits: the worker is told,
+//! gets `limits.cancelGraceMs` to obey, and is restarted if it does not. The session's next turn waits for that task,
+//! so nothing that the worker still says about the old turn can reach the new one.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    WorkerSpec, crashed,
+    exchange::Exchange,
+    instance::Instance,
+    opening::{self, Memo},
+};
+use crate::{
+    Agent, AgentStatus, Error, JsonObject, Registry, Reply, Result, RuntimeParams, SessionId, SessionInfo, Turn,
+    link::Link,
+    lock, now_ms,
+    supervision::{BackendKind, Child, catch_panic},
+};
+
+pub(super) struct WorkerAgent {
+    pub spec: Arc<WorkerSpec>,
+    instances: Vec<Arc<Instance>>,
+    running: Arc<Mutex<Running>>,
+}
+
+struct Running {
+    by_session: HashMap<SessionId, Progress>,
+    by_instance: Vec<usize>,
+}
+
+#[derive(Clone, Default)]
+struct Progress {
+    /// The turn has its receipt.
+    reported: CancellationToken,
+    /// The worker is done with the turn.
+    finished: CancellationToken,
+}
+
+/// A session's place on an instance, for the length of one task.
+struct Slot {
+    running: Arc<Mutex<Running>>,
+    session: SessionId,
+    instance: usize,
+    progress: Progress,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut running = lock(&self.running);
+        running.by_session.remove(&self.session);
+        running.by_instance[self.instance] -= 1;
+        self.progress.reported.cancel();
+        self.progress.finished.cancel();
+    }
+}
+
+impl WorkerAgent {
+    pub fn new(registry: &Registry, spec: WorkerSpec) -> Self {
+        let instance = |index: usize| {
+            let monitor = registry.monitor(BackendKind::Worker, &spec.id);
+            monitor.update(|status| status.instance = (spec.instances > 1).then_some(index));
+            Arc::new(Instance::new(Link::new(monitor), spec.dialer.clone()))
+        };
+        let instances: Vec<_> = (0..spec.instances.max(1)).map(instance).collect();
+        let running = Running { by_session: HashMap::new(), by_instance: vec![0; instances.len()] };
+        Self { spec: Arc::new(spec), instances, running: Arc::new(Mutex::new(running)) }
+    }
+
+    pub fn supervise(&self, registry: &Registry) -> Vec<Child> {
+        let start = |one: &Arc<Instance>| one.link.supervise(registry.backends(), one.clone(), self.spec.link.clone());
+        self.instances.iter().map(start).collect()
+    }
+
+    pub async fn restart(&self) -> Result<()> {
+        let cause = crashed(format!("worker {:?} was restarted on request", self.spec.id));
+        try_join_all(self.instances.iter().map(|instance| instance.link.restart(cause.clone()))).await.map(drop)
+    }
+
+    pub async fn check(&self) -> Result<()> {
+        let session = SessionInfo {
+            id: SessionId::generate(),
+            agent_id: self.spec.id.clone(),
+            metadata: JsonObject::new(),
+            cwd: None,
+            principal: None,
+            single_turn: true,
+            created_at: now_ms(),
+        };
+        let (lease, params) = (self.instances[0].link.acquire().await?, RuntimeParams::default());
+        match opening::within(&self.spec, &lease, "open a session", lease.wire.open(&session, &params)).await {
+            Ok(remote) => lease.release(&remote).await,
+            Err(fault) => return Err(opening::cause_of(fault, &lease).await),
+        }
+        Ok(())
+    }
+
+    fn progress(&self, session: &SessionId) -> Option<Progress> {
+        lock(&self.running).by_session.get(session).cloned()
+    }
+
+    async fn outwait(&self, session: &SessionId) {
+        while let Some(earlier) = self.progress(session) {
+            earlier.finished.cancelled().await;
+        }
+    }
+
+    /// Keeps a session on its instance while that works, and otherwise picks the one with the least to do.
+    fn place(&self, session: &SessionId, home: Option<usize>) -> Slot {
+        let mut running = lock(&self.running);
+        let burden = |index: &usize| {
+            let instance = &self.instances[*index];
+            (instance.is_unavailable(), Some(*index) != home, running.by_instance[*index], instance.idle_sessions())
+        };
+        let instance = (0..self.instances.len()).min_by_key(burden).unwrap_or(0);
+        let progress = Progress::default();
+        running.by_instance[instance] += 1;
+        running.by_session.insert(session.clone(), progress.clone());
+        Slot { running: self.running.clone(), session: session.clone(), instance, progress }
+    }
+}
+
+#[async_trait]
+impl Agent for WorkerAgent {
+    fn id(&self) -> &str {
+        &self.spec.id
+    }
+
+    fn capabilities(&self) -> Vec<String> {
+        self.spec.capabilities.clone()
+    }
+
+    fn description(&self) -> Option<String> {
+        self.spec.description.clone()
+    }
+
+    fn status(&self) -> AgentStatus {
+        if self.instances.iter().all(|instance| instance.is_unavailable()) {
+            AgentStatus::Unavailable
+        } else if lock(&self.running).by_session.values().all(|progress| progress.reported.is_cancelled()) {
+            AgentStatus::Ready
+        } else {
+            AgentStatus::Busy
+        }
+    }
+
+    async fn prompt(&self, turn: Turn) -> Result<Reply> {
+        self.outwait(&turn.session().id).await;
+        let memo = Memo::recall(&turn).await?;
+        let slot = self.place(&turn.session().id, memo.as_ref().map(|memo| memo.instance));
+        let (answer, answered) = oneshot::channel();
+        let cancelled = CancellationToken::new();
+        let _cancel_on_drop = cancelled.clone().drop_guard();
+        let exchange = Exchange {
+            spec: self.spec.clone(),
+            link: self.instances[slot.instance].link.clone(),
+            instance: slot.instance,
+            turn,
+            cancelled,
+            answer: Some((answer, slot.progress.reported.clone().drop_guard())),
+        };
+        let task = async move {
+            let _slot = slot;
+            let run = async {
+                exchange.run(memo).await;
+                Ok(())
+            };
+            catch_panic("a worker's turn", run).await
+        };
+        let task = tokio::spawn(task.in_current_span());
+        match answered.await {
+            Ok(result) => result,
+            Err(_) => Err(task.await.ok().and_then(Result::err).unwrap_or_else(Error::shutting_down)),
+        }
+    }
+
+    async fn cancel(&self, turn: &Turn) {
+        if let Some(progress) = self.progress(&turn.session().id) {
+            progress.reported.cancelled().await;
+        }
+    }
+
+    async fn close_session(&self, session: &SessionInfo) {
+        self.outwait(&session.id).await;
+        for instance in &self.instances {
+            if let Some(lease) = instance.link.current().await
+                && let Some(open) = lease.take(&session.id)
+            {
+                lease.release(&open.remote).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Getting a session ready in a worker's process: as it is, restored by the worker, or afresh.
+
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::{
+    Cost, Fault, WorkerSpec, crashed,
+    instance::{Open, Process},
+};
+use crate::{Error, ErrorKind, Message, Result, Turn, TurnId, link::Lease};
+
+const MEMO_KEY: &str = "worker";
+
+/// What a session's journal keeps about its worker. It is stored, so it may only grow.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Memo {
+    /// The worker's id for the session.
+    pub remote: String,
+    pub instance: usize,
+    /// The last turn sent to the worker, by any Callboard process. A process that has not seen it is out of date.
+    pub turn: Option<TurnId>,
+    /// Why the worker's own context was lost, until it has answered a prompt that carried our transcript.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost: Option<String>,
+    /// What the worker last gave as the cost of the whole session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+impl Memo {
+    pub async fn recall(turn: &Turn) -> Result<Option<Self>> {
+        Ok(turn.recall(MEMO_KEY).await?.and_then(|memo| serde_json::from_value(memo).ok()))
+    }
+
+    pub fn remember(&self, turn: &Turn) {
+        turn.remember(MEMO_KEY, serde_json::to_value(self).unwrap_or_default());
+    }
+}
+
+/// Where a turn's context came from, when it was not simply there.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Context {
+    Restored,
+    Transcript,
+}
+
+pub(super) struct Opening<'a> {
+    pub spec: &'a WorkerSpec,
+    pub turn: &'a Turn,
+    pub lease: &'a Lease<Process>,
+    /// Set once restoring has proved harmful, so that one bad record does not block the session for ever.
+    pub unrestorable: &'a mut Option<String>,
+}
+
+impl Opening<'_> {
+    pub async fn open(self, memo: Option<&Memo>) -> Result<(Open, Memo, Option<Context>), Fault> {
+        let Self { spec, turn, lease, unrestorable } = self;
+        let (session, params) = (turn.session(), turn.params());
+        match (lease.take(&session.id), memo) {
+            (Some(open), Some(memo)) if open.remote == memo.remote && open.turn == memo.turn => {
+                return Ok((open, memo.clone(), None));
+            }
+            // Asked to restore a session that it has open, an agent may just go on with what it has in memory.
+            (Some(stale), _) => lease.release(&stale.remote).await,
+            (None, _) => {}
+        }
+
+        let mut lost = unrestorable.clone();
+        if let Some(memo) = memo.filter(|_| lost.is_none()) {
+            turn.set_activity("restoring the session");
+            match within(spec, lease, "restore a session", lease.wire.restore(&memo.remote, session, &params)).await {
+                Ok(()) => {
+                    let open = Open::new(memo.remote.clone(), memo.turn.clone());
+                    return Ok((open, memo.clone(), Some(Context::Restored)));
+                }
+                Err(Fault::Failed(error)) if error.kind() == ErrorKind::Timeout => {
+                    *unrestorable = Some("it hung while restoring the session".to_owned());
+                    return Err(Fault::Gone);
+                }
+                Err(Fault::Failed(error)) if error.kind() != ErrorKind::Auth => lost = Some(error.to_string()),
+                Err(fault) => return Err(fault),
+            }
+        }
+
+        let history = turn.history().await.map_err(Fault::Failed)?;
+        if memo.is_none() && history.iter().any(|message| matches!(message, Message::Assistant(_))) {
+            lost = Some("another agent of that name began the session".to_owned());
+        }
+        let remote = within(spec, lease, "open a session", lease.wire.open(session, &params)).await?;
+        let memo = Memo { remote: remote.clone(), lost: lost.filter(|_| !history.is_empty()), ..Memo::default() };
+        Ok((Open::new(remote, None), memo, None))
+    }
+}
+
+/// Runs a call that should be quick. A process that lets it wait is of no use to anybody, and is restarted.
+pub(super) async fn within<T>(
+    spec: &WorkerSpec,
+    lease: &Lease<Process>,
+    stage: &str,
+    call: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    let (id, limit) = (&spec.id, spec.link.handshake_timeout);
+    tokio::select! {
+        biased;
+        result = timeout(limit, call) => result.unwrap_or_else(|_| {
+            let slow = format!("worker {id:?} did not {stage} within {limit:?}");
+            let message = format!("{slow}; check that it is logged in, or raise workers.{id}.startTimeoutMs");
+            let error = Error::new(ErrorKind::Timeout, "start_timeout", lease.wire.with_stderr(&message));
+            lease.restart(crashed(format!("{slow}, and was restarted")));
+            Err(Fault::Failed(error))
+        }),
+        _ = lease.ended() => Err(Fault::Gone),
+    }
+}
+
+/// A fault as the caller hears of it. Only the link knows why a connection ended.
+pub(super) async fn cause_of(fault: Fault, lease: &Lease<Process>) -> Error {
+    match fault {
+        Fault::Failed(error) => error,
+        Fault::Unsent | Fault::Gone => lease.ended().await,
+    }
+}

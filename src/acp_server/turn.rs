@@ -1,0 +1,76 @@
+//! One `session/prompt`: the turn's journal goes out as updates, and its questions as requests.
+
+use futures::{FutureExt, TryStreamExt, future::Fuse};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Answer, Server, content};
+use crate::{Error, Event, Outcome, Permission, Prompt, SessionId, StopReason, ToolCall};
+
+pub(super) async fn run(server: &Server, session: &SessionId, prompt: Prompt, cancel: &CancellationToken) -> Answer {
+    let turn = server.runtime.submit(session, prompt).await?;
+    let mut entries = turn.events();
+    let mut cancelling = std::pin::pin!(cancel.cancelled().then(|()| turn.cancel()).fuse());
+    let mut asking = std::pin::pin!(Fuse::terminated());
+    let mut open_calls: Vec<ToolCall> = Vec::new();
+    loop {
+        let entry = tokio::select! {
+            entry = entries.try_next() => entry?.ok_or_else(Error::shutting_down)?,
+            _ = &mut cancelling => continue,
+            () = &mut asking => continue,
+        };
+        if let Some(update) = content::update(&entry.event) {
+            server.update(session, update).await;
+        }
+        match entry.event {
+            Event::ToolCall(call) => open_calls.push(call),
+            Event::ToolResult(result) => open_calls.retain(|call| call.id != result.id),
+            Event::PermissionAsked(permission) => {
+                let call = open_calls.iter().find(|call| call.name == permission.title).map(|call| call.id.clone());
+                asking.set(ask(server, session, permission, call).fuse());
+            }
+            Event::Finished(outcome) => return ending(&outcome),
+            _ => {}
+        }
+    }
+}
+
+async fn ask(server: &Server, session: &SessionId, permission: Permission, call: Option<String>) {
+    let id = &permission.permission_id;
+    let request = json!({
+        "sessionId": session,
+        "toolCall": {
+            "toolCallId": call.unwrap_or_else(|| id.to_string()),
+            "title": permission.title,
+            "kind": content::tool_kind(&permission.kind),
+            "rawInput": permission.detail,
+        },
+        "options": [
+            {"optionId": "allow", "name": "Allow", "kind": "allow_once"},
+            {"optionId": "reject", "name": "Reject", "kind": "reject_once"},
+        ],
+    });
+    let answer = server.peer.call("session/request_permission", request).await.unwrap_or_default();
+    let allow = answer["outcome"]["outcome"] == "selected" && answer["outcome"]["optionId"] == "allow";
+    // It fails if the question has been withdrawn or decided by somebody else, and the journal then says so.
+    let _ = server.runtime.permit(session, id, allow).await;
+}
+
+fn ending(outcome: &Outcome) -> Answer {
+    if let Some(failure) = &outcome.failure {
+        return Err(failure.clone().into());
+    }
+    let stop_reason = match outcome.stop_reason {
+        StopReason::MaxTokens | StopReason::Budget => "max_tokens",
+        StopReason::MaxTurns => "max_turn_requests",
+        StopReason::Refusal | StopReason::ContentFilter => "refusal",
+        StopReason::Cancelled => "cancelled",
+        _ => "end_turn",
+    };
+    let mut answer = json!({"stopReason": stop_reason});
+    if let Some(usage) = outcome.usage {
+        answer["usage"] = json!(usage);
+        answer["usage"]["totalTokens"] = Value::from(usage.input_tokens.saturating_add(usage.output_tokens));
+    }
+    Ok(answer)
+}

@@ -1,0 +1,111 @@
+//! Which variables a child inherits.
+
+use std::{collections::BTreeMap, ffi::OsString, io};
+
+/// An agent that finds one of these bills it, even when its user has logged in with a subscription.
+const PROVIDER_KEYS: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "CODEX_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_AI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "XAI_API_KEY",
+];
+
+const OWN_SECRETS: &[&str] = &["CALLBOARD_STORE", "CALLBOARD_TOKEN"];
+
+/// Set by the agent that started us. An agent that sees its own marker may refuse to start.
+const NESTING_MARKERS: &[&str] = &[
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT",
+    "CODEX_SANDBOX",
+    "CODEX_SANDBOX_NETWORK_DISABLED",
+    "CODEX_THREAD_ID",
+    "CURSOR_AGENT",
+    "GEMINI_CLI",
+    "GEMINI_CLI_NO_RELAUNCH",
+    "OPENCODE",
+];
+
+/// Counts the Callboards above a process. A worker may be Callboard itself, or may be set up to use it, and without
+/// a limit such a loop fills the machine with processes.
+const DEPTH: &str = "CALLBOARD_DEPTH";
+const MAX_DEPTH: u32 = 5;
+
+/// Shorter values, such as a placeholder key for a local server, would match ordinary words.
+const MIN_SECRET_LEN: usize = 8;
+
+pub(super) fn for_child(
+    inherited: impl Iterator<Item = (OsString, OsString)>,
+    named: &BTreeMap<String, String>,
+    withheld: &[String],
+) -> io::Result<Vec<(OsString, OsString)>> {
+    let mut env: BTreeMap<OsString, OsString> = inherited
+        .filter(|(name, _)| !PROVIDER_KEYS.iter().chain(OWN_SECRETS).chain(NESTING_MARKERS).any(|held| name == held))
+        .filter(|(name, _)| !withheld.iter().any(|held| name == held.as_str()))
+        .collect();
+    let depth = env.get(&OsString::from(DEPTH)).and_then(|depth| depth.to_str()?.parse::<u32>().ok()).unwrap_or(0);
+    if depth >= MAX_DEPTH {
+        return Err(io::Error::other(format!(
+            "Callboard is already nested {depth} deep; look for a worker or MCP server that starts Callboard in a loop"
+        )));
+    }
+    env.insert(DEPTH.into(), (depth + 1).to_string().into());
+    env.extend(named.iter().map(|(name, value)| (name.into(), value.into())));
+    Ok(env.into_iter().collect())
+}
+
+/// The values to mask in a child's output, longest first so that no part of a longer one is left showing.
+pub(super) fn secret_values(named: &BTreeMap<String, String>, secrets: impl Iterator<Item = String>) -> Vec<String> {
+    let sounds_secret = |name: &str| {
+        let name = name.to_ascii_uppercase();
+        ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"].iter().any(|word| name.contains(word))
+    };
+    let named = named.iter().filter(|(name, _)| sounds_secret(name)).map(|(_, value)| value.clone());
+    let mut values: Vec<String> = named.chain(secrets).filter(|value| value.len() >= MIN_SECRET_LEN).collect();
+    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn child(inherited: &[(&str, &str)], named: &[(&str, &str)]) -> io::Result<Vec<String>> {
+        let inherited = inherited.iter().map(|(name, value)| (name.into(), value.into()));
+        let named = named.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let env = for_child(inherited, &named, &["TEAM_LLM".into()])?;
+        Ok(env.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect())
+    }
+
+    #[test]
+    fn keys_secrets_and_markers_reach_a_child_only_when_named() {
+        let inherited = [
+            ("ANTHROPIC_API_KEY", "a"),
+            ("CALLBOARD_TOKEN", "t"),
+            ("CLAUDECODE", "1"),
+            ("GEMINI_API_KEY", "g"),
+            ("HOME", "x"),
+            ("TEAM_LLM", "from-the-config"),
+        ];
+        let env = child(&inherited, &[("GEMINI_API_KEY", "named")]).unwrap();
+        assert_eq!(env, ["CALLBOARD_DEPTH=1", "GEMINI_API_KEY=named", "HOME=x"]);
+    }
+
+    #[test]
+    fn nesting_has_a_limit() {
+        assert_eq!(child(&[(DEPTH, "4")], &[]).unwrap(), ["CALLBOARD_DEPTH=5"]);
+        assert!(child(&[(DEPTH, "5")], &[]).unwrap_err().to_string().contains("in a loop"));
+    }
+}

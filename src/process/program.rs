@@ -1,0 +1,114 @@
+//! What to start, and where it is found.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    io,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::environment;
+
+/// A program as the user configured it. It has no `Debug`, because it holds secrets.
+#[derive(Clone, Default)]
+pub(crate) struct Program {
+    pub command: String,
+    pub args: Vec<String>,
+    /// Set on top of the inherited environment.
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<PathBuf>,
+    /// Variables that the child does not inherit, besides provider keys and nesting markers.
+    pub withheld: Vec<String>,
+    /// Values to mask in what the child says, besides those in `env` whose names sound secret.
+    pub secrets: Vec<String>,
+}
+
+/// A program with nothing left to look up.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch {
+    path: OsString,
+    args: Vec<String>,
+    env: Vec<(OsString, OsString)>,
+    cwd: OsString,
+}
+
+impl Program {
+    pub(super) fn resolve(&self) -> io::Result<Launch> {
+        let cwd = std::path::absolute(self.cwd.as_deref().unwrap_or(Path::new(".")))?;
+        if !cwd.is_dir() {
+            return Err(not_found(format!("its working directory {} is not a folder", cwd.display())));
+        }
+        let env = environment::for_child(env::vars_os(), &self.env, &self.withheld)?;
+        let search = self.env.get("PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
+        let path = which::which_in(&self.command, search.as_ref(), &cwd)
+            .map_err(|_| not_found(self.why_missing(search.as_deref(), &cwd)))?;
+        Ok(Launch { path: path.into(), args: self.args.clone(), env, cwd: cwd.into() })
+    }
+
+    pub(super) fn secret_values(&self) -> Vec<String> {
+        let withheld = self.withheld.iter().filter_map(|name| env::var(name).ok());
+        environment::secret_values(&self.env, self.secrets.iter().cloned().chain(withheld))
+    }
+
+    fn why_missing(&self, search: Option<&OsStr>, cwd: &Path) -> String {
+        let command = &self.command;
+        let in_place = cwd.join(command);
+        let cause = if Path::new(command).components().count() > 1 {
+            let fault = if in_place.exists() { "is not an executable file" } else { "does not exist" };
+            format!("{} {fault}", in_place.display())
+        } else {
+            match search.filter(|search| !search.is_empty()) {
+                Some(search) => format!("{command:?} is not on PATH (looked in {})", search.display()),
+                None => format!("{command:?} is not on PATH, which is empty"),
+            }
+        };
+        let has_arguments = command.contains(' ') && !in_place.exists();
+        if has_arguments { format!("{cause}; arguments belong in \"args\", not in \"command\"") } else { cause }
+    }
+}
+
+impl Launch {
+    pub fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.path);
+        command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        command
+    }
+
+    pub fn explain(&self, error: &io::Error) -> io::Error {
+        // The file was there a moment ago, so what is missing is the interpreter that it names.
+        let hint = if error.kind() == io::ErrorKind::NotFound { "; check the interpreter on its #! line" } else { "" };
+        io::Error::new(error.kind(), format!("{} could not be run: {error}{hint}", self.path.display()))
+    }
+}
+
+fn not_found(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(command: &str, cwd: &Path) -> String {
+        let env = BTreeMap::from([("PATH".to_owned(), "/no/such/bin".to_owned())]);
+        let program = Program { command: command.into(), env, cwd: Some(cwd.into()), ..Program::default() };
+        program.resolve().err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_program_that_cannot_be_found_is_explained() {
+        let folder = tempfile::tempdir().unwrap();
+        let cwd = folder.path();
+        std::fs::write(cwd.join("plain.py"), "").unwrap();
+        assert_eq!(refusal("gemini", cwd), r#""gemini" is not on PATH (looked in /no/such/bin)"#);
+        assert!(refusal("gemini --acp", cwd).contains(r#"arguments belong in "args""#));
+        assert!(refusal("./gone.py", cwd).ends_with("gone.py does not exist"));
+        assert!(refusal("./plain.py", cwd).ends_with("plain.py is not an executable file"));
+        assert!(refusal("sh", &cwd.join("gone")).ends_with("gone is not a folder"));
+    }
+}

@@ -1,0 +1,182 @@
+//! The reaper process.
+//!
+//! Its stdin is a socket to the parent. Over it come the child's stdin, as a descriptor, and the [`Launch`]; back go
+//! [`Report`]s. The end of that socket, whatever the cause, is the order to stop.
+//!
+//! It signals only its own children. It alone reaps them, so their ids cannot have passed to a stranger. When one
+//! dies, that one's children become the reaper's, and so the whole tree is reached.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{self, BufRead, IoSliceMut, Write},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use rustix::{
+    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg},
+    process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, set_child_subreaper, setsid, wait},
+};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    signal::unix::{SignalKind, signal},
+    time::{Instant, timeout},
+};
+
+use super::{KILL_AFTER, Launch, TERMINATE_AFTER, table};
+
+/// The reaper's `argv[0]`. It names neither Callboard nor the child, so killing either by name spares the reaper.
+pub(super) const NAME: &str = "cb-reaper";
+
+/// A descendant that runs as another user cannot be killed, and must not keep the reaper for ever.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
+/// Adopting an orphan raises no signal, so the sweep also looks at intervals.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A fact about the executable, so it is the same for every runtime in the process.
+static AVAILABLE: AtomicBool = AtomicBool::new(false);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Started(table::Entry),
+    Failed { errno: Option<i32>, message: String },
+    Exited { wait_status: i32 },
+}
+
+pub(super) fn is_available() -> bool {
+    AVAILABLE.load(Ordering::Relaxed)
+}
+
+#[expect(clippy::exit, reason = "this process was started to be the reaper and nothing else")]
+pub(super) fn run_if_asked() {
+    if std::env::args_os().next().is_some_and(|name| name == NAME) {
+        std::process::exit(i32::from(run().is_err()));
+    }
+    AVAILABLE.store(std::fs::exists("/proc/self/exe").unwrap_or(false), Ordering::Relaxed);
+}
+
+fn run() -> io::Result<()> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let result = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(&socket));
+    if let Err(error) = &result {
+        socket.write_all(&Report::Failed { errno: error.raw_os_error(), message: error.to_string() }.line())?;
+    }
+    result
+}
+
+async fn serve(socket: &UnixStream) -> io::Result<()> {
+    let stdin = receive_descriptor(socket)?;
+    let mut line = String::new();
+    io::BufReader::new(socket).read_line(&mut line)?;
+    let launch: Launch = serde_json::from_str(&line)?;
+
+    // A session of its own keeps the terminal's signals, and those for the parent's group, away from the reaper.
+    setsid()?;
+    set_child_subreaper(Some(getpid()))?;
+    let _ = std::fs::write("/proc/self/comm", NAME);
+    let mut deaths = signal(SignalKind::child())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let null = File::options().write(true).open("/dev/null")?;
+    socket.set_nonblocking(true)?;
+    let (mut orders, reports) = tokio::net::UnixStream::from_std(socket.try_clone()?)?.into_split();
+
+    let child = Pid::from_child(&launch.command().stdin(stdin).spawn()?);
+    // Nothing below may return early. The pipes must end when the child's family closes them.
+    let _ = rustix::stdio::dup2_stdout(&null);
+    let _ = rustix::stdio::dup2_stderr(&null);
+    let mut family = Family { child: Some(child), reports, warned: HashSet::new() };
+    if let Some(entry) = table::Entry::read(child.as_raw_pid()) {
+        family.report(Report::Started(entry)).await;
+    }
+
+    while family.child.is_some() {
+        tokio::select! {
+            _ = deaths.recv() => drop(family.reap().await),
+            _ = orders.read_u8() => break,
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => break,
+        }
+    }
+    let start = Instant::now();
+    while family.reap().await && start.elapsed() < GIVE_UP_AFTER {
+        family.sweep(start.elapsed());
+        let _ = timeout(SWEEP_INTERVAL, deaths.recv()).await;
+    }
+    Ok(())
+}
+
+fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    descriptor.ok_or_else(|| io::Error::other("the reaper was given no stdin for its child"))
+}
+
+struct Family {
+    /// The program itself, until it is reaped.
+    child: Option<Pid>,
+    reports: tokio::net::unix::OwnedWriteHalf,
+    /// Who has had `SIGTERM`. Many programs take a second one as an order to skip their clean-up.
+    warned: HashSet<Pid>,
+}
+
+impl Family {
+    /// Collects the dead, and says whether anybody is left.
+    async fn reap(&mut self) -> bool {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if self.child == Some(pid) => {
+                    self.child = None;
+                    self.report(Report::Exited { wait_status: status.as_raw() }).await;
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+
+    fn sweep(&mut self, elapsed: Duration) {
+        if self.child.is_some() && elapsed < TERMINATE_AFTER {
+            return;
+        }
+        let own = getpid().as_raw_pid();
+        let children = table::all().into_iter().filter(|entry| entry.parent == own);
+        for pid in children.filter_map(|entry| Pid::from_raw(entry.pid)) {
+            // A group with our child's id was made by that child, so its members are descendants too.
+            if elapsed >= KILL_AFTER {
+                let _ = kill_process_group(pid, Signal::KILL);
+                let _ = kill_process(pid, Signal::KILL);
+            } else if self.warned.insert(pid) {
+                let _ = kill_process_group(pid, Signal::TERM).or_else(|_| kill_process(pid, Signal::TERM));
+            }
+        }
+    }
+
+    /// The parent may be dead, and then nobody needs to know.
+    async fn report(&mut self, report: Report) {
+        let _ = self.reports.write_all(&report.line()).await;
+    }
+}
+
+impl Report {
+    fn line(&self) -> Vec<u8> {
+        let mut line = serde_json::to_vec(self).unwrap_or_default();
+        line.push(b'\n');
+        line
+    }
+}

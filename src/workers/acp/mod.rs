@@ -1,0 +1,287 @@
+//! The client side of the Agent Client Protocol, version 1.
+//!
+//! Messages are read field by field from JSON values, because real agents send kinds and shapes that the
+//! specification does not list, and one of those must not cost a turn.
+
+mod content;
+mod routes;
+mod settings;
+mod updates;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use callboard_actors::{
+    Error, ErrorKind, PermissionPolicy, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
+    link::{Attempt, Connection},
+    worker::{Applied, Fault, Update, Wire},
+};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+pub(crate) use self::content::text_of;
+use self::{
+    routes::Routes,
+    settings::{Selector, Settings},
+};
+pub(super) use self::{
+    settings::ignored_params,
+    updates::{stop_reason, usage_of},
+};
+use super::{Worker, channel::Channel, rpc::Refusal};
+
+pub(crate) const PROTOCOL_VERSION: u64 = 1;
+pub(crate) const AUTH_REQUIRED: i64 = -32000;
+
+pub(super) struct Acp {
+    worker: Arc<Worker>,
+    channel: Channel,
+    routes: Arc<Routes>,
+    /// The agent's answer to `initialize`.
+    greeting: Value,
+}
+
+impl Acp {
+    pub async fn connect(worker: Arc<Worker>, attempt: &Attempt) -> Result<Self> {
+        let routes = Arc::new(Routes::default());
+        let channel = Channel::open(&worker, attempt, routes.clone()).await?;
+        let mut acp = Self { worker, channel, routes, greeting: Value::Null };
+        match acp.handshake(attempt).await {
+            Ok(()) => Ok(acp),
+            Err(error) => {
+                let silent = error.kind() == ErrorKind::Timeout;
+                let error = if silent { error.map_message(|message| acp.explain_silence(message)) } else { error };
+                acp.channel.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn handshake(&mut self, attempt: &Attempt) -> Result<()> {
+        let client = json!({"name": "callboard", "version": env!("CARGO_PKG_VERSION")});
+        let hello = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client});
+        self.greeting = attempt.within("answer initialize", self.call_alone("initialize", hello)).await?;
+        let version = &self.greeting["protocolVersion"];
+        if version != PROTOCOL_VERSION {
+            let message = format!("worker {:?} speaks ACP version {version}, and Callboard only 1", self.worker.id);
+            return Err(Error::new(ErrorKind::Protocol, "unsupported_version", message));
+        }
+        if let Some(method) = &self.worker.config.auth_method {
+            attempt.within("finish its login", self.call_alone("authenticate", json!({"methodId": method}))).await?;
+        }
+        Ok(())
+    }
+
+    /// A call for the time before the link watches the channel.
+    async fn call_alone(&self, method: &str, params: Value) -> Result<Value> {
+        let answered = async {
+            match self.call(method, params).await {
+                Ok(answer) => Ok(answer),
+                Err(Fault::Failed(error)) => Err(error),
+                Err(Fault::Unsent | Fault::Gone) => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            answer = answered => answer,
+            cause = self.channel.lost() => Err(cause),
+        }
+    }
+
+    fn explain_silence(&self, message: &str) -> String {
+        let id = &self.worker.id;
+        let advice =
+            format!("check that it is logged in and started in ACP mode, or raise workers.{id}.startTimeoutMs");
+        self.channel.with_stderr(&format!("{message}; {advice}"))
+    }
+
+    async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {
+        self.channel.call(method, params, |refusal| self.explain(method, &refusal)).await
+    }
+
+    fn explain(&self, method: &str, refusal: &Refusal) -> Error {
+        let id = &self.worker.id;
+        if matches!(refusal.code, AUTH_REQUIRED | 401) {
+            let ways = self.greeting["authMethods"].as_array().into_iter().flatten().take(10).map(|way| {
+                let words = ["name", "description"].into_iter().filter_map(|key| way[key].as_str()).collect::<Vec<_>>();
+                format!("\n- {} (authMethod {})", callboard_actors::headline(&words.join(": "), 300), way["id"])
+            });
+            let message = format!(
+                "worker {id:?} needs a login: {}. Log in with the agent's own command, or name its API key in \
+                 workers.{id}.env, since keys are not inherited.{}",
+                self.channel.words_of(refusal),
+                ways.collect::<String>()
+            );
+            return Error::new(ErrorKind::Auth, "auth_required", message);
+        }
+        if method == "initialize" && refusal.code == super::rpc::METHOD_NOT_FOUND {
+            let message = format!(
+                "worker {id:?} does not know initialize, so it is no ACP agent; if it was written for mcp-agentic, \
+                 set workers.{id}.protocol to \"stdiobus\""
+            );
+            return Error::new(ErrorKind::Protocol, "not_acp", message);
+        }
+        self.channel.refused(method, refusal)
+    }
+
+    /// Whether the agent declared the capability at this JSON pointer, as `true` or as an object.
+    fn can(&self, pointer: &str) -> bool {
+        self.greeting["agentCapabilities"].pointer(pointer).is_some_and(|can| can == true || can.is_object())
+    }
+
+    /// Makes one of the calls that bring a session into being, and notes what the session offers.
+    async fn set_up(
+        &self,
+        method: &str,
+        remote: Option<&str>,
+        session: &SessionInfo,
+        params: &RuntimeParams,
+    ) -> Result<String, Fault> {
+        let mut settings = Settings::default();
+        let mut servers = Vec::new();
+        for server in &self.worker.mcp_servers {
+            match server.to_acp(|transport| self.can(&format!("/mcpCapabilities/{transport}"))) {
+                Ok(server) => servers.push(server),
+                Err(why) => settings.warnings.push(format!("worker {:?} {why}", self.worker.id)),
+            }
+        }
+        let cwd = session.cwd.as_deref().unwrap_or(&self.worker.cwd).to_string_lossy();
+        let mut request = json!({"cwd": cwd, "mcpServers": servers});
+        if let Some(remote) = remote {
+            request["sessionId"] = remote.into();
+        }
+        if let Some(text) = params.system_prompt.as_ref().filter(|_| self.can("/sessionCapabilities/systemPrompt")) {
+            request["systemPrompt"] = json!({"mode": "append", "content": [{"type": "text", "text": text}]});
+            settings.system_prompt = Some(text.clone());
+        }
+        let answer = self.call(method, request).await?;
+        let remote = remote.map_or_else(|| self.channel.session_id(&answer), |remote| Ok(remote.to_owned()))?;
+        settings.read(&answer);
+        self.routes.add(&remote, settings);
+        Ok(remote)
+    }
+
+    /// Sets the model or the mode. The inner error is the agent's refusal.
+    async fn select(&self, remote: &str, selector: &Selector, value: &str) -> Result<Result<(), Error>, Fault> {
+        let (method, request) = selector.request(remote, value);
+        match self.call(method, request).await {
+            Ok(answer) => {
+                self.routes.settings(remote, |settings| settings.selected(selector, value, &answer));
+                Ok(Ok(()))
+            }
+            Err(Fault::Failed(error)) => Ok(Err(error)),
+            Err(fault) => Err(fault),
+        }
+    }
+}
+
+#[async_trait]
+impl Connection for Acp {
+    async fn lost(&self) -> Error {
+        self.channel.lost().await
+    }
+
+    async fn close(&self) {
+        self.channel.close().await;
+    }
+}
+
+#[async_trait]
+impl Wire for Acp {
+    fn can_unload(&self) -> bool {
+        self.can("/sessionCapabilities/close") && (self.can("/sessionCapabilities/resume") || self.can("/loadSession"))
+    }
+
+    async fn open(&self, session: &SessionInfo, params: &RuntimeParams) -> Result<String, Fault> {
+        self.set_up("session/new", None, session, params).await
+    }
+
+    async fn restore(&self, remote: &str, session: &SessionInfo, params: &RuntimeParams) -> Result<(), Fault> {
+        let mut failure = Error::agent("it offers neither session/resume nor session/load");
+        for (method, capability) in
+            [("session/resume", "/sessionCapabilities/resume"), ("session/load", "/loadSession")]
+        {
+            if !self.can(capability) {
+                continue;
+            }
+            match self.set_up(method, Some(remote), session, params).await {
+                Ok(_) => {
+                    if method == "session/load" {
+                        self.routes.outlast_replay(remote).await;
+                    }
+                    return Ok(());
+                }
+                Err(Fault::Failed(error)) if error.kind() != ErrorKind::Auth => failure = error,
+                Err(fault) => return Err(fault),
+            }
+        }
+        Err(Fault::Failed(failure))
+    }
+
+    async fn configure(&self, remote: &str, params: &RuntimeParams) -> Result<Applied, Fault> {
+        let (id, config) = (&self.worker.id, &self.worker.config);
+        let mut warnings = self.routes.settings(remote, |settings| std::mem::take(&mut settings.warnings));
+        let settings = self.routes.settings(remote, |settings| settings.clone());
+        let honoured: &[&str] =
+            if params.system_prompt == settings.system_prompt { &["model", "systemPrompt"] } else { &["model"] };
+        warnings.extend(ignored_params(id, params, honoured));
+
+        let must_ask = config.permissions != PermissionPolicy::Allow;
+        let model = params.model.as_deref().or(config.model.as_deref());
+        // A change of model can change the modes on offer, so the mode comes second.
+        for (what, asked) in [("model", model), ("mode", config.mode.as_deref())] {
+            let settings = self.routes.settings(remote, |settings| settings.clone());
+            let (selector, fallback) = match what {
+                "model" => (&settings.model, settings.first_model.as_deref()),
+                _ => (&settings.mode, settings.asking_mode().filter(|_| must_ask)),
+            };
+            let Some(wish) = asked.or(fallback) else { continue };
+            let Some(selector) = selector else {
+                warnings.push(format!("worker {id:?} has no way to choose a {what}, so {wish:?} was ignored"));
+                continue;
+            };
+            let value = selector.find(wish);
+            if value.unwrap_or(wish) == selector.current {
+                continue;
+            }
+            let offered = selector.offered();
+            match self.select(remote, selector, value.unwrap_or(wish)).await? {
+                Ok(()) if value.is_some() || asked.is_none() => {}
+                Ok(()) => {
+                    warnings.push(format!("worker {id:?} was given the {what} {wish:?}, but lists only {offered}"))
+                }
+                Err(error) => warnings.push(format!("the {what} {wish:?} was not set ({error}); it lists {offered}")),
+            }
+        }
+        let model = self.routes.settings(remote, |settings| settings.model.as_ref().map(|model| model.current.clone()));
+        Ok(Applied { model, warnings })
+    }
+
+    async fn prompt(&self, remote: &str, input: &TurnInput, updates: mpsc::Sender<Update>) -> Result<Reply, Fault> {
+        let (blocks, left_out) = content::blocks(input, |kind| self.can(&format!("/promptCapabilities/{kind}")));
+        for what in left_out {
+            let _ = updates.send(Update::Warning(format!("worker {:?} {what}", self.worker.id))).await;
+        }
+        let _listening = self.routes.listen(remote, updates.clone());
+        let answer = self.call("session/prompt", json!({"sessionId": remote, "prompt": blocks})).await?;
+        if let Some(usage) = usage_of(&answer["usage"]) {
+            let _ = updates.send(Update::Usage(usage)).await;
+        }
+        Ok(answer["stopReason"].as_str().map(stop_reason).unwrap_or_default().into())
+    }
+
+    async fn cancel(&self, remote: &str) {
+        self.channel.peer.notify("session/cancel", json!({"sessionId": remote})).await;
+    }
+
+    async fn release(&self, remote: &str) {
+        self.routes.remove(remote);
+        if self.can("/sessionCapabilities/close") {
+            let _ = self.call("session/close", json!({"sessionId": remote})).await;
+        }
+    }
+
+    fn with_stderr(&self, message: &str) -> String {
+        self.channel.with_stderr(message)
+    }
+}

@@ -1,0 +1,252 @@
+//! The way to one worker: its process, its stdio or TCP connection, and the task that reads from it.
+
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use callboard_actors::{
+    Error, ErrorKind, Result, headline,
+    link::Attempt,
+    supervision::Task,
+    worker::{Fault, crashed},
+};
+use serde_json::Value;
+use tokio::{net::TcpStream, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Worker,
+    rpc::{self, CallError, Inbox, Incoming, MAX_LINE_BYTES, Peer, Refusal},
+};
+use crate::process::{self, Process, Spawned};
+
+/// The exit and the end of output come in either order, and the first waits this long for the second.
+const SETTLE: Duration = Duration::from_secs(1);
+const DIAL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_ERROR_CHARS: usize = 2000;
+
+/// Takes what a worker sends unasked.
+pub(super) trait Listener: Send + Sync + 'static {
+    fn request(&self, peer: &Peer, id: Value, method: &str, _params: Value) -> impl Future<Output = ()> + Send {
+        peer.answer_now(id, Err(Refusal::unknown_method(method)));
+        async {}
+    }
+
+    fn notification(&self, _method: &str, _params: Value) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// A notification could not be read.
+    fn missed(&self, _why: String) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+impl Listener for () {}
+
+pub(super) struct Channel {
+    /// The worker's name in the configuration.
+    pub id: String,
+    pub peer: Peer,
+    process: Option<Arc<Process>>,
+    read_ended: CancellationToken,
+    violation: Arc<OnceLock<Error>>,
+    _reader: Task,
+}
+
+impl Channel {
+    pub async fn open(worker: &Worker, attempt: &Attempt, listener: Arc<impl Listener>) -> Result<Self> {
+        let id = worker.id.clone();
+        let spawned = match worker.program() {
+            Some(program) => Some(process::spawn(&program).await.map_err(|error| cannot_start(&id, &error))?),
+            None => None,
+        };
+        spawned.iter().for_each(|spawned| attempt.set_pid(spawned.process.pid()));
+        let (process, (peer, inbox)) = match (spawned, worker.tcp_address()) {
+            (Some(Spawned { process, stdin, stdout }), None) => (Some(process), rpc::connect(stdout, stdin)),
+            (Some(Spawned { process, stdin, mut stdout }), Some(address)) => {
+                // Many servers leave when stdin closes, so it stays open for as long as stdout does.
+                tokio::spawn(async move { (tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await, stdin) });
+                let stage = format!("listen on {}:{}", address.0, address.1);
+                match attempt.within(&stage, dial_until_listening(&id, address, &process)).await {
+                    Ok(halves) => (Some(process), halves),
+                    Err(error) => {
+                        let error = error.map_message(|message| process.with_stderr(message));
+                        process.stop().await;
+                        return Err(error);
+                    }
+                }
+            }
+            (None, Some(address)) => (None, attempt.within("accept a connection", dial(&id, address)).await?),
+            (None, None) => return Err(Error::config(format!("worker {id:?} has no command"))),
+        };
+
+        let (process, read_ended, violation) = (process.map(Arc::new), CancellationToken::new(), Arc::default());
+        let reader =
+            Reader { id: id.clone(), peer: peer.clone(), process: process.clone(), violation: Arc::clone(&violation) };
+        let on_end = read_ended.clone().drop_guard();
+        let reader = Task::new(tokio::spawn(async move {
+            let _on_end = on_end;
+            reader.run(inbox, &*listener).await;
+        }));
+        Ok(Self { id, peer, process, read_ended, violation, _reader: reader })
+    }
+
+    /// Makes a call, and leaves the meaning of a refusal to `explain`.
+    pub async fn call(
+        &self,
+        method: &str,
+        params: Value,
+        explain: impl FnOnce(Refusal) -> Error,
+    ) -> Result<Value, Fault> {
+        self.peer.call(method, params).await.map_err(|error| match error {
+            CallError::Unsent => Fault::Unsent,
+            CallError::Gone => Fault::Gone,
+            CallError::Refused(refusal) => Fault::Failed(explain(refusal)),
+        })
+    }
+
+    /// A refusal as the worker's own error.
+    pub fn refused(&self, method: &str, refusal: &Refusal) -> Error {
+        let message = format!("worker {:?} failed at {method}: {}", self.id, self.words_of(refusal));
+        if refusal.code == rpc::PARSE_ERROR {
+            return Error::new(ErrorKind::Protocol, "bad_response", message);
+        }
+        // Gemini CLI passes on its model's HTTP status as the code.
+        Error::agent(message).retryable(matches!(refusal.code, 429 | 500..=599) || refusal.data["retryable"] == true)
+    }
+
+    /// Agents often say only "Internal error", and put the cause in `data`.
+    pub fn words_of(&self, refusal: &Refusal) -> String {
+        let Refusal { code, message, data } = refusal;
+        let detail = [&data["details"], &data["message"], data].into_iter().find(|detail| !detail.is_null());
+        let words = match detail.map(|detail| detail.as_str().map_or_else(|| detail.to_string(), str::to_owned)) {
+            Some(detail) if !message.contains(&detail) => format!("{message}: {detail} (code {code})"),
+            _ => format!("{message} (code {code})"),
+        };
+        let words = self.process.iter().fold(words, |words, process| process.mask(words));
+        headline(&words.replace(char::is_control, " "), MAX_ERROR_CHARS)
+    }
+
+    /// The session's id in an answer to `session/new`.
+    pub fn session_id(&self, answer: &Value) -> Result<String, Fault> {
+        let missing = || {
+            let message = format!("worker {:?} answered session/new without a sessionId", self.id);
+            Fault::Failed(Error::new(ErrorKind::Protocol, "bad_response", message))
+        };
+        answer["sessionId"].as_str().map(str::to_owned).ok_or_else(missing)
+    }
+
+    pub fn with_stderr(&self, message: &str) -> String {
+        self.process.as_ref().map_or_else(|| message.to_owned(), |process| process.with_stderr(message))
+    }
+
+    pub async fn lost(&self) -> Error {
+        let exited = async {
+            match &self.process {
+                Some(process) => process.exited().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::pin!(exited);
+        let exit = tokio::select! {
+            exit = &mut exited => Some(exit),
+            () = self.read_ended.cancelled() => None,
+            () = self.peer.unwritable() => None,
+        };
+        if let Some(violation) = self.violation.get() {
+            return violation.clone();
+        }
+        let exit = if exit.is_none() && self.process.is_some() { timeout(SETTLE, exited).await.ok() } else { exit };
+        let _ = timeout(SETTLE, self.read_ended.cancelled()).await;
+        let how = exit.map_or_else(|| "closed its connection".to_owned(), |exit| format!("exited ({exit})"));
+        crashed(self.with_stderr(&format!("worker {:?} {how}", self.id)))
+    }
+
+    pub async fn close(&self) {
+        self.peer.hang_up();
+        if let Some(process) = &self.process {
+            process.stop().await;
+        }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.peer.hang_up();
+    }
+}
+
+struct Reader {
+    id: String,
+    peer: Peer,
+    process: Option<Arc<Process>>,
+    violation: Arc<OnceLock<Error>>,
+}
+
+impl Reader {
+    async fn run(&self, mut inbox: Inbox, listener: &impl Listener) {
+        let too_long = || format!("worker {:?} sent a message longer than {} MiB", self.id, MAX_LINE_BYTES >> 20);
+        let is_update = |head: &str| head.starts_with('{') && head.contains("\"session/update\"");
+        while let Some(incoming) = inbox.next().await {
+            match incoming {
+                Incoming::Request { id, method, params } => listener.request(&self.peer, id, &method, params).await,
+                Incoming::Notification { method, params } => listener.notification(&method, params).await,
+                Incoming::Oversize(head) if is_update(&head) => {
+                    listener.missed(too_long() + ", which was skipped").await
+                }
+                // It may be an answer or a question that somebody waits for, and there is no telling who.
+                Incoming::Oversize(head) if head.starts_with('{') => {
+                    let _ = self.violation.set(Error::too_large(too_long() + ", so it was restarted"));
+                    return;
+                }
+                Incoming::Noise(head) | Incoming::Oversize(head) => {
+                    self.process.iter().for_each(|process| process.note_stdout(&head));
+                    if is_update(&head) {
+                        listener.missed(format!("worker {:?} sent an update that is not valid JSON", self.id)).await;
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn cannot_start(id: &str, error: &io::Error) -> Error {
+    let message = format!("worker {id:?} could not start: {error}");
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            Error::new(ErrorKind::Config, "not_installed", format!("{message}; install it or correct workers.{id}"))
+        }
+        io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput | io::ErrorKind::Other => Error::config(message),
+        _ => Error::new(ErrorKind::Transport, "start_failed", message),
+    }
+}
+
+async fn dial(id: &str, (host, port): (&str, u16)) -> Result<(Peer, Inbox)> {
+    let stream = TcpStream::connect((host, port)).await.map_err(|error| {
+        let message = format!(
+            "worker {id:?} could not be reached at {host}:{port}: {error}; start it or correct workers.{id}.workerTcpPort"
+        );
+        Error::new(ErrorKind::Transport, "unreachable", message)
+    })?;
+    let _ = stream.set_nodelay(true);
+    let (reader, writer) = stream.into_split();
+    Ok(rpc::connect(reader, writer))
+}
+
+async fn dial_until_listening(id: &str, address: (&str, u16), process: &Process) -> Result<(Peer, Inbox)> {
+    let dialling = async {
+        loop {
+            if let Ok(halves) = dial(id, address).await {
+                return halves;
+            }
+            tokio::time::sleep(DIAL_INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        halves = dialling => Ok(halves),
+        exit = process.exited() => Err(crashed(format!("worker {id:?} exited ({exit}) before it listened"))),
+    }
+}

@@ -1,0 +1,98 @@
+//! `callboard acp`, as an editor sees it.
+
+use super::*;
+use crate::support::{Home, Server};
+
+async fn editor(home: &Home, agent: &str) -> (Server, Value) {
+    let mut server = Server::spawn(home.command(&["acp", "--agent", agent]));
+    assert_eq!(server.request("initialize", json!({"protocolVersion": 1})).await["result"]["protocolVersion"], 1);
+    let opened = server.request("session/new", json!({"cwd": home.path(), "mcpServers": []})).await;
+    (server, opened["result"]["sessionId"].clone())
+}
+
+fn prompt(session: &Value, text: &str) -> Value {
+    json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]})
+}
+
+/// The text of the updates of one kind that have come so far.
+fn texts(server: &Server, kind: &str) -> Vec<String> {
+    let updates = server.others.iter().map(|message| &message["params"]["update"]);
+    let wanted = updates.filter(|update| update["sessionUpdate"] == kind);
+    wanted.map(|update| update["content"]["text"].as_str().unwrap().to_owned()).collect()
+}
+
+#[tokio::test]
+async fn an_editor_prompts_lists_and_loads_a_conversation() {
+    let home = Home::new(json!({}));
+    let (mut server, session) = editor(&home, "echo").await;
+    for text in ["one", "two"] {
+        assert_eq!(server.request("session/prompt", prompt(&session, text)).await["result"]["stopReason"], "end_turn");
+    }
+    assert_eq!(texts(&server, "agent_message_chunk"), ["one", "two"]);
+    server.request("session/close", json!({"sessionId": session})).await;
+    let listed = server.request("session/list", json!({"cwd": home.path()})).await;
+    assert_eq!(listed["result"]["sessions"][0]["sessionId"], session);
+
+    server.others.clear();
+    let loaded =
+        server.request("session/load", json!({"sessionId": session, "cwd": home.path(), "mcpServers": []})).await;
+    assert_eq!(loaded["result"], json!({}));
+    assert_eq!([texts(&server, "user_message_chunk"), texts(&server, "agent_message_chunk")], [["one", "two"]; 2]);
+    assert!(server.finish().await.success());
+}
+
+#[tokio::test]
+async fn an_editor_answers_permissions_and_cancels() {
+    let home = Home::new(json!({"workers": {"w": scripted(&[], json!({}))}}));
+    let (mut server, session) = editor(&home, "w").await;
+    for (option, chosen) in [("allow", "<allow_once>"), ("reject", "<reject_once>")] {
+        let turn = server.send("session/prompt", prompt(&session, "ask edit")).await;
+        let asked = server.expect("session/request_permission").await;
+        assert_eq!(
+            asked["params"]["toolCall"],
+            json!({"toolCallId": "edit", "title": "do edit", "kind": "edit", "rawInput": {"path": "a"}})
+        );
+        let answer = json!({"jsonrpc": "2.0", "id": asked["id"], "result": {"outcome": {"outcome": "selected", "optionId": option}}});
+        server.write(format!("{answer}\n")).await;
+        server.reply(turn).await;
+        assert_eq!(texts(&server, "agent_message_chunk").pop().unwrap(), chosen);
+    }
+
+    for waits_for_the_worker in [true, false] {
+        let turn = server.send("session/prompt", prompt(&session, "wait")).await;
+        until(async || !waits_for_the_worker || home.path().join("waiting").exists()).await;
+        server.notify("session/cancel", json!({"sessionId": session})).await;
+        assert_eq!(server.reply(turn).await["result"]["stopReason"], "cancelled");
+    }
+    assert_eq!(server.request("session/prompt", prompt(&session, "next")).await["result"]["stopReason"], "end_turn");
+}
+
+#[tokio::test]
+async fn bad_requests_get_errors_and_the_server_goes_on() {
+    let home = Home::new(json!({"workers": {"w": scripted(&["--login"], json!({}))}}));
+    let (mut server, session) = editor(&home, "w").await;
+    server.write("not JSON\n").await;
+    assert_eq!(server.read().await.unwrap()["error"]["code"], -32700);
+    let table = [
+        ("session/fork", json!({}), -32601),
+        ("session/new", json!({}), -32602),
+        ("session/prompt", json!({"sessionId": session, "prompt": [{"type": "audio"}]}), -32602),
+        ("session/load", json!({"sessionId": "unknown"}), -32002),
+        ("session/prompt", prompt(&session, "hello"), -32000),
+    ];
+    for (method, params, code) in table {
+        assert_eq!(server.request(method, params).await["error"]["code"], code, "{method}");
+    }
+    let unknown = soon(home.command(&["acp", "--agent", "nobody"]).output()).await.unwrap();
+    assert_eq!((unknown.status.code(), unknown.stdout.len()), (Some(2), 0));
+}
+
+#[tokio::test]
+async fn callboard_can_be_its_own_eager_worker() {
+    let inner =
+        json!({"command": env!("CARGO_BIN_EXE_callboard"), "args": ["acp", "--agent", "echo"], "start": "eager"});
+    let home = Home::new(json!({"workers": {"inner": inner}}));
+    let (mut server, session) = editor(&home, "inner").await;
+    server.request("session/prompt", prompt(&session, "through two")).await;
+    assert_eq!(texts(&server, "agent_message_chunk"), ["through two"]);
+}

@@ -1,0 +1,72 @@
+use super::*;
+
+#[tokio::test]
+async fn after_a_kill_the_session_is_restored_and_no_replay_leaks() {
+    let table: [(&[&str], &str); 3] = [
+        (&["--load", "--resume"], "session/resume"),
+        (&["--load"], "session/load"),
+        (&["--load", "--late-replay"], "session/load"),
+    ];
+    for (flags, method) in table {
+        let rig = Rig::new(flags).await;
+        let session = rig.session().await;
+        rig.say(&session, "first").await;
+        rig.kill().await;
+        let turn = rig.say(&session, "recall").await;
+        assert_eq!((turn.text.as_str(), turn.warnings.len()), ("first", 0), "{flags:?}");
+        assert_eq!((&turn.receipt.as_ref().unwrap()["context"], rig.heard(method).len()), (&json!("restored"), 1));
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_cannot_be_restored_goes_on_from_our_transcript_with_a_warning() {
+    let table: [(&[&str], &str); 4] = [
+        (&[], "offers neither"),
+        (&["--load", "--resume", "--forget"], "no record"),
+        (&["--load", "--crash-at-load"], "kept crashing"),
+        (&["--load", "--hang-at-load"], "hung"),
+    ];
+    let checks = table.map(async |(flags, cause)| {
+        let rig = Rig::with(flags, json!({"startTimeoutMs": 3000}), json!({})).await;
+        let session = rig.session().await;
+        rig.say(&session, "the word is rhubarb").await;
+        rig.kill().await;
+        let turn = rig.say(&session, "which word?").await;
+        assert_has(&turn.text, &["User: the word is rhubarb\nAssistant: the word is rhubarb\n", "\nwhich word?"]);
+        assert_has(turn.warnings.join("\n"), &["lost its context", cause, "transcript"]);
+
+        let next = rig.say(&session, "and now?").await;
+        assert_eq!((next.text.as_str(), next.warnings.len()), ("and now?", 0));
+    });
+    futures::future::join_all(checks).await;
+}
+
+#[tokio::test]
+async fn the_transcript_is_sent_until_a_turn_that_carried_it_is_answered() {
+    let rig = Rig::new(&[]).await;
+    let session = rig.session().await;
+    rig.say(&session, "rhubarb").await;
+    rig.kill().await;
+    assert!(soon(rig.runtime.prompt(&session, "fail")).await.is_err());
+    assert_has(&rig.say(&session, "again").await.text, &["User: rhubarb"]);
+}
+
+#[tokio::test]
+async fn idle_sessions_are_unloaded_from_a_worker_that_can_restore_them() {
+    let rig = Rig::new(&["--resume", "--close"]).await;
+    let oldest = rig.session().await;
+    rig.say(&oldest, "first").await;
+    for _ in 0..16 {
+        rig.task("another").await;
+    }
+    until(async || rig.heard("session/close").len() == 1).await;
+    assert_eq!((rig.say(&oldest, "recall").await.text, rig.heard("session/resume").len()), ("first".into(), 1));
+}
+
+#[tokio::test]
+async fn closing_a_session_frees_it_in_the_worker() {
+    let rig = Rig::new(&["--close"]).await;
+    soon(rig.runtime.delegate("w", "hello")).await.unwrap();
+    until(async || rig.heard("session/close").len() == 1).await;
+    assert_eq!(rig.heard("session/close")[0]["sessionId"], rig.heard("session/prompt")[0]["sessionId"]);
+}
