@@ -21,10 +21,12 @@
 
 #[cfg(feature = "cli")]
 mod acp_server;
+mod api;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod config;
+pub mod mcp;
 pub mod process;
 pub mod providers;
 pub mod workers;

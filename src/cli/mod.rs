@@ -5,6 +5,8 @@
 mod acp;
 mod files;
 mod global;
+mod serve;
+mod stdio;
 
 use std::process::ExitCode;
 
@@ -25,6 +27,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Args),
     Acp(acp::Args),
     Files(files::Args),
 }
@@ -54,6 +57,7 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
+        Command::Serve(args) => serve::run(args, global).await,
         Command::Acp(args) => acp::run(args, global).await,
         Command::Files(args) => files::run(args, global).await,
     }

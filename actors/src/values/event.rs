@@ -127,7 +127,7 @@ impl PlanStep {
 
 impl Event {
     /// What this event shows the turn to be doing.
-    pub(crate) fn activity(&self) -> Option<Cow<'static, str>> {
+    pub fn activity(&self) -> Option<Cow<'static, str>> {
         Some(match self {
             Self::Started | Self::ToolResult(_) | Self::PermissionDecided { .. } => "working".into(),
             Self::Text { .. } => "answering".into(),

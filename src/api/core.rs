@@ -1,0 +1,217 @@
+//! The core tools. Each reads its arguments and calls the runtime.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    Answer, Arguments, Effect, Operation, Pending, Role,
+    schemas::{millis, new_session, object, session_id, text, turn_options},
+    wait,
+};
+use crate::{NewSession, PermissionId, Prompt, Result, Runtime, SessionId, StatusQuery, TurnHandle, TurnId};
+
+pub(super) fn operations() -> Vec<Operation> {
+    let delegate = Operation::new(
+        ("tasks_delegate", "Delegate a task"),
+        Effect::Acts,
+        "Give one self-contained task to an agent and get its answer in text. The agent sees none of your \
+         conversation. If the result has done:false or nextCursor, make the call that its next field names.",
+        object([turn_options(), new_session()], &["prompt"]),
+        delegate,
+    );
+    vec![
+        Operation::new(
+            ("bridge_health", "Check health"),
+            Effect::Reads,
+            "Show load, and the state and restart count of each provider, worker and MCP server.",
+            object([], &[]),
+            |runtime, _| async move { now(&runtime.health().await?) },
+        ),
+        Operation::new(
+            ("agents_discover", "List agents"),
+            Effect::Reads,
+            "List the agents that can take work, with their capabilities, providers and models.",
+            object(
+                [json!({
+                    "capability": text("Only agents with this capability."),
+                    "refresh": {"type": "boolean", "description": "Ask the providers for their models."},
+                })],
+                &[],
+            ),
+            discover,
+        ),
+        Operation::new(
+            ("sessions_create", "Start a conversation"),
+            Effect::Adds,
+            "Start a conversation with an agent, for sessions_prompt. For a single task use tasks_delegate.",
+            object([new_session()], &[]),
+            |runtime, arguments| async move { now(&runtime.create_session(arguments.get::<NewSession>()?).await?) },
+        ),
+        Operation::new(
+            ("sessions_prompt", "Send a prompt"),
+            Effect::Acts,
+            "Send a prompt in a session and get the answer in text. The agent remembers earlier prompts; on a busy \
+             session it queues. If the result has done:false or nextCursor, make the call that its next field names.",
+            object([session_id(), turn_options()], &["sessionId", "prompt"]),
+            prompt,
+        ),
+        Operation::new(
+            ("sessions_status", "Wait for or read a turn"),
+            Effect::Reads,
+            "Get a session's status and a turn's answer, or its text so far. Wait with waitMs; do not poll.",
+            object(
+                [
+                    session_id(),
+                    json!({
+                        "requestId": text("Omit for the latest turn."),
+                        "waitMs": millis("Wait up to this many ms for the turn to end."),
+                        "cursor": text("A nextCursor, for the next page of text."),
+                    }),
+                ],
+                &["sessionId"],
+            ),
+            status,
+        ),
+        Operation::new(
+            ("sessions_cancel", "Cancel work"),
+            Effect::Stops,
+            "Stop a session's running and queued turns, or only requestId. The session stays usable.",
+            object([session_id(), json!({"requestId": {"type": "string"}})], &["sessionId"]),
+            cancel,
+        ),
+        Operation::new(
+            ("sessions_close", "Close a session"),
+            Effect::Stops,
+            "Cancel a session's work and end it. It stays readable.",
+            object([session_id(), json!({"reason": {"type": "string"}})], &["sessionId"]),
+            close,
+        ),
+        Operation { reports_success: true, ..delegate },
+        Operation::new(
+            ("sessions_list", "List sessions"),
+            Effect::Reads,
+            "List stored sessions and tasks, newest first. Use it to find an answer whose id you lost.",
+            object(
+                [json!({
+                    "agentId": {"type": "string"},
+                    "limit": {"type": "integer", "minimum": 1},
+                    "cursor": text("A nextCursor."),
+                })],
+                &[],
+            ),
+            |runtime, arguments| async move { now(&runtime.list(arguments.get()?).await?) },
+        ),
+        Operation::new(
+            ("sessions_permit", "Answer a permission request"),
+            Effect::Acts,
+            "Allow or deny what an agent asked to do (stopReason \"permission\"), then wait for the turn.",
+            object(
+                [
+                    session_id(),
+                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "waitMs": {"type": "integer", "minimum": 0}}),
+                ],
+                &["sessionId", "permissionId", "allow"],
+            ),
+            permit,
+        ),
+    ]
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Target {
+    session_id: SessionId,
+    request_id: Option<TurnId>,
+    reason: Option<String>,
+}
+
+fn now(result: &impl serde::Serialize) -> Result<Answer> {
+    Ok(Answer::Now(super::json(result)))
+}
+
+async fn discover(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Discover {
+        capability: Option<String>,
+        refresh: bool,
+    }
+    let Discover { capability, refresh } = arguments.get()?;
+    let capability = capability.filter(|capability| !capability.is_empty());
+    Ok(Answer::Now(json!({"agents": runtime.agents(capability.as_deref(), refresh).await?})))
+}
+
+/// Reads the turn options, and waits on the turn that `submit` starts with them.
+pub(crate) async fn start_turn<F>(
+    runtime: &Runtime,
+    arguments: Arguments,
+    submit: impl FnOnce(Prompt) -> F,
+) -> Result<Answer>
+where
+    F: Future<Output = Result<TurnHandle>>,
+{
+    let (prompt, warnings) = (arguments.get::<Prompt>()?, arguments.warnings());
+    drop(arguments);
+    let role = if prompt.idempotency_key.is_some() { Role::Keyed } else { Role::Owner };
+    let wait = wait(runtime, prompt.wait_ms);
+    Ok(Answer::Later(Pending { turn: submit(prompt).await?, wait, role, warnings }))
+}
+
+async fn prompt(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    let Target { session_id, .. } = arguments.get()?;
+    start_turn(&runtime, arguments, |prompt| runtime.submit(&session_id, prompt)).await
+}
+
+async fn delegate(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    let session: NewSession = arguments.get()?;
+    start_turn(&runtime, arguments, |prompt| runtime.submit_task(session, prompt)).await
+}
+
+async fn status(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    let (Target { session_id, .. }, query): (_, StatusQuery) = (arguments.get()?, arguments.get()?);
+    if query.wait_ms == 0 || query.cursor.is_some() {
+        return now(&runtime.status(&session_id, query).await?);
+    }
+    let wait = Some(Duration::from_millis(query.wait_ms));
+    let status = runtime.status(&session_id, query.with_wait(Duration::ZERO)).await?;
+    match status.turn.as_ref().filter(|turn| !turn.done && turn.permission.is_none()) {
+        Some(turn) => {
+            let turn = runtime.turn(&session_id, &turn.request_id).await?;
+            Ok(Answer::Later(Pending { turn, wait, role: Role::Watcher, warnings: Vec::new() }))
+        }
+        None => now(&status),
+    }
+}
+
+async fn cancel(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    let Target { session_id, request_id, .. } = arguments.get()?;
+    let cancelled = runtime.cancel(&session_id, request_id.as_ref()).await?;
+    Ok(Answer::Now(json!({"cancelled": cancelled, "sessionId": session_id})))
+}
+
+async fn close(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    let Target { session_id, reason, .. } = arguments.get()?;
+    runtime.close(&session_id, reason.as_deref()).await?;
+    Ok(Answer::Now(json!({"closed": true, "sessionId": session_id})))
+}
+
+async fn permit(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Permit {
+        session_id: SessionId,
+        permission_id: PermissionId,
+        allow: bool,
+        wait_ms: Option<u64>,
+    }
+    let Permit { session_id, permission_id, allow, wait_ms } = arguments.get()?;
+    let turn = runtime.permit(&session_id, &permission_id, allow).await?;
+    Ok(Answer::Later(Pending {
+        turn,
+        wait: wait(&runtime, wait_ms),
+        role: Role::Decider,
+        warnings: arguments.warnings(),
+    }))
+}

@@ -1,0 +1,164 @@
+//! Callboard's tools: JSON arguments in, one JSON object out. MCP is one way to call them.
+
+mod core;
+mod schemas;
+
+use std::{sync::Arc, time::Duration};
+
+use callboard_actors::parse_at;
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Error, JsonObject, Result, Runtime, StatusQuery, TurnHandle, TurnView};
+
+type Run = dyn Fn(Runtime, Arguments) -> BoxFuture<'static, Result<Answer>> + Send + Sync;
+
+/// A tool that Callboard offers.
+pub(crate) struct Operation {
+    pub name: String,
+    pub title: String,
+    pub description: String,
+    pub input_schema: Arc<JsonObject>,
+    pub effect: Effect,
+    /// Its failures carry `success: false`.
+    pub reports_success: bool,
+    run: Box<Run>,
+}
+
+/// What a call can do, for the client's approval policy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Reads,
+    /// Adds to Callboard's own state.
+    Adds,
+    /// Stops work. Doing it twice is harmless.
+    Stops,
+    /// Lets an agent act.
+    Acts,
+}
+
+/// What a call gives at first.
+pub(crate) enum Answer {
+    Now(Value),
+    Later(Pending),
+}
+
+/// A call that waits on a turn.
+pub(crate) struct Pending {
+    pub turn: TurnHandle,
+    pub wait: Option<Duration>,
+    pub role: Role,
+    /// About the call, and not the turn.
+    pub warnings: Vec<String>,
+}
+
+/// What a waiting call is to its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Role {
+    /// It started the turn, and cancelling it stops the turn.
+    Owner,
+    /// It has an idempotency key, so a retry must still find the turn.
+    Keyed,
+    /// It answered a question of the turn.
+    Decider,
+    /// It is a `sessions_status`.
+    Watcher,
+}
+
+/// A call's arguments. A null counts as absent, since models often send one for what they leave out.
+pub(crate) struct Arguments {
+    value: Value,
+    schema: Arc<JsonObject>,
+}
+
+impl Arguments {
+    /// The arguments that `T` has fields for.
+    pub fn get<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        parse_at("", &self.value)
+    }
+
+    /// Some clients add arguments of their own, so an unknown one is reported and not refused.
+    pub fn warnings(&self) -> Vec<String> {
+        let known =
+            |name: &str| name == "workerId" || self.schema.get("properties").is_some_and(|all| all.get(name).is_some());
+        let unknown = self.value.as_object().into_iter().flat_map(JsonObject::keys).filter(|name| !known(name));
+        let warn =
+            |name: &String| format!("the unknown argument {:?} was ignored", callboard_actors::headline(name, 60));
+        unknown.take(8).map(warn).collect()
+    }
+}
+
+impl Operation {
+    pub fn new<F>(
+        (name, title): (&str, &str),
+        effect: Effect,
+        description: &str,
+        input_schema: JsonObject,
+        run: impl Fn(Runtime, Arguments) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Answer>> + Send + 'static,
+    {
+        Self {
+            name: name.to_owned(),
+            title: title.to_owned(),
+            description: description.to_owned(),
+            input_schema: Arc::new(input_schema),
+            effect,
+            reports_success: false,
+            run: Box::new(move |runtime, arguments| Box::pin(run(runtime, arguments))),
+        }
+    }
+
+    pub async fn start(&self, runtime: &Runtime, mut arguments: JsonObject) -> Result<Answer> {
+        arguments.retain(|_, value| !value.is_null());
+        (self.run)(runtime.clone(), Arguments { value: arguments.into(), schema: self.input_schema.clone() }).await
+    }
+
+    /// The object that reports `error` from this tool.
+    pub fn failure(&self, error: &Error) -> Value {
+        failure(error, self.reports_success)
+    }
+}
+
+pub(crate) fn failure(error: &Error, reports_success: bool) -> Value {
+    let mut object = json(error);
+    if reports_success {
+        object["success"] = false.into();
+    }
+    object
+}
+
+impl Pending {
+    /// The call's result, given the turn as it stood when the wait ended.
+    pub async fn conclude(&self, runtime: &Runtime, mut turn: TurnView) -> Result<Value> {
+        if self.role == Role::Watcher {
+            let query = StatusQuery::default().with_request(turn.request_id);
+            return runtime.status(&turn.session_id, query).await.map(|status| json(&status));
+        }
+        turn.outcome.warnings.extend_from_slice(&self.warnings);
+        turn.into_result().map(|turn| json(&turn))
+    }
+}
+
+/// The core tools.
+pub(crate) fn operations() -> Vec<Operation> {
+    core::operations()
+}
+
+/// Callboard's own types have only string keys, so this cannot fail.
+pub(crate) fn json(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).unwrap_or_default()
+}
+
+/// How long a call waits when it gave `wait_ms`.
+pub(crate) fn wait(runtime: &Runtime, wait_ms: Option<u64>) -> Option<Duration> {
+    wait_ms.or(runtime.limits().default_wait_ms).map(Duration::from_millis)
+}
+
+/// The size of a call that has everything at its limit, with room for JSON's escapes.
+pub(crate) fn max_request_bytes(limits: &crate::Limits) -> usize {
+    let escaped = limits.max_prompt_bytes.saturating_add(limits.max_metadata_bytes.saturating_mul(3)).saturating_mul(6);
+    escaped.saturating_add(limits.max_attachment_bytes).saturating_add(1 << 20)
+}

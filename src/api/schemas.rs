@@ -1,0 +1,87 @@
+//! Input schemas. They are written out, not derived: some providers refuse `$ref`, type lists and root combinators,
+//! and every byte here is spent from the calling model's context.
+
+use serde_json::{Value, json};
+
+use crate::JsonObject;
+
+/// An object with the properties of all `groups`.
+pub(crate) fn object(groups: impl IntoIterator<Item = Value>, required: &[&str]) -> JsonObject {
+    let fields = |group: Value| if let Value::Object(fields) = group { fields } else { JsonObject::new() };
+    let mut schema = JsonObject::new();
+    schema.insert("type".into(), "object".into());
+    schema.insert("properties".into(), groups.into_iter().flat_map(fields).collect::<JsonObject>().into());
+    if !required.is_empty() {
+        schema.insert("required".into(), required.into());
+    }
+    schema
+}
+
+pub(crate) fn text(description: &str) -> Value {
+    json!({"type": "string", "description": description})
+}
+
+pub(crate) fn millis(description: &str) -> Value {
+    json!({"type": "integer", "minimum": 0, "description": description})
+}
+
+pub(super) fn session_id() -> Value {
+    json!({"sessionId": {"type": "string"}})
+}
+
+pub(super) fn new_session() -> Value {
+    json!({
+        "agentId": text("From agents_discover. Omit for the default agent."),
+        "metadata": {
+            "type": "object", "additionalProperties": true,
+            "description": "Handed to the agent. Its provider and runtimeParams are the session's defaults."
+        },
+        "cwd": text("Absolute path of the folder to work in."),
+    })
+}
+
+pub(crate) fn turn_options() -> Value {
+    let detail = json!({"type": "string", "enum": ["low", "high", "original", "auto"]});
+    let string = json!({"type": "string"});
+    let open = json!({"type": "object", "additionalProperties": true});
+    json!({
+        "prompt": string,
+        "runtimeParams": {
+            "type": "object",
+            "properties": {
+                "provider": string,
+                "model": string,
+                "temperature": {"type": "number", "minimum": 0, "maximum": 2},
+                "maxTokens": {"type": "integer", "minimum": 1},
+                "topP": {"type": "number", "minimum": 0, "maximum": 1},
+                "topK": {"type": "integer", "minimum": 1},
+                "stopSequences": {"type": "array", "items": string},
+                "systemPrompt": string,
+                "detail": detail,
+                "providerSpecific": open,
+            },
+        },
+        "timeout": {"type": "integer", "minimum": 1, "description": "Stop the work after this many ms."},
+        "waitMs": millis("Return after this many ms; the work goes on."),
+        "idempotencyKey": text("Unique to this request. A retry with it joins the first run."),
+        "files": {"type": "array", "items": string, "description": "Absolute paths of text files, images or PDFs."},
+        "attachments": {
+            "type": "array",
+            "items": {
+                "type": "object",
+                "properties": {
+                    "type": {"type": "string", "enum": ["text", "image_url", "file"]},
+                    "text": string,
+                    "image_url": {"type": "object", "properties": {"url": string}},
+                    "detail": detail,
+                    "file": {"type": "object", "properties": {"file_id": string, "filename": string, "file_data": string}},
+                },
+                "required": ["type"],
+            },
+        },
+        "outputSchema": {
+            "type": "object", "additionalProperties": true,
+            "description": "JSON Schema. The result's output is JSON checked against it."
+        },
+    })
+}

@@ -1,0 +1,149 @@
+//! The rmcp handler. It keeps no state, so one serves every protocol revision and transport.
+
+mod attend;
+mod elicit;
+mod progress;
+mod tasks;
+
+use std::sync::Arc;
+
+use callboard_actors::supervision::catch_panic;
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, GetTaskParams, GetTaskResult,
+        Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations, UpdateTaskParams,
+    },
+    service::RequestContext,
+};
+
+use crate::{
+    Error, ErrorKind, Result, Runtime,
+    api::{self, Answer, Effect, Operation, Role},
+};
+
+type Context = RequestContext<RoleServer>;
+
+const INSTRUCTIONS: &str = "Callboard hands work to other agents: language models and coding agents. \
+agents_discover lists them. Use tasks_delegate for one task, or sessions_create and sessions_prompt for a conversation. \
+An agent sees only what you send, so write complete prompts, pass files by path, and give coding agents a cwd. \
+A long job returns done:false and keeps running: do not send it again, but make the call that its next field names. \
+stopReason \"permission\" means that the agent waits for sessions_permit; ask your user before allowing what they have \
+not approved. After an error, retry only if data.retryable is true. sessions_list finds earlier work.";
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    runtime: Runtime,
+    operations: Arc<[Operation]>,
+}
+
+impl Server {
+    pub fn new(runtime: Runtime, operations: Vec<Operation>) -> Self {
+        Self { runtime, operations: operations.into() }
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// The runtime, acting for whoever made this request.
+    fn runtime_for(&self, _context: &Context) -> Runtime {
+        self.runtime.as_caller(self.runtime.caller().clone().paged())
+    }
+
+    fn operation(&self, name: &str) -> Option<&Operation> {
+        self.operations.iter().find(|operation| operation.name == name)
+    }
+
+    async fn call(
+        &self,
+        operation: &Operation,
+        request: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResponse> {
+        let runtime = self.runtime_for(context);
+        if let Some(state) = &request.request_state {
+            return attend::resume(&runtime, state, request.input_responses.as_ref(), context).await;
+        }
+        match operation.start(&runtime, request.arguments.unwrap_or_default()).await? {
+            Answer::Now(result) => Ok(CallToolResult::structured(result).into()),
+            Answer::Later(pending) if matches!(pending.role, Role::Owner | Role::Keyed) && tasks::wanted(context) => {
+                // The id of a task that was never delivered is of no use to anyone.
+                if context.ct.is_cancelled() {
+                    return attend::abandon(&pending).await;
+                }
+                tasks::create(&runtime, &pending.turn).await
+            }
+            Answer::Later(pending) => attend::attend(&runtime, &pending, 0, context).await,
+        }
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
+            .with_server_info(Implementation::new("callboard", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.operations.iter().map(describe).collect()))
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.operation(name).map(describe)
+    }
+
+    async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
+        let Some(operation) = self.operation(&request.name) else {
+            let name = callboard_actors::headline(&request.name, 80);
+            return Err(protocol_error(Error::invalid(format!(
+                "there is no tool {name:?}; tools/list gives the tools"
+            ))));
+        };
+        // rmcp sends no reply for a handler that panics.
+        let result = catch_panic("the tool call", self.call(operation, request, &context)).await;
+        Ok(result.unwrap_or_else(|error| CallToolResult::structured_error(operation.failure(&error)).into()))
+    }
+
+    async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
+        let runtime = self.runtime_for(&context);
+        catch_panic("tasks/get", tasks::get(&runtime, &request.task_id, &context)).await.map_err(protocol_error)
+    }
+
+    async fn update_task(&self, request: UpdateTaskParams, context: Context) -> Result<(), ErrorData> {
+        let runtime = self.runtime_for(&context);
+        catch_panic("tasks/update", tasks::update(&runtime, &request)).await.map_err(protocol_error)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Result<(), ErrorData> {
+        let runtime = self.runtime_for(&context);
+        catch_panic("tasks/cancel", tasks::cancel(&runtime, &request.task_id)).await.map_err(protocol_error)
+    }
+}
+
+fn describe(operation: &Operation) -> Tool {
+    let hints = ToolAnnotations::new()
+        .read_only(operation.effect == Effect::Reads)
+        .open_world(operation.effect == Effect::Acts);
+    let hints = match operation.effect {
+        Effect::Reads => hints,
+        Effect::Adds => hints.destructive(false),
+        Effect::Stops => hints.destructive(true).idempotent(true),
+        Effect::Acts => hints.destructive(true),
+    };
+    Tool::new(operation.name.clone(), operation.description.clone(), operation.input_schema.clone())
+        .with_title(&operation.title)
+        .with_annotations(hints)
+}
+
+/// An error for a request that has no tool result to carry it.
+fn protocol_error(error: Error) -> ErrorData {
+    let data = api::json(&error).get_mut("data").map(serde_json::Value::take);
+    if error.kind() == ErrorKind::Protocol || error.reason().ends_with("_not_found") {
+        ErrorData::invalid_params(error.to_string(), data)
+    } else {
+        ErrorData::internal_error(error.to_string(), data)
+    }
+}

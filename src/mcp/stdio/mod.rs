@@ -1,0 +1,93 @@
+//! MCP over a pair of byte streams, one JSON message a line.
+
+mod decode;
+mod envelope;
+mod frames;
+mod outbox;
+mod transport;
+
+use std::time::Duration;
+
+use callboard_actors::supervision::Task;
+use rmcp::{ServiceExt, service::ServerInitializeError};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::timeout,
+};
+
+use super::Server;
+use crate::{Error, ErrorKind, Result, Runtime, api};
+use transport::LineTransport;
+
+/// How long work under way may go on once the client has left or the process is told to stop. Clients send SIGKILL
+/// a few seconds after they close our input.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long the last replies get to reach the client.
+const FLUSH: Duration = Duration::from_secs(2);
+
+/// Serves MCP on standard input and output until the input ends, and then shuts the runtime down.
+pub async fn serve_stdio(runtime: Runtime) -> Result<()> {
+    let server = Server::new(runtime, api::operations());
+    serve_until(server, tokio::io::stdin(), tokio::io::stdout(), std::future::pending()).await
+}
+
+/// Serves one MCP client on any byte streams until the input ends. The runtime goes on.
+pub async fn serve(
+    runtime: Runtime,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<()> {
+    converse(Server::new(runtime, api::operations()), input, output, std::future::pending(), async |_| {}).await
+}
+
+/// As [`serve_stdio`], ending also when `stop` resolves.
+pub(crate) async fn serve_until(
+    server: Server,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let runtime = server.runtime().clone();
+    converse(server, input, output, stop, async move |grace| runtime.shutdown(grace).await).await
+}
+
+async fn converse(
+    server: Server,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+    stop: impl Future<Output = ()>,
+    wind_down: impl AsyncFnOnce(Duration),
+) -> Result<()> {
+    let (transport, outbox) = LineTransport::new(input, server.runtime().limits());
+    let writer = Task::new(tokio::spawn(outbox.clone().write_to(output)));
+    let serving = async {
+        let result = match server.serve(transport).await {
+            Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::internal(error.to_string())),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => {
+                Err(Error::new(ErrorKind::Protocol, "handshake_failed", format!("the MCP handshake failed: {error}")))
+            }
+        };
+        outbox.input_ended.cancel();
+        outbox.close();
+        let _ = writer.await;
+        result
+    };
+    let ending = async {
+        let grace = tokio::select! {
+            // Calls that were piped in just before the end have not been admitted yet, and shutdown would refuse them.
+            () = outbox.input_ended.cancelled() => timeout(GRACE, outbox.all_answered()).await.map_or(Duration::ZERO, |()| GRACE),
+            () = stop => GRACE,
+        };
+        wind_down(grace).await;
+        outbox.input_ended.cancel();
+    };
+    let (mut serving, mut ending) = (std::pin::pin!(serving), std::pin::pin!(ending));
+    tokio::select! {
+        result = &mut serving => {
+            ending.await;
+            result
+        }
+        () = &mut ending => timeout(FLUSH, serving).await.unwrap_or(Ok(())),
+    }
+}
