@@ -1,1 +1,36 @@
-//! Model providers and the agents that use them.
+//! Model providers, tools, and the agent that puts the two in a loop.
+//!
+//! ```text
+//! turn ─► agent ─► route (provider, model, parameters)
+//!           │ ▲
+//!           ▼ │ one round
+//!          call ─► provider actor (a slot, or a wait, or a refusal) ─► Provider::complete
+//!           │
+//!           ▼
+//!        toolbox ─► journal ─► permission ─► Tool::call
+//! ```
+//!
+//! A call runs in its turn's task, not in the provider's actor, so dropping the turn drops the connection.
+
+mod actor;
+mod agent;
+mod answer;
+mod backend;
+mod call;
+mod context;
+mod gate;
+mod install;
+mod portable;
+mod provider;
+mod route;
+mod settings;
+mod tool;
+mod toolbox;
+
+pub use answer::Answer;
+pub use install::ToolSources;
+pub use portable::{portable_name, short_digest};
+pub use provider::{About, CONTEXT_OVERFLOW, ModelRequest, Provider, ToolDefinition};
+pub use settings::{Fallback, ModelAgent, ProviderSettings};
+pub use tool::{FnTool, Tool, ToolContext, ToolOutput, ToolSource, ToolSpec, tool_fn};
+pub use toolbox::MAX_CALLS;

@@ -1,0 +1,243 @@
+//! A provider as the runtime holds it: its settings, its actor's address, and what is known of its models.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, oneshot};
+
+use super::{
+    About, Answer, ModelRequest, Provider, ProviderSettings,
+    actor::{ProviderActor, ProviderMsg, Slot, Waiter},
+};
+use crate::{
+    Error, ErrorKind, JsonObject, Message, ProviderInfo, Registry, Result, RuntimeParams, StopReason, TurnInput, lock,
+    parse_at,
+    supervision::{Address, BackendKind, BackendState, Monitor, catch_panic},
+};
+
+/// Calls that may wait or run at one provider, for each turn the runtime admits. A turn may fan out.
+const CALLS_PER_TURN: usize = 64;
+/// How long a provider has to list its models.
+const LIST_TIMEOUT: Duration = Duration::from_secs(20);
+/// How many of a provider's models an error names.
+const MODELS_NAMED: usize = 40;
+
+/// A [`Provider`] with its options as plain JSON.
+trait AnyProvider: Send + Sync {
+    fn complete<'a>(
+        &'a self,
+        request: &'a ModelRequest<'a>,
+        options: &'a JsonObject,
+        answer: &'a mut Answer,
+    ) -> Result<BoxFuture<'a, Result<StopReason>>>;
+    fn options_schema(&self) -> Value;
+    fn models(&self) -> BoxFuture<'_, Result<Vec<String>>>;
+    fn default_model(&self) -> BoxFuture<'_, Result<Option<String>>>;
+    fn context_tokens<'a>(&'a self, model: &'a str) -> BoxFuture<'a, Option<u64>>;
+}
+
+impl<P: Provider> AnyProvider for P {
+    fn complete<'a>(
+        &'a self,
+        request: &'a ModelRequest<'a>,
+        options: &'a JsonObject,
+        answer: &'a mut Answer,
+    ) -> Result<BoxFuture<'a, Result<StopReason>>> {
+        Ok(Provider::complete(self, request, parse_at("providerSpecific", options)?, answer))
+    }
+
+    fn options_schema(&self) -> Value {
+        schemars::schema_for!(P::Options).to_value()
+    }
+
+    fn models(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Provider::models(self)
+    }
+
+    fn default_model(&self) -> BoxFuture<'_, Result<Option<String>>> {
+        Provider::default_model(self)
+    }
+
+    fn context_tokens<'a>(&'a self, model: &'a str) -> BoxFuture<'a, Option<u64>> {
+        Provider::context_tokens(self, model)
+    }
+}
+
+pub(super) struct Backend {
+    pub id: Arc<str>,
+    pub about: About,
+    pub settings: ProviderSettings,
+    /// The tag on its opaque state. It is stored.
+    pub origin: Arc<str>,
+    provider: Box<dyn AnyProvider>,
+    address: Address<ProviderMsg>,
+    permits: Arc<Semaphore>,
+    monitor: Monitor,
+    /// What the service said it has, when it was last asked.
+    offered: Mutex<Vec<String>>,
+}
+
+impl Backend {
+    pub fn start(registry: &Registry, id: &str, provider: impl Provider, settings: ProviderSettings) -> Self {
+        let (about, address) = (provider.about(), Address::default());
+        let monitor = registry.monitor(BackendKind::Provider, id);
+        let actor = ProviderActor { id: id.into(), max_concurrent: settings.max_concurrent, monitor: monitor.clone() };
+        registry.backends().add(monitor.clone(), address.clone(), actor);
+        let permits = registry.limits().max_concurrent_requests.saturating_mul(CALLS_PER_TURN);
+        Self {
+            id: id.into(),
+            origin: format!("{}:{id}", about.kind).into(),
+            about,
+            settings,
+            provider: Box::new(provider),
+            address,
+            permits: Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS))),
+            monitor,
+            offered: Mutex::default(),
+        }
+    }
+
+    /// Waits until attempt number `retry` may start, sitting out no pause longer than `patience`.
+    pub async fn slot(&self, retry: u32, patience: Duration) -> Result<Slot> {
+        let id = &self.id;
+        let full = |_| Error::overloaded(format!("too many calls wait for provider {id:?}; try again shortly"));
+        let (permit, (reply, slot)) = (self.permits.clone().try_acquire_owned().map_err(full)?, oneshot::channel());
+        self.address.send(ProviderMsg::Acquire(Waiter { reply, retry, patience, permit })).await?;
+        let stopped =
+            || Error::new(ErrorKind::Transport, "unavailable", format!("provider {id:?} was stopped; try again"));
+        slot.await.unwrap_or_else(|_| Err(stopped()))
+    }
+
+    pub async fn complete(
+        &self,
+        request: &ModelRequest<'_>,
+        options: &JsonObject,
+        answer: &mut Answer,
+    ) -> Result<StopReason> {
+        catch_panic("the provider", self.provider.complete(request, options, answer)?).await
+    }
+
+    pub async fn context_tokens(&self, model: &str) -> Option<u64> {
+        match self.settings.context_tokens {
+            None => self.provider.context_tokens(model).await,
+            set => set,
+        }
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.monitor.status().state != BackendState::Unavailable
+    }
+
+    /// The name under which its uploaded files are remembered.
+    pub fn file_store(&self) -> &str {
+        self.about.file_store.as_deref().unwrap_or(&self.origin)
+    }
+
+    /// The default model in the configuration.
+    pub fn first_model(&self) -> Option<&String> {
+        self.settings.defaults.model.as_ref().or(self.settings.models.first())
+    }
+
+    pub fn lists(&self, model: &str) -> bool {
+        let has = |models: &[String]| models.iter().any(|known| known == model);
+        has(&self.settings.models) || has(self.settings.defaults.model.as_slice()) || has(&lock(&self.offered))
+    }
+
+    /// The model for a prompt that names none. Model names go stale, so there is none built in.
+    pub async fn default_model(&self) -> Result<String> {
+        if let Some(model) = self.first_model() {
+            return Ok(model.clone());
+        }
+        if let Some(model) = self.provider.default_model().await? {
+            return Ok(model);
+        }
+        let offer = match self.refresh().await {
+            Ok(models) if models.is_empty() => "it lists none".to_owned(),
+            Ok(models) if models.len() <= MODELS_NAMED => format!("it offers: {}", models.join(", ")),
+            Ok(models) => format!(
+                "it offers: {} and {} more, which agents_discover shows",
+                models[..MODELS_NAMED].join(", "),
+                models.len() - MODELS_NAMED
+            ),
+            Err(error) if matches!(error.kind(), ErrorKind::Auth | ErrorKind::Config) => return Err(error),
+            Err(error) => format!("its models could not be listed: {error}"),
+        };
+        let id = &self.id;
+        let message = format!(
+            "no model is set for provider {id:?}; name one in runtimeParams.model, with --model, or in \
+             providers.{id}.models in the config; {offer}"
+        );
+        Err(Error::new(ErrorKind::Config, "no_model", message))
+    }
+
+    /// Asks the service for its models.
+    async fn refresh(&self) -> Result<Vec<String>> {
+        let listed = tokio::time::timeout(LIST_TIMEOUT, catch_panic("the provider", self.provider.models())).await;
+        let models = listed.map_err(|_| self.too_slow("list its models"))??;
+        lock(&self.offered).clone_from(&models);
+        Ok(models)
+    }
+
+    /// Contacts the service, past the breaker. A server that has no list of models is asked for a few tokens.
+    pub async fn check(&self) -> Result<Vec<String>> {
+        let model = match (self.refresh().await, self.first_model()) {
+            (Err(error), Some(model)) if error.reason() == "not_found" => model,
+            (listed, _) => return listed,
+        };
+        let input = Arc::new(TurnInput::new("Say OK."));
+        let request = ModelRequest {
+            provider: &self.id,
+            model,
+            system: None,
+            messages: &[&Message::User(input.clone())],
+            input: &input,
+            tools: &[],
+            params: &RuntimeParams { max_tokens: Some(16), ..RuntimeParams::default() },
+            output_schema: None,
+            origin: &self.origin,
+            foreign_files: &[],
+        };
+        let options = self.settings.defaults.provider_specific.clone().unwrap_or_default();
+        let mut answer = Answer::new(None, self.origin.clone(), None, false);
+        let answered = tokio::time::timeout(LIST_TIMEOUT, self.complete(&request, &options, &mut answer)).await;
+        answered.map_err(|_| self.too_slow("answer"))??;
+        Ok(vec![model.clone()])
+    }
+
+    fn too_slow(&self, task: &str) -> Error {
+        let message = format!("provider {:?} did not {task} within {LIST_TIMEOUT:?}; check its baseUrl", self.id);
+        Error::new(ErrorKind::Timeout, "provider_timeout", message)
+    }
+
+    pub async fn info(&self, refresh: bool) -> ProviderInfo {
+        let error = if refresh { self.refresh().await.err().map(|error| error.to_string()) } else { None };
+        let mut models = self.settings.models.clone();
+        models.extend(self.settings.defaults.model.clone().filter(|model| !models.contains(model)));
+        let configured = models.len();
+        for model in lock(&self.offered).iter() {
+            if !models[..configured].contains(model) {
+                models.push(model.clone());
+            }
+        }
+        let About { streaming, tools, vision, json_mode, .. } = self.about;
+        let capabilities = [("streaming", streaming), ("tools", tools), ("vision", vision), ("jsonMode", json_mode)];
+        // A schema that allows anything would only cost the caller tokens.
+        let says_something = |schema: &Value| {
+            schema.get("additionalProperties") != Some(&json!(true)) || schema.get("properties").is_some()
+        };
+        ProviderInfo {
+            id: self.id.to_string(),
+            models,
+            kind: self.about.kind.clone(),
+            capabilities: capabilities.into_iter().map(|(name, can)| (name.to_owned(), can.into())).collect(),
+            display_name: self.about.display_name.clone(),
+            description: self.about.description.clone(),
+            options_schema: Some(self.provider.options_schema()).filter(says_something),
+            error,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! How providers and model agents are set up.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{PermissionPolicy, RuntimeParams};
+
+/// How the runtime treats a [`Provider`](super::Provider).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ProviderSettings {
+    /// The models that callers are shown. The first is the default.
+    pub models: Vec<String>,
+    /// The lowest layer of settings.
+    pub defaults: RuntimeParams,
+    /// Calls under way at once. More wait their turn.
+    pub max_concurrent: usize,
+    /// Further attempts after a retryable failure.
+    pub max_retries: u32,
+    /// The size of its models' context. Without it, a history is shortened once a model has refused it.
+    pub context_tokens: Option<u64>,
+}
+
+impl Default for ProviderSettings {
+    fn default() -> Self {
+        let (models, defaults, context_tokens) = Default::default();
+        Self { models, defaults, max_concurrent: 64, max_retries: 2, context_tokens }
+    }
+}
+
+impl ProviderSettings {
+    /// Lists one more model.
+    #[must_use]
+    pub fn with_model(mut self, model: impl Into<String>) -> Self {
+        self.models.push(model.into());
+        self
+    }
+}
+
+/// An agent that answers with models and tools: one entry of the config's `agents`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelAgent {
+    /// The provider for prompts that name none. Otherwise it is the first.
+    pub default_provider_id: Option<String>,
+    /// The providers it may use. Otherwise all of them.
+    pub providers: Option<Vec<String>>,
+    /// Who takes over, in order, when a provider has a retryable failure.
+    pub fallback: Vec<Fallback>,
+    /// A sentence that helps a caller choose this agent.
+    pub description: Option<String>,
+    /// Standing instructions for the model.
+    pub system_prompt: Option<String>,
+    /// Words that callers can filter agents by.
+    pub capabilities: Vec<String>,
+    /// Settings laid over the provider's.
+    pub defaults: RuntimeParams,
+    /// The MCP servers and other tool sources it may use. Otherwise all of them.
+    pub mcp_servers: Option<Vec<String>>,
+    /// How many times in one turn the model may call tools and see their results.
+    pub max_tool_rounds: u32,
+    /// What happens when the model calls a tool.
+    pub permissions: PermissionPolicy,
+    /// How long one tool call may take.
+    #[schemars(range(min = 1))]
+    pub tool_timeout_ms: u64,
+    /// How much of a tool's result the model is given.
+    #[schemars(range(min = 1))]
+    pub max_tool_result_chars: usize,
+}
+
+impl Default for ModelAgent {
+    fn default() -> Self {
+        Self {
+            default_provider_id: None,
+            providers: None,
+            fallback: Vec::new(),
+            description: None,
+            system_prompt: None,
+            capabilities: vec!["chat".into()],
+            defaults: RuntimeParams::default(),
+            mcp_servers: None,
+            max_tool_rounds: 25,
+            permissions: PermissionPolicy::Allow,
+            tool_timeout_ms: 300_000,
+            max_tool_result_chars: 100_000,
+        }
+    }
+}
+
+impl ModelAgent {
+    /// Sets the standing instructions.
+    #[must_use]
+    pub fn with_system_prompt(self, prompt: impl Into<String>) -> Self {
+        Self { system_prompt: Some(prompt.into()), ..self }
+    }
+
+    /// Sets what happens when the model calls a tool.
+    #[must_use]
+    pub fn with_permissions(self, permissions: PermissionPolicy) -> Self {
+        Self { permissions, ..self }
+    }
+
+    /// Changes any other setting.
+    #[must_use]
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+}
+
+/// A provider that takes over from one that failed.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "a provider's id, or {\"provider\": ID, \"model\": NAME}")]
+#[non_exhaustive]
+pub enum Fallback {
+    /// A provider's id. Its default model is used.
+    Provider(String),
+    /// One model of a provider.
+    Model {
+        /// The provider's id.
+        provider: String,
+        /// The model's name.
+        model: String,
+    },
+}
+
+impl Fallback {
+    pub(super) fn parts(&self) -> (&str, Option<&String>) {
+        match self {
+            Self::Provider(provider) => (provider, None),
+            Self::Model { provider, model } => (provider, Some(model)),
+        }
+    }
+}

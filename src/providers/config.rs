@@ -1,0 +1,213 @@
+//! The config's `providers` section, and what stands in for it.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use callboard_actors::model::ProviderSettings;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use super::{
+    adapter::Adapter,
+    endpoint::{Endpoint, Env, filled},
+    environment,
+};
+use crate::{Builder, Error, Result, Runtime, RuntimeParams};
+
+/// A wire format that Callboard speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ProviderType {
+    /// OpenAI Chat Completions, and the many servers that are compatible with it.
+    Openai,
+    /// OpenAI Responses.
+    OpenaiResponses,
+    /// Anthropic Messages.
+    Anthropic,
+    /// Google's Gemini API.
+    GoogleGemini,
+    /// Ollama's own API.
+    Ollama,
+}
+
+impl ProviderType {
+    const ALL: [Self; 5] = [Self::Openai, Self::OpenaiResponses, Self::Anthropic, Self::GoogleGemini, Self::Ollama];
+
+    /// Its name in the config.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Openai => "openai",
+            Self::OpenaiResponses => "openai-responses",
+            Self::Anthropic => "anthropic",
+            Self::GoogleGemini => "google-gemini",
+            Self::Ollama => "ollama",
+        }
+    }
+}
+
+/// A built-in provider: one entry of the config's `providers`.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProviderConfig {
+    /// The wire format. It defaults to the provider's id.
+    #[serde(rename = "type")]
+    pub(super) kind: Option<ProviderType>,
+    /// Where the service is. It defaults to the variable that the vendor's SDK reads, then to the vendor's own service.
+    pub(super) base_url: Option<String>,
+    /// The key. It defaults to the variable that the vendor's SDK reads.
+    #[schemars(with = "Option<String>")]
+    pub(super) api_key: Option<SecretString>,
+    /// More headers for every request. Their values are treated as secrets.
+    #[schemars(with = "IndexMap<String, String>")]
+    pub(super) headers: IndexMap<String, SecretString>,
+    /// The models that callers are shown. The first is the default.
+    pub models: Vec<String>,
+    /// The lowest layer of settings.
+    pub defaults: RuntimeParams,
+    /// Calls under way at once. More wait their turn.
+    #[schemars(range(min = 1))]
+    pub max_concurrent: usize,
+    /// Further attempts after a retryable failure.
+    pub max_retries: u32,
+    /// The size of its models' context. Without it, a history is shortened once a model has refused it.
+    pub context_tokens: Option<u64>,
+    /// How long the service may send nothing.
+    pub idle_timeout_ms: NonZeroU64,
+    /// How long one request may take in all.
+    pub timeout_ms: NonZeroU64,
+    /// The size of one response, with its framing.
+    pub max_response_bytes: NonZeroUsize,
+}
+
+impl Default for ProviderConfig {
+    fn default() -> Self {
+        let ProviderSettings { models, defaults, max_concurrent, max_retries, context_tokens, .. } = Default::default();
+        Self {
+            kind: None,
+            base_url: None,
+            api_key: None,
+            headers: IndexMap::new(),
+            models,
+            defaults,
+            max_concurrent,
+            max_retries,
+            context_tokens,
+            idle_timeout_ms: const { NonZeroU64::new(300_000).unwrap() },
+            timeout_ms: const { NonZeroU64::new(3_600_000).unwrap() },
+            max_response_bytes: const { NonZeroUsize::new(128 << 20).unwrap() },
+        }
+    }
+}
+
+impl std::fmt::Debug for ProviderConfig {
+    /// Leaves out the base URL too, which may hold a password.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ProviderConfig").field("type", &self.kind).field("models", &self.models).finish_non_exhaustive()
+    }
+}
+
+impl ProviderConfig {
+    /// A provider of this type, whose key and address come from the environment.
+    pub fn new(kind: ProviderType) -> Self {
+        Self { kind: Some(kind), ..Self::default() }
+    }
+
+    /// Sets where the service is.
+    #[must_use]
+    pub fn with_base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Sets the key.
+    #[must_use]
+    pub fn with_api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(key.into().into()), ..self }
+    }
+
+    /// Adds a header to every request.
+    #[must_use]
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into().into());
+        self
+    }
+
+    /// Lists one more model.
+    #[must_use]
+    pub fn with_model(mut self, model: impl Into<String>) -> Self {
+        self.models.push(model.into());
+        self
+    }
+
+    /// Adds this provider to `builder` as `id`. A mistake in it is reported when the runtime starts.
+    pub fn add_to(self, builder: Builder, id: impl Into<String>) -> Builder {
+        let id = id.into();
+        match self.build(&id) {
+            Ok((adapter, settings)) => builder.provider(id, adapter, settings),
+            Err(error) => builder.install(callboard_actors::Stage::Backends, |_| Err(error)),
+        }
+    }
+
+    /// Adds this provider to a `runtime` that is already running, as `id`.
+    pub fn add_to_running(self, runtime: &Runtime, id: &str) -> Result<()> {
+        let (adapter, settings) = self.build(id)?;
+        runtime.add_provider(id, adapter, settings)
+    }
+
+    fn build(self, id: &str) -> Result<(Adapter, ProviderSettings)> {
+        let adapter = Adapter::new(Endpoint::new(id, &self, &environment)?);
+        let mut settings = ProviderSettings::default();
+        (settings.models, settings.defaults) = (self.models, self.defaults);
+        (settings.max_concurrent, settings.max_retries) = (self.max_concurrent, self.max_retries);
+        settings.context_tokens = self.context_tokens;
+        Ok((adapter, settings))
+    }
+
+    pub(crate) fn kind(&self, id: &str) -> Result<ProviderType> {
+        self.kind.or(ProviderType::ALL.into_iter().find(|kind| kind.name() == id)).ok_or_else(|| {
+            let kinds = ProviderType::ALL.map(ProviderType::name).join(", ");
+            Error::config(format!("providers.{id} needs a \"type\", one of: {kinds}; most other services speak openai"))
+        })
+    }
+
+    /// The key and the header values, each also without a scheme such as `Bearer`.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let whole = self.api_key.iter().chain(self.headers.values()).map(|secret| secret.expose_secret().trim());
+        whole.flat_map(|secret| [Some(secret), secret.split_once(' ').map(|(_, token)| token)]).flatten()
+    }
+}
+
+/// The types whose key or address is in the environment. Ollama needs neither, so it is the last resort.
+pub(super) fn in_environment(env: Env) -> Vec<ProviderType> {
+    let set = |name: &&str| filled(env(name)).is_some();
+    let found = |kind: &ProviderType| match kind {
+        ProviderType::Ollama => set(&kind.home().0),
+        // A local server that is compatible with OpenAI has an address and no key.
+        ProviderType::Openai => set(&kind.home().0) || kind.key_variables().iter().any(set),
+        _ => kind.key_variables().iter().any(set),
+    };
+    let found: Vec<_> = ProviderType::ALL.into_iter().filter(found).collect();
+    if found.is_empty() { vec![ProviderType::Ollama] } else { found }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ProviderType::*, *};
+
+    #[test]
+    fn providers_are_found_by_their_variables() {
+        let cases: [(&[&str], &[ProviderType]); 5] = [
+            (&[], &[Ollama]),
+            (&["OPENAI_API_KEY"], &[Openai, OpenaiResponses]),
+            (&["OPENAI_BASE_URL"], &[Openai]),
+            (&["GOOGLE_AI_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &[Anthropic, GoogleGemini]),
+            (&["GEMINI_API_KEY", "OLLAMA_HOST"], &[GoogleGemini, Ollama]),
+        ];
+        for (set, expected) in cases {
+            // A variable that is empty counts as unset.
+            assert_eq!(in_environment(&|name| Some(if set.contains(&name) { "x" } else { "" }.into())), expected);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! What the five formats share in writing a request.
+
+use std::borrow::Cow;
+
+use callboard_actors::{
+    Detail, Part, ToolCall, headline,
+    model::{ModelRequest, short_digest},
+};
+use serde_json::Value;
+
+use super::{
+    json::{Json, object},
+    refusable::{Feature, Features},
+};
+
+/// The longest call id that OpenAI takes.
+const MAX_CALL_ID: usize = 40;
+
+/// One attempt at writing a request.
+pub(super) struct Draft<'a> {
+    pub request: &'a ModelRequest<'a>,
+    /// What the model has refused.
+    refused: Features,
+    /// What this attempt uses.
+    pub used: Features,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(request: &'a ModelRequest<'a>, refused: Features) -> Self {
+        Self { request, refused, used: Features::default(), warnings: Vec::new() }
+    }
+
+    /// Whether to use `feature`.
+    pub(super) fn tries(&mut self, feature: Feature) -> bool {
+        let tries = !self.refused.has(feature);
+        if tries {
+            self.used.add(feature);
+        }
+        tries
+    }
+
+    /// `value`, unless the model refuses it. Then it is left out with a warning.
+    pub(super) fn offer<T>(&mut self, feature: Feature, name: &str, value: Option<T>) -> Option<T> {
+        let value = value?;
+        if !self.tries(feature) {
+            let model = headline(self.request.model, 200);
+            self.warn(format!("{name} was left out, because the model {model:?} refuses it"));
+            return None;
+        }
+        Some(value)
+    }
+
+    /// Warns if the caller set a parameter that the format does not have.
+    pub(super) fn lacks<T>(&mut self, name: &str, value: Option<T>) {
+        if value.is_some() {
+            self.warn(format!("{name} was left out, because provider {:?} does not take it", self.request.provider));
+        }
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    pub(super) fn temperature(&mut self) -> Option<f64> {
+        self.offer(Feature::Temperature, "temperature", self.request.params.temperature)
+    }
+
+    pub(super) fn top_p(&mut self) -> Option<f64> {
+        self.offer(Feature::TopP, "topP", self.request.params.top_p)
+    }
+
+    pub(super) fn top_k(&mut self) -> Option<u32> {
+        self.offer(Feature::TopK, "topK", self.request.params.top_k)
+    }
+
+    pub(super) fn stop_sequences(&self) -> Option<&'a [String]> {
+        self.request.params.stop_sequences.as_deref().filter(|stops| !stops.is_empty())
+    }
+
+    pub(super) fn stop(&mut self) -> Option<Json<'a>> {
+        self.offer(Feature::Stop, "stopSequences", self.stop_sequences()).map(Json::some)
+    }
+
+    pub(super) fn detail(&mut self, detail: Option<Detail>) -> Option<&'static str> {
+        let word = match detail? {
+            Detail::Low => "low",
+            Detail::High => "high",
+            Detail::Original => "original",
+            _ => return Some("auto"),
+        };
+        self.offer(Feature::Detail, "detail", Some(word))
+    }
+
+    /// The tools, each written by `write` from its name, description and schema.
+    pub(super) fn tools(&mut self, write: impl Fn(&'a str, &'a str, &'a Value) -> Json<'a>) -> Option<Json<'a>> {
+        let tools = Some(self.request.tools).filter(|tools| !tools.is_empty());
+        let tools = self.offer(Feature::Tools, "the list of tools", tools)?;
+        Some(Json::some(tools.iter().map(|tool| write(&tool.name, &tool.description, &tool.input_schema))))
+    }
+
+    /// The output schema in the format's own terms, if `adapt` can put it so and the model takes it.
+    pub(super) fn schema<T>(&mut self, adapt: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
+        self.request.output_schema.and_then(adapt).filter(|_| self.tries(Feature::Schema))
+    }
+
+    /// The system prompt. Unless the service shows the model the output schema, this does.
+    pub(super) fn system(&self, schema_is_shown: bool) -> Option<Cow<'a, str>> {
+        if schema_is_shown { self.request.system.map(Cow::from) } else { self.request.instructions() }
+    }
+
+    /// The state in `part`, if this provider made it and still takes it.
+    pub(super) fn state(&mut self, part: &'a Part) -> Option<&'a Value> {
+        let opaque = match part {
+            Part::Opaque(opaque) => opaque,
+            Part::Call(call) => call.opaque.as_ref()?,
+            _ => return None,
+        };
+        self.offer(Feature::State, "the model's earlier reasoning", self.request.own_state(opaque))
+    }
+
+    /// The id to send for `call`. One that this provider made, or that every provider takes, is kept.
+    pub(super) fn call_id(&mut self, call: &'a ToolCall) -> Cow<'a, str> {
+        let own = call.opaque.as_ref().is_some_and(|opaque| self.request.own_state(opaque).is_some());
+        let keep = (own || is_portable_id(&call.id)) && self.tries(Feature::FreeIds);
+        if keep { Cow::from(&call.id) } else { short_digest(&call.id).into() }
+    }
+}
+
+pub(super) fn is_portable_id(id: &str) -> bool {
+    id.len() <= MAX_CALL_ID && id.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_' || c == b'-')
+}
+
+/// Whether a message holds anything but state and white space. Services refuse one that does not.
+pub(super) fn says_something(parts: &[Part]) -> bool {
+    parts.iter().any(is_content)
+}
+
+pub(super) fn is_content(part: &Part) -> bool {
+    matches!(part, Part::Call(_)) || matches!(part, Part::Text(text) if !text.trim().is_empty())
+}
+
+/// All the text of an assistant's message.
+pub(super) fn text_of(parts: &[Part]) -> Cow<'_, str> {
+    let mut texts =
+        parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
+    let first = Cow::from(texts.next().unwrap_or_default());
+    texts.fold(first, |all, more| all + more)
+}
+
+pub(super) fn calls_of(parts: &[Part]) -> impl Iterator<Item = &ToolCall> {
+    parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+}
+
+/// The arguments of `call` as an object. Broken ones would get the whole request refused; the result quotes them.
+pub(super) fn arguments(call: &ToolCall) -> Json<'_> {
+    if call.arguments.is_object() {
+        Json::from(&call.arguments)
+    } else {
+        object! {}
+    }
+}
+
+/// The arguments of `call` as JSON text.
+pub(super) fn arguments_text(call: &ToolCall) -> String {
+    if call.arguments.is_object() { call.arguments.to_string() } else { "{}".into() }
+}
+
+/// Arguments that arrived as text. What is not JSON stays text, for the tool loop to send back.
+pub(super) fn parse_arguments(text: &str) -> Value {
+    if text.trim().is_empty() {
+        return Value::Object(Default::default());
+    }
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}

@@ -1,0 +1,112 @@
+//! Cuts a response body into JSON documents.
+//!
+//! A stock event-stream parser will not do: Gemini reports a failure in mid-stream as bare JSON between events,
+//! and some compatible servers ignore `stream` and answer with one plain document. Such a parser drops both.
+
+use std::io::BufRead;
+
+/// How a format separates its documents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Framing {
+    /// Server-sent events.
+    Events,
+    /// A document on each line.
+    Lines,
+}
+
+pub(super) struct Frames {
+    framing: Framing,
+    /// The line that has not ended yet.
+    line: Vec<u8>,
+    /// The data of the event that has not ended yet.
+    event: Vec<u8>,
+    /// Lines that belong to no event.
+    bare: Vec<u8>,
+}
+
+impl Frames {
+    pub(super) fn new(framing: Framing) -> Self {
+        Self { framing, line: Vec::new(), event: Vec::new(), bare: Vec::new() }
+    }
+
+    /// Takes the next bytes of the body, and hands `emit` each document that they complete.
+    pub(super) fn push<E>(&mut self, mut bytes: &[u8], mut emit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        while bytes.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
+            self.end_line(&mut emit)?;
+        }
+        Ok(())
+    }
+
+    /// What the body ended with: an event or line without its end, and the text outside any event.
+    pub(super) fn finish(mut self) -> impl Iterator<Item = Vec<u8>> {
+        if self.framing == Framing::Lines {
+            self.bare.append(&mut self.line);
+        } else if !self.line.trim_ascii().is_empty() {
+            self.sort_line();
+        }
+        [self.event, self.bare].into_iter().filter(|rest| !rest.trim_ascii().is_empty())
+    }
+
+    fn end_line<E>(&mut self, emit: &mut impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        let line = self.line.trim_ascii();
+        match self.framing {
+            Framing::Lines if line.starts_with(b"{") && line.ends_with(b"}") && self.bare.is_empty() => emit(line)?,
+            Framing::Lines => self.bare.extend_from_slice(line),
+            Framing::Events if line.is_empty() => {
+                if !self.event.trim_ascii().is_empty() {
+                    emit(self.event.trim_ascii())?;
+                }
+                self.event.clear();
+            }
+            Framing::Events => self.sort_line(),
+        }
+        self.line.clear();
+        Ok(())
+    }
+
+    fn sort_line(&mut self) {
+        const SKIPPED: [&[u8]; 4] = [b":", b"event:", b"id:", b"retry:"];
+        let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
+        if let Some(data) = line.strip_prefix(b"data:") {
+            self.event.extend_from_slice(data);
+        } else if !SKIPPED.iter().any(|field| line.starts_with(field)) {
+            self.bare.extend_from_slice(line);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn documents(framing: Framing, pieces: &[&[u8]]) -> Vec<String> {
+        let mut frames = Frames::new(framing);
+        let mut found = Vec::new();
+        for piece in pieces {
+            let keep = |document: &[u8]| {
+                found.push(document.to_vec());
+                Ok::<(), ()>(())
+            };
+            frames.push(piece, keep).unwrap();
+        }
+        found.extend(frames.finish());
+        found.iter().map(|document| String::from_utf8_lossy(document).trim().to_owned()).collect()
+    }
+
+    #[test]
+    fn the_documents_are_the_same_wherever_the_body_is_split() {
+        let cases: [(Framing, &str, &[&str]); 5] = [
+            (Framing::Events, "\u{feff}data: é\r\n\r\n: hi\n\nevent: x\ndata:1\ndata: 2\n\ndata:\n\n", &["é", "1\n 2"]),
+            (Framing::Events, "data: 1\n\n{\n \"error\": 2\n}\n", &["1", "{\n \"error\": 2\n}"]),
+            (Framing::Events, "data: 1\n\ndata: [DONE]", &["1", "[DONE]"]),
+            (Framing::Lines, "{\"a\":1}\r\n\n{\"b\":2}", &["{\"a\":1}", "{\"b\":2}"]),
+            (Framing::Lines, "{\n \"a\":\n {}\n}\n", &["{\"a\":{}}"]),
+        ];
+        for (framing, body, expected) in cases {
+            for at in 0..=body.len() {
+                let (head, tail) = body.as_bytes().split_at(at);
+                assert_eq!(documents(framing, &[head, tail]), expected, "{body:?} split at {at}");
+            }
+        }
+    }
+}

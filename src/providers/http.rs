@@ -1,0 +1,261 @@
+//! The HTTP connection to one provider: a client built on first use, deadlines, size limits and redirects.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use callboard_actors::{Error, ErrorKind, Result};
+use reqwest::{
+    Client, Method, RequestBuilder, Response, Url,
+    header::{HeaderMap, LOCATION, RETRY_AFTER},
+    redirect::Policy,
+};
+use rustls_platform_verifier::BuilderVerifierExt;
+use serde::de::DeserializeOwned;
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{
+    endpoint::Endpoint,
+    fault::{Fault, Refusal},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 5;
+/// How much of an error reply is read, and for how long.
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const ERROR_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Http {
+    pub endpoint: Endpoint,
+    client: OnceCell<Client>,
+}
+
+/// A successful response, read under the provider's limits.
+pub(super) struct Body<'a> {
+    endpoint: &'a Endpoint,
+    response: Response,
+    deadline: Instant,
+    read: usize,
+}
+
+impl Http {
+    pub(super) fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, client: OnceCell::new() }
+    }
+
+    /// Starts a request to `path` under the base URL. Each segment is escaped, so it stays one segment.
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<RequestBuilder> {
+        let Endpoint { id, base, headers, key_hint, .. } = &self.endpoint;
+        if self.endpoint.lacks_key {
+            let message = format!("provider {id:?} has no key; set {key_hint}");
+            return Err(Error::new(ErrorKind::Config, "missing_key", message));
+        }
+        let client = self.client.get_or_try_init(|| async {
+            let (base, headers) = (base.clone(), headers.clone());
+            // Loading the system's root certificates reads many files.
+            let built = tokio::task::spawn_blocking(move || client(&base, headers).map_err(|error| cause(&*error)));
+            let built = built.await.unwrap_or_else(|error| Err(error.to_string()));
+            built.map_err(|cause| Error::config(format!("provider {id:?} cannot set up its connection: {cause}")))
+        });
+        let mut url = base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        Ok(client.await?.request(method, url))
+    }
+
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Body<'_>, Fault> {
+        let endpoint = &self.endpoint;
+        let deadline = Instant::now() + endpoint.timeout;
+        let response = match within(endpoint, deadline, "the start of its answer", request.send()).await? {
+            Ok(response) => response,
+            Err(error) => return Err(self.unreachable(error).into()),
+        };
+        match response.status() {
+            status if status.is_success() => Ok(Body { endpoint, response, deadline, read: 0 }),
+            status if status.is_redirection() => Err(self.redirected(&response).into()),
+            _ => Err(Fault::Refused(Box::new(refusal(response).await))),
+        }
+    }
+
+    /// Sends `request` and reads one JSON document.
+    pub(super) async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let read = async {
+            let mut body = self.send(request).await?;
+            let mut bytes = Vec::new();
+            while let Some(chunk) = body.chunk().await? {
+                bytes.extend_from_slice(&chunk);
+            }
+            if !bytes.trim_ascii_start().starts_with(b"{") {
+                return Err(Fault::foreign(&bytes));
+            }
+            Ok(serde_json::from_slice(&bytes)?)
+        };
+        read.await.map_err(|fault| self.error(fault))
+    }
+
+    /// Puts `fault` into words that hold no secret.
+    pub(super) fn error(&self, fault: Fault) -> Error {
+        fault.into_error(&self.endpoint.id, &self.endpoint.key_hint, |text| self.endpoint.redact(text))
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Error {
+        let Endpoint { id, base, start_hint, .. } = &self.endpoint;
+        let (at, connecting) = (base.origin().ascii_serialization(), error.is_connect());
+        let cause = self.endpoint.redact(&cause(&error.without_url()));
+        let message = if connecting {
+            format!("provider {id:?} cannot be reached at {at}: {cause}; {start_hint}")
+        } else {
+            format!("provider {id:?} at {at} gave no answer: {cause}; try again")
+        };
+        Error::new(ErrorKind::Transport, "connection_failed", message)
+    }
+
+    fn redirected(&self, response: &Response) -> Error {
+        let location = header(response.headers(), LOCATION.as_str()).and_then(|to| response.url().join(to).ok());
+        let to = location.map_or("nowhere".into(), |to| format!("{}{}", to.origin().ascii_serialization(), to.path()));
+        let (id, to) = (&self.endpoint.id, self.endpoint.redact(&to));
+        let message = format!(
+            "provider {id:?} redirects to {to}, which was not followed, so that the key stays where it belongs; \
+             if you trust that address, put it in the provider's baseUrl"
+        );
+        Error::new(ErrorKind::Config, "redirected", message)
+    }
+}
+
+impl Body<'_> {
+    pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+        let chunk = within(self.endpoint, self.deadline, "the rest of its answer", self.response.chunk()).await?;
+        let chunk = chunk.map_err(|error| Fault::Cut(cause(&error.without_url())))?;
+        self.read += chunk.as_ref().map_or(0, Bytes::len);
+        let Endpoint { id, max_response_bytes: most, .. } = self.endpoint;
+        if self.read > *most {
+            let remedy = "set maxTokens, or raise the provider's maxResponseBytes";
+            return Err(Error::too_large(format!("provider {id:?} sent more than {most} bytes; {remedy}")).into());
+        }
+        Ok(chunk)
+    }
+
+    /// Reads what follows a finished answer, since only a connection that was read to its end is used again.
+    pub(super) async fn release(mut self) {
+        let drain = async { while let Ok(Some(_)) = self.chunk().await {} };
+        let _ = timeout(Duration::from_millis(100), drain).await;
+    }
+}
+
+/// Waits for `step` until the provider has been silent, or busy, for too long.
+async fn within<T>(endpoint: &Endpoint, deadline: Instant, stage: &str, step: impl Future<Output = T>) -> Result<T> {
+    let now = Instant::now();
+    let silence = now + endpoint.idle_timeout;
+    if now < deadline
+        && let Ok(done) = timeout_at(silence.min(deadline), step).await
+    {
+        return Ok(done);
+    }
+    let (what, limit, key) = if silence < deadline {
+        ("was silent for", endpoint.idle_timeout, "idleTimeoutMs")
+    } else {
+        ("had not finished after", endpoint.timeout, "timeoutMs")
+    };
+    let id = &endpoint.id;
+    let message =
+        format!("provider {id:?} {what} {limit:?}, while we waited for {stage}; try again, or raise its {key}");
+    Err(Error::new(ErrorKind::Timeout, "provider_timeout", message))
+}
+
+fn client(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::Error>> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other backend doubles a clean build")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = rustls::ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
+    let local = base.host_str().is_some_and(|host| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    });
+    // Plain HTTP has no use for the system's certificates, which are slow to load and may be missing.
+    let mut tls = match base.scheme() {
+        "http" => tls.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth(),
+        _ => tls.with_platform_verifier()?.with_no_client_auth(),
+    };
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let home = base.origin();
+    // Only 307 and 308 keep the method and the body.
+    let redirects = Policy::custom(move |attempt| {
+        let same = matches!(attempt.status().as_u16(), 307 | 308) && attempt.url().origin() == home;
+        if same && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    });
+    let builder = Client::builder()
+        .tls_backend_preconfigured(tls)
+        .user_agent(concat!("callboard/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(redirects);
+    Ok(if local { builder.no_proxy() } else { builder }.build()?)
+}
+
+async fn refusal(mut response: Response) -> Refusal {
+    let mut body = Vec::new();
+    let read = async {
+        while body.len() < MAX_ERROR_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    // The status says enough if the body never comes.
+    let _ = timeout(ERROR_TIMEOUT, read).await;
+    let mut refusal = Refusal::from_body(response.status().as_u16(), &body);
+    let headers = response.headers();
+    refusal.retry_after = retry_after(headers).or(refusal.retry_after);
+    refusal.should_retry = header(headers, "x-should-retry").and_then(|verdict| verdict.parse().ok());
+    refusal.request_id = header(headers, "x-request-id").or(header(headers, "request-id")).map(str::to_owned);
+    refusal
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
+    header(headers, "retry-after-ms").and_then(seconds).map(|wait| wait / 1000).or_else(|| {
+        let text = header(headers, RETRY_AFTER.as_str())?;
+        seconds(text)
+            .or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(std::time::SystemTime::now()).ok())
+    })
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// The innermost cause, which is the one that says something.
+fn cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_read_as_milliseconds_seconds_or_a_date() {
+        let wait = |pairs: &[(&str, &str)]| {
+            retry_after(&pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect())
+        };
+        assert_eq!(wait(&[("retry-after-ms", "250"), ("retry-after", "9")]), Some(Duration::from_millis(250)));
+        assert_eq!(wait(&[("retry-after", "1.5")]), Some(Duration::from_millis(1500)));
+        let date = httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(3600));
+        assert!((3000..=3600).contains(&wait(&[("retry-after", &date)]).unwrap().as_secs()));
+        for nonsense in ["-1", "NaN", "1e99", "soon"] {
+            assert_eq!(wait(&[("retry-after", nonsense)]), None);
+        }
+    }
+}

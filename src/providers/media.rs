@@ -1,0 +1,188 @@
+//! Attachments, read into one shape that each format then writes in its own.
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use callboard_actors::{Attachment, Detail, Error, FilePart, Result, ToolResult, TurnInput, headline};
+
+use super::{draft::Draft, refusable::Feature};
+
+/// A piece of a prompt or of a tool's result.
+pub(super) enum Piece<'a> {
+    Text(Cow<'a, str>),
+    Image(Source<'a>, Option<Detail>),
+    /// A document and its name.
+    Document(Inline<'a>, &'a str),
+    /// The id of an uploaded file, and its name.
+    Uploaded(&'a str, Option<&'a str>),
+}
+
+pub(super) enum Source<'a> {
+    Inline(Inline<'a>),
+    Url(&'a str),
+}
+
+/// Content that travels in the request.
+pub(super) struct Inline<'a> {
+    pub mime: &'a str,
+    pub base64: &'a str,
+    /// The `data:` URL it came as, if it did.
+    url: Option<&'a str>,
+}
+
+/// What a format cannot take, and what to do about it.
+pub(super) type Unfit = &'static str;
+
+impl<'a> Inline<'a> {
+    fn parse(url: &'a str) -> Result<Self, Unfit> {
+        let parts = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));
+        let (head, base64) =
+            parts.filter(|(head, _)| head.ends_with(";base64")).ok_or("a data: URL that is not base64")?;
+        Ok(Self { mime: head.split(';').next().unwrap_or_default(), base64, url: Some(url) })
+    }
+
+    pub(super) fn url(&self) -> Cow<'a, str> {
+        self.url.map_or_else(|| format!("data:{};base64,{}", self.mime, self.base64).into(), Cow::from)
+    }
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn url(&self) -> Cow<'a, str> {
+        match self {
+            Self::Inline(inline) => inline.url(),
+            Self::Url(url) => Cow::from(*url),
+        }
+    }
+}
+
+impl<'a> Piece<'a> {
+    fn read(attachment: &'a Attachment, default_detail: Option<Detail>) -> Result<Self, Unfit> {
+        match attachment {
+            Attachment::Text { text } => Ok(Self::Text(text.into())),
+            Attachment::ImageUrl { image_url, detail } => {
+                let source = match image_url.url.split_once(':') {
+                    Some(("data", _)) => Source::Inline(Inline::parse(&image_url.url)?),
+                    Some(("http" | "https" | "gs", _)) => Source::Url(&image_url.url),
+                    _ => return Err("an image that is not an https: or data: URL; name a local one in files"),
+                };
+                Ok(Self::Image(source, detail.or(image_url.detail).or(default_detail)))
+            }
+            Attachment::File { file } => Self::read_file(file, default_detail),
+            _ => Err("this kind of attachment"),
+        }
+    }
+
+    fn read_file(file: &'a FilePart, detail: Option<Detail>) -> Result<Self, Unfit> {
+        let name = file.filename.as_deref();
+        let inline = match (&file.file_id, &file.file_data) {
+            (Some(id), _) => return Ok(Self::Uploaded(id, name)),
+            (None, None) => return Err("a file with neither file_id nor file_data"),
+            (None, Some(data)) if data.starts_with("data:") => Inline::parse(data)?,
+            (None, Some(base64)) => {
+                let mime = name.and_then(mime_of).ok_or("a file of unknown type; give a filename or a data: URL")?;
+                Inline { mime, base64, url: None }
+            }
+        };
+        if inline.mime.starts_with("image/") {
+            return Ok(Self::Image(Source::Inline(inline), detail));
+        }
+        if !inline.mime.starts_with("text/") && inline.mime != "application/json" {
+            return Ok(Self::Document(inline, name.unwrap_or("document.pdf")));
+        }
+        // Every model reads text, while few services take a text file.
+        let bytes = BASE64_STANDARD.decode(inline.base64).map_err(|_| "file_data that is not base64")?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(Self::Text(format!("File {}:\n{text}", name.unwrap_or("attached")).into())),
+            _ => Err("a text file that is not Unicode; save it as UTF-8"),
+        }
+    }
+}
+
+pub(super) fn mime_of(name: &str) -> Option<&'static str> {
+    mime_guess::from_path(name).first_raw()
+}
+
+/// What stands in the text for an attachment that the model cannot be shown.
+fn placeholder(attachment: &Attachment) -> Cow<'_, str> {
+    match attachment {
+        Attachment::Text { text } => text.into(),
+        Attachment::ImageUrl { image_url, .. } => {
+            format!("[image: {}]", Inline::parse(&image_url.url).map_or(&*image_url.url, |inline| inline.mime)).into()
+        }
+        Attachment::File { file } => format!("[file: {}]", file.filename.as_deref().unwrap_or("not shown")).into(),
+        _ => "[attachment]".into(),
+    }
+}
+
+/// A tool's result as text alone.
+pub(super) fn result_text(result: &ToolResult) -> Cow<'_, str> {
+    result.attachments.iter().fold(Cow::from(&result.text), |text, attachment| {
+        let gap = if text.is_empty() { "" } else { "\n" };
+        text + gap + placeholder(attachment)
+    })
+}
+
+impl<'a> Draft<'a> {
+    /// The pieces of a prompt, each written by `write`.
+    ///
+    /// What the format cannot take is an error in the prompt being answered. In an earlier prompt it becomes a
+    /// placeholder and a warning, or one picture would bar a session from that provider for good.
+    pub(super) fn prompt<T>(
+        &mut self,
+        input: &'a TurnInput,
+        mut write: impl FnMut(&mut Self, Piece<'a>) -> Result<T, Unfit>,
+    ) -> Result<Vec<T>> {
+        let request = self.request;
+        let mut pieces = Vec::with_capacity(1 + input.attachments.len());
+        if !input.prompt.trim().is_empty() {
+            pieces.extend(write(self, Piece::Text(Cow::from(&input.prompt))));
+        }
+        for (index, attachment) in input.attachments.iter().enumerate() {
+            let written = match Piece::read(attachment, request.params.detail) {
+                Ok(Piece::Text(text)) if text.trim().is_empty() => continue,
+                Ok(Piece::Uploaded(id, _)) if !request.owns_file(id) => {
+                    Err("a file that was uploaded to another provider")
+                }
+                piece => piece.and_then(|piece| write(self, piece)),
+            };
+            let cannot = |unfit| format!("provider {:?} cannot take {unfit}", request.provider);
+            match written {
+                Ok(piece) => pieces.push(piece),
+                Err(unfit) if std::ptr::eq(input, request.input) => {
+                    return Err(Error::invalid(format!("attachment {}: {}", index + 1, cannot(unfit))));
+                }
+                Err(unfit) => {
+                    let text = placeholder(attachment);
+                    self.warn(format!("{} of an earlier prompt was not sent: {}", headline(&text, 100), cannot(unfit)));
+                    pieces.extend(write(self, Piece::Text(text)));
+                }
+            }
+        }
+        if pieces.is_empty() {
+            pieces.extend(write(self, Piece::Text("(empty)".into())));
+        }
+        Ok(pieces)
+    }
+
+    /// The attachments of a tool's result, each written by `write` or else as a placeholder.
+    pub(super) fn result_media<T>(
+        &mut self,
+        result: &'a ToolResult,
+        mut write: impl FnMut(&mut Self, Piece<'a>) -> Result<T, Unfit>,
+    ) -> Vec<T> {
+        let shown = |attachment| {
+            let written = Piece::read(attachment, None).and_then(|piece| match piece {
+                // A tool may return any kind of picture, and a service refuses the request over one it cannot read.
+                Piece::Image(Source::Inline(image), _) if !is_common_image(image.mime) => Err("this kind of image"),
+                Piece::Image(..) if !self.tries(Feature::ResultImages) => Err("an image"),
+                piece => write(self, piece),
+            });
+            written.or_else(|_| write(self, Piece::Text(placeholder(attachment)))).ok()
+        };
+        result.attachments.iter().filter_map(shown).collect()
+    }
+}
+
+pub(super) fn is_common_image(mime: &str) -> bool {
+    matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+}
