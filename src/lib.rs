@@ -26,10 +26,18 @@ mod api;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+pub mod host;
+#[cfg(feature = "http")]
+pub mod http;
 pub mod mcp;
 pub mod process;
 pub mod providers;
+pub mod specialists;
+pub mod store;
+#[cfg(feature = "tui")]
+mod tui;
 pub mod workers;
+pub mod workflows;
 
 pub use async_trait::async_trait;
 pub use callboard_actors::{

@@ -7,6 +7,8 @@ mod admission;
 mod agent;
 mod bell;
 mod files;
+pub mod flow;
+pub mod host;
 pub mod link;
 pub mod model;
 mod registry;

@@ -38,12 +38,11 @@ pub(crate) async fn watch(core: Arc<Core>) {
 pub(crate) async fn recover(core: &Core) -> Result<()> {
     let abandoned = core.store.abandoned().await?;
     let rounds = abandoned.into_iter().map(|Abandoned { session, agent_id, holder }| async move {
-        let released = holder.is_some();
         if let Some(dead) = holder {
             core.write(&session, Command::Release(dead)).await?;
         }
         let wanted = core.adopts() && core.registry.find(&agent_id).is_some();
-        if wanted || (released && core.sessions.contains_key(&session)) {
+        if wanted || core.sessions.contains_key(&session) {
             core.router.send(RouterMsg::Session(session, Call::Sync)).await?;
         }
         Ok(())

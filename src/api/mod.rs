@@ -142,9 +142,18 @@ impl Pending {
     }
 }
 
-/// The core tools.
-pub(crate) fn operations() -> Vec<Operation> {
-    core::operations()
+/// A group of tools to serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum ToolSet {
+    /// Sessions, tasks and health.
+    Core,
+}
+
+/// The tools of `sets`.
+pub(crate) fn operations(_runtime: &Runtime, sets: &[ToolSet]) -> Vec<Operation> {
+    if sets.contains(&ToolSet::Core) { core::operations() } else { Vec::new() }
 }
 
 /// Callboard's own types have only string keys, so this cannot fail.

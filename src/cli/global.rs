@@ -12,7 +12,10 @@ pub(super) struct Global {
     /// The config file [default: $CALLBOARD_CONFIG, or callboard/callboard.json in the user's config folder]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Where sessions are kept: sqlite or memory
+    /// Add the MCP servers in another program's config file (repeatable)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
+    /// Where sessions are kept: sqlite, memory or a postgres:// URL
     #[arg(long, global = true)]
     pub store: Option<String>,
     /// Print JSON
@@ -25,6 +28,7 @@ impl Global {
     pub fn config(&self) -> Result<Config> {
         let mut config = self.config.as_ref().map_or_else(Config::discover, Config::from_file)?;
         config.store = self.store.as_deref().map(Into::into).or(config.store);
+        self.mcp_config.iter().try_for_each(|path| config.add_mcp_config(path))?;
         Ok(config)
     }
 }

@@ -3,10 +3,16 @@
 #![allow(clippy::print_stderr)]
 
 mod acp;
+mod call;
+mod doctor;
 mod files;
 mod global;
+mod init;
 mod serve;
 mod stdio;
+mod store;
+mod tools;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -28,6 +34,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Tools(tools::Args),
+    Call(call::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
+    Workflow(workflow::Args),
+    Store(store::Args),
     Acp(acp::Args),
     Files(files::Args),
 }
@@ -58,6 +70,12 @@ pub fn main() -> ExitCode {
 async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
         Command::Serve(args) => serve::run(args, global).await,
+        Command::Tools(args) => tools::run(args, global).await,
+        Command::Call(args) => call::run(args, global).await,
+        Command::Init(args) => init::run(args, global).await,
+        Command::Doctor(args) => doctor::run(args, global).await,
+        Command::Workflow(args) => workflow::run(args, global).await,
+        Command::Store(args) => store::run(args, global).await,
         Command::Acp(args) => acp::run(args, global).await,
         Command::Files(args) => files::run(args, global).await,
     }

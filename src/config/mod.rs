@@ -1,8 +1,10 @@
 //! The config file, and the defaults that stand in for it.
 
+mod dialects;
 mod expand;
+pub(crate) mod http;
 mod servers;
-mod text;
+pub(crate) mod text;
 
 use std::path::{Path, PathBuf};
 
@@ -42,7 +44,19 @@ pub struct Config {
     /// MCP servers whose tools the agents may use, by name.
     #[allow(dead_code)]
     pub(crate) mcp_servers: IndexMap<String, ServerConfig>,
-    /// Where sessions are kept: "sqlite" or "memory".
+    /// Specialists of your own, by name.
+    #[allow(dead_code)]
+    pub(crate) specialists: crate::specialists::SpecialistsConfig,
+    /// What the specialists `fetch`, `act` and `mcp_call` may reach.
+    #[allow(dead_code)]
+    pub(crate) integrations: crate::specialists::IntegrationsConfig,
+    /// Recipes, by name.
+    #[allow(dead_code)]
+    pub(crate) workflows: crate::workflows::WorkflowsConfig,
+    /// Settings for `serve --http`.
+    #[allow(dead_code)]
+    pub(crate) http: http::HttpConfig,
+    /// Where sessions are kept: "sqlite", "memory" or a postgres:// URL.
     #[schemars(with = "Option<String>")]
     #[allow(dead_code)]
     pub(crate) store: Option<SecretString>,
@@ -104,7 +118,11 @@ impl Config {
         }
         builder = self.roots.iter().fold(builder, Builder::root);
         builder = providers::register(builder, self)?;
-        workers::register(builder, self)
+        builder = workers::register(builder, self)?;
+        builder = crate::host::register(builder, self)?;
+        builder = crate::specialists::register(builder, self)?;
+        builder = crate::workflows::register(builder, self)?;
+        crate::store::select(builder, self).await
     }
 }
 

@@ -3,6 +3,7 @@
 mod server;
 mod stdio;
 
+pub use crate::api::ToolSet;
 pub(crate) use server::Server;
 #[cfg(feature = "cli")]
 pub(crate) use stdio::serve_until;

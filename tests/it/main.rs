@@ -2,6 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
+mod cli;
+#[cfg(feature = "postgres")]
+mod cluster;
+mod flows;
+mod host;
+#[cfg(feature = "http")]
+mod http;
 mod providers;
 mod support;
 mod workers;

@@ -117,6 +117,7 @@ impl Builder {
             roots,
             admission,
             bells: Default::default(),
+            observers: Default::default(),
             live: Default::default(),
             sessions: Default::default(),
             session_supervisor: sessions.supervisor.clone(),

@@ -1,15 +1,16 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use dashmap::DashMap;
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::{Measurement, measure::Observers};
 use crate::{
     Registry, Result, RuntimeEvent, SessionId, TurnId,
     admission::Admission,
     bell::Bells,
     router::{Loaded, RouterMsg},
-    store::{Applied, Command, Store, TurnRecord},
+    store::{Applied, Command, Session, Store, TurnRecord},
     supervision::{Address, Start},
     turn::Live,
 };
@@ -21,6 +22,7 @@ pub(crate) struct Core {
     pub roots: Arc<[PathBuf]>,
     pub admission: Admission,
     pub bells: Bells,
+    pub observers: Observers,
     pub live: DashMap<TurnId, Arc<Live>>,
     pub sessions: DashMap<SessionId, Loaded>,
     pub session_supervisor: Address<Start>,
@@ -43,6 +45,11 @@ impl Core {
         let applied = self.store.write(session, command).await?;
         if applied.changed {
             self.bells.ring(session);
+        }
+        let Session { info, state } = &applied.session;
+        for (turn, outcome) in applied.finished.iter().filter_map(|turn| Some((turn, turn.outcome.as_deref()?))) {
+            let took = Duration::from_millis(state.last_activity_at.saturating_sub(turn.accepted_at));
+            self.observers.tell(Measurement::TurnEnded { agent_id: &info.agent_id, outcome, took });
         }
         if self.registry.events.receiver_count() > 0 {
             for entry in &applied.entries {

@@ -5,6 +5,7 @@ mod core;
 mod follow;
 mod handle;
 mod health;
+mod measure;
 mod page;
 mod requests;
 mod sessions;
@@ -20,6 +21,7 @@ pub use builder::{Builder, Stage};
 pub use follow::RuntimeEvent;
 pub use handle::TurnHandle;
 pub use health::{AgentCounts, Health, RequestCounts, SessionCounts};
+pub use measure::Measurement;
 pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
 pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
 

@@ -1,6 +1,6 @@
 //! What callers pass in. The serialized forms are the arguments of the MCP tools.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ pub struct Caller {
     admin: bool,
     pub(super) remote: bool,
     pub(super) paged: bool,
+    pub(super) traceparent: Option<Arc<str>>,
 }
 
 impl Caller {
@@ -46,6 +47,15 @@ impl Caller {
     #[must_use]
     pub fn paged(self) -> Self {
         Self { paged: true, ..self }
+    }
+
+    /// Puts a W3C `traceparent` on the spans of the turns it starts. One that is malformed is ignored.
+    #[must_use]
+    pub fn traced(self, traceparent: &str) -> Self {
+        let fields = traceparent
+            .split('-')
+            .map(|field| field.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(field.len()));
+        if fields.eq([2, 32, 16, 2].map(Some)) { Self { traceparent: Some(traceparent.into()), ..self } } else { self }
     }
 
     /// The one name whose sessions it sees, unless it sees all.

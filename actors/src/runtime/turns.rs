@@ -33,7 +33,7 @@ impl Runtime {
     /// Sends a prompt and returns as soon as it is stored.
     pub async fn submit(&self, session: &SessionId, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
         self.authorize(session).await?;
-        self.accept(session.clone(), None, prompt.into()).await
+        self.count_refusal(self.accept(session.clone(), None, prompt.into()).await)
     }
 
     /// As [`Runtime::submit`], in a new session that closes when the turn ends.
@@ -42,14 +42,15 @@ impl Runtime {
         let keyed = |key: &str| SessionId::for_key(self.caller.name.as_deref(), key);
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
         let opening = self.opening(id.clone(), session.into(), true)?;
-        self.accept(id, Some(opening), prompt).await
+        self.count_refusal(self.accept(id, Some(opening), prompt).await)
     }
 
     async fn accept(&self, id: SessionId, opening: Option<Opening>, prompt: Prompt) -> Result<TurnHandle> {
         prompt.check(self.limits())?;
         let Prompt { prompt, runtime_params, timeout_ms, idempotency_key, files, attachments, output_schema, .. } =
             prompt;
-        let input = TurnInput { prompt, attachments, runtime_params, output_schema };
+        let traceparent = self.caller.traceparent.clone();
+        let input = TurnInput { prompt, attachments, runtime_params, output_schema, traceparent };
         let turn = idempotency_key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(&id, key));
         let agent_id = opening.as_ref().map(|opening| opening.info.agent_id.as_str());
         let fingerprint = idempotency_key.map(|_| input.fingerprint(agent_id, &files));

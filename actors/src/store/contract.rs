@@ -1,1 +1,307 @@
-//! The test suite that every store must pass.
+//! The test suite that every store must pass. [`store_contract!`](crate::store_contract) makes a test of each case.
+
+#![allow(clippy::unwrap_used, missing_docs)]
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use serde_json::json;
+
+use super::{Abandoned, Applied, Changes, Claim, Command, Filter, SessionStatus, Store, Submission};
+use crate::{
+    Event, Outcome, Permission, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, now_ms,
+};
+
+/// An empty store.
+#[async_trait]
+pub trait Backend: Sync {
+    /// A new node on it.
+    async fn node(&self) -> Box<dyn Store>;
+}
+
+/// Defines the contract's tests. `$backend` is an expression, which may await, that gives a fresh [`Backend`].
+#[macro_export]
+macro_rules! store_contract {
+    ($(#[$attribute:meta])* $backend:expr) => {
+        $crate::store_contract!(@cases [$(#[$attribute])*] $backend;
+            any_text_and_json_come_back_unchanged
+            prompts_run_in_order_each_on_the_node_that_holds_it
+            a_refused_command_changes_nothing
+            a_repeated_key_joins_the_first_turn
+            a_turn_has_one_outcome_and_a_repeated_write_adds_nothing
+            any_node_cancels_and_decides
+            a_dead_nodes_turns_are_interrupted_or_adopted
+            racing_nodes_leave_a_journal_without_gaps
+            text_is_read_by_range
+            lists_filter_and_page_newest_first
+            only_an_idle_session_is_removed
+            a_node_hears_of_anothers_write
+        );
+    };
+    (@cases $attributes:tt $backend:expr; $($case:ident)*) => {
+        $($crate::store_contract!(@case $attributes $backend; $case);)*
+    };
+    (@case [$($attribute:tt)*] $backend:expr; $case:ident) => {
+        #[tokio::test]
+        $($attribute)*
+        async fn $case() {
+            $crate::store::contract::$case(&$backend).await;
+        }
+    };
+}
+
+const AWKWARD: &str = "nul \0 quote \" slash \\ \u{2028} 語 🎭 '; DROP TABLE sessions; --";
+
+fn info(agent: &str, principal: Option<&str>) -> Arc<SessionInfo> {
+    Arc::new(SessionInfo {
+        id: SessionId::generate(),
+        agent_id: agent.to_owned(),
+        metadata: [(AWKWARD.to_owned(), json!([AWKWARD, 0.1 + 0.2, u64::MAX]))].into_iter().collect(),
+        cwd: Some("/a folder".into()),
+        principal: principal.map(str::to_owned),
+        single_turn: false,
+        created_at: now_ms(),
+    })
+}
+
+async fn create(store: &dyn Store) -> SessionId {
+    let info = info("agent", None);
+    store.write(&info.id, Command::Create(info.clone())).await.unwrap();
+    info.id.clone()
+}
+
+fn submission(turn: &str) -> Submission {
+    let input = Arc::new(TurnInput::new(AWKWARD));
+    Submission { create: None, id: turn.into(), input, timeout_ms: None, fingerprint: None, max_queued: 100 }
+}
+
+async fn submit(store: &dyn Store, id: &SessionId, turn: &str) -> Applied {
+    store.write(id, Command::Submit(submission(turn))).await.unwrap()
+}
+
+fn running(applied: &Applied) -> Option<Claim> {
+    let first = applied.session.state.open.first()?;
+    Some(Claim { turn: first.id.clone(), epoch: first.epoch? })
+}
+
+async fn append(store: &dyn Store, id: &SessionId, claim: &Claim, written: u64, events: Vec<Event>) -> Result<Applied> {
+    store.write(id, Command::Append { claim: claim.clone(), written, events, outcome: None }).await
+}
+
+async fn finish(store: &dyn Store, id: &SessionId, claim: &Claim) -> Result<Applied> {
+    let outcome = Some(Box::default());
+    store.write(id, Command::Append { claim: claim.clone(), written: 0, events: Vec::new(), outcome }).await
+}
+
+async fn outcome(store: &dyn Store, id: &SessionId, turn: &str) -> Arc<Outcome> {
+    store.finished_turn(id, &turn.into()).await.unwrap().unwrap().outcome.unwrap()
+}
+
+fn text(offset: u64, text: &str) -> Event {
+    Event::Text { offset, text: text.to_owned() }
+}
+
+pub async fn any_text_and_json_come_back_unchanged(backend: &impl Backend) {
+    let (a, b, info) = (backend.node().await, backend.node().await, info(AWKWARD, Some(AWKWARD)));
+    let first = Submission { create: Some(info.clone()), ..submission("t") };
+    let accepted = a.write(&info.id, Command::Submit(first)).await.unwrap();
+    let deep = (0..127).fold(json!(AWKWARD), |inner, _| json!([inner]));
+    let events = vec![text(0, AWKWARD), Event::ToolCall(ToolCall::new("1", AWKWARD, deep))];
+    let claim = running(&accepted).unwrap();
+    let appended = append(&*a, &info.id, &claim, 0, events).await.unwrap();
+    let finished = finish(&*a, &info.id, &claim).await.unwrap();
+
+    assert_eq!(b.session(&info.id).await.unwrap(), Some(finished.session));
+    assert_eq!(b.finished_turn(&info.id, &claim.turn).await.unwrap().as_ref(), finished.finished.first());
+    let written = [accepted.entries, appended.entries, finished.entries].concat();
+    assert_eq!(b.journal(&info.id, 0, 100).await.unwrap(), written);
+    assert_eq!(b.journal(&info.id, 1, 2).await.unwrap(), written[1..3]);
+    assert_eq!(b.session(&AWKWARD.into()).await.unwrap(), None);
+}
+
+pub async fn prompts_run_in_order_each_on_the_node_that_holds_it(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let id = create(&*a).await;
+    let first = running(&submit(&*a, &id, "1").await).unwrap();
+    submit(&*b, &id, "2").await;
+    submit(&*a, &id, "3").await;
+    assert!(!b.write(&id, Command::Claim).await.unwrap().changed);
+
+    finish(&*a, &id, &first).await.unwrap();
+    assert_eq!(running(&a.write(&id, Command::Claim).await.unwrap()), None);
+    let second = running(&b.write(&id, Command::Claim).await.unwrap()).unwrap();
+    assert!(second.turn.as_str() == "2" && second.epoch > first.epoch);
+    assert_eq!(finish(&*b, &id, &second).await.unwrap().session.state.status(), SessionStatus::Busy);
+}
+
+pub async fn a_refused_command_changes_nothing(backend: &impl Backend) {
+    let a = backend.node().await;
+    let missing = a.write(&"missing".into(), Command::Submit(submission("1"))).await.unwrap_err();
+    assert_eq!(missing.reason(), "session_not_found");
+
+    let id = create(&*a).await;
+    let before = submit(&*a, &id, "1").await.session;
+    let full = a.write(&id, Command::Submit(Submission { max_queued: 0, ..submission("2") })).await.unwrap_err();
+    assert!(full.reason() == "overloaded" && full.is_retryable());
+    assert_eq!(a.session(&id).await.unwrap(), Some(before));
+
+    assert!(a.write(&id, Command::Close(None)).await.unwrap().changed);
+    assert!(!a.write(&id, Command::Close(None)).await.unwrap().changed);
+    assert_eq!(a.write(&id, Command::Submit(submission("3"))).await.unwrap_err().reason(), "session_closed");
+}
+
+pub async fn a_repeated_key_joins_the_first_turn(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let info = Arc::new(SessionInfo { single_turn: true, ..(*info("agent", None)).clone() });
+    let keyed = |fingerprint: &str| {
+        Command::Submit(Submission {
+            create: Some(info.clone()),
+            fingerprint: Some(fingerprint.into()),
+            ..submission("t")
+        })
+    };
+    let (first, second) = tokio::join!(a.write(&info.id, keyed("same")), b.write(&info.id, keyed("same")));
+    let (first, second) = (first.unwrap(), second.unwrap());
+    assert!(first.changed != second.changed, "exactly one of two racing calls starts the turn");
+
+    let finished = finish(&*a, &info.id, &running(&first).unwrap()).await.unwrap();
+    assert_eq!(finished.session.state.status(), SessionStatus::Closed);
+    assert!(!b.write(&info.id, keyed("same")).await.unwrap().changed);
+    assert_eq!(b.write(&info.id, keyed("other")).await.unwrap_err().reason(), "invalid_arguments");
+}
+
+pub async fn a_turn_has_one_outcome_and_a_repeated_write_adds_nothing(backend: &impl Backend) {
+    let a = backend.node().await;
+    let id = create(&*a).await;
+    let claim = running(&submit(&*a, &id, "t").await).unwrap();
+    let stale = Claim { epoch: claim.epoch + 1, ..claim.clone() };
+    assert_eq!(append(&*a, &id, &stale, 0, vec![text(0, "x")]).await.unwrap_err().reason(), "claim_lost");
+
+    append(&*a, &id, &claim, 0, vec![text(0, "a")]).await.unwrap();
+    append(&*a, &id, &claim, 0, vec![text(0, "a"), text(1, "b")]).await.unwrap();
+    finish(&*a, &id, &claim).await.unwrap();
+    assert_eq!(finish(&*a, &id, &claim).await.unwrap_err().reason(), "claim_lost");
+    assert_eq!(a.text(&id, &claim.turn, 0..2).await.unwrap(), (0, "ab".to_owned()));
+    assert_eq!(a.journal(&id, 0, 100).await.unwrap().len(), 5);
+}
+
+pub async fn any_node_cancels_and_decides(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let id = create(&*a).await;
+    let claim = running(&submit(&*a, &id, "running").await).unwrap();
+    submit(&*a, &id, "queued").await;
+    let question =
+        Permission { permission_id: "p".into(), title: "go?".into(), kind: "edit".into(), detail: json!(null) };
+    append(&*a, &id, &claim, 0, vec![Event::PermissionAsked(question)]).await.unwrap();
+
+    b.write(&id, Command::Decide("p".into(), true)).await.unwrap();
+    let late = Event::PermissionDecided { permission_id: "p".into(), allow: false };
+    let after = append(&*a, &id, &claim, 1, vec![late]).await.unwrap();
+    assert_eq!(after.session.state.open[0].decision, Some(("p".into(), true)));
+    assert_eq!(b.write(&id, Command::Decide("p".into(), false)).await.unwrap_err().reason(), "permission_not_found");
+
+    b.write(&id, Command::Cancel(None)).await.unwrap();
+    let open = a.session(&id).await.unwrap().unwrap().state.open;
+    assert!(open.len() == 1 && open[0].cancel);
+    assert_eq!(outcome(&*a, &id, "queued").await.stop_reason, StopReason::Cancelled);
+}
+
+pub async fn a_dead_nodes_turns_are_interrupted_or_adopted(backend: &impl Backend) {
+    let (a, b, c) = (backend.node().await, backend.node().await, backend.node().await);
+    let id = create(&*a).await;
+    let claim = running(&submit(&*a, &id, "running").await).unwrap();
+    append(&*a, &id, &claim, 0, vec![text(0, "so far")]).await.unwrap();
+    submit(&*a, &id, "queued").await;
+    assert_eq!(b.abandoned().await.unwrap(), []);
+
+    a.close().await;
+    let left = |holder| [Abandoned { session: id.clone(), agent_id: "agent".into(), holder }];
+    assert_eq!(b.abandoned().await.unwrap(), left(Some(a.node().clone())));
+    assert!(b.write(&id, Command::Release(a.node().clone())).await.unwrap().changed);
+    assert!(!c.write(&id, Command::Release(a.node().clone())).await.unwrap().changed);
+    assert_eq!(outcome(&*b, &id, "running").await.stop_reason, StopReason::Interrupted);
+    assert_eq!(b.text(&id, &claim.turn, 0..6).await.unwrap().1, "so far");
+    assert_eq!(finish(&*b, &id, &claim).await.unwrap_err().reason(), "claim_lost");
+
+    assert_eq!(b.abandoned().await.unwrap(), left(None));
+    assert!(c.write(&id, Command::Adopt("queued".into())).await.unwrap().changed);
+    assert!(!b.write(&id, Command::Adopt("queued".into())).await.unwrap().changed);
+    assert_eq!(running(&c.write(&id, Command::Claim).await.unwrap()).unwrap().turn.as_str(), "queued");
+    assert_eq!(b.abandoned().await.unwrap(), []);
+}
+
+pub async fn racing_nodes_leave_a_journal_without_gaps(backend: &impl Backend) {
+    let nodes = join_all((0..4).map(|_| backend.node())).await;
+    let id = create(&*nodes[0]).await;
+    let turns: Vec<String> = (0..40).map(|turn| turn.to_string()).collect();
+    join_all(turns.iter().zip(nodes.iter().cycle()).map(|(turn, node)| submit(&**node, &id, turn))).await;
+
+    let journal = nodes[1].journal(&id, 0, 100).await.unwrap();
+    assert!(journal.iter().map(|entry| entry.seq).eq(1..=41));
+    let accepted = journal.iter().filter(|entry| matches!(entry.event, Event::Accepted(_)));
+    let accepted: Vec<TurnId> = accepted.filter_map(|entry| entry.request_id.clone()).collect();
+    let inbox = nodes[2].session(&id).await.unwrap().unwrap().state.open;
+    assert!(inbox.iter().map(|turn| &turn.id).eq(&accepted));
+}
+
+pub async fn text_is_read_by_range(backend: &impl Backend) {
+    let a = backend.node().await;
+    let id = create(&*a).await;
+    let claim = running(&submit(&*a, &id, "t").await).unwrap();
+    append(&*a, &id, &claim, 0, vec![text(0, "aaa"), Event::Started, text(3, "語"), text(6, "ccc")]).await.unwrap();
+    for (bytes, base, joined) in
+        [(0..9, 0, "aaa語ccc"), (1..3, 0, "aaa"), (3..4, 3, "語"), (4..7, 3, "語ccc"), (8..9, 6, "ccc")]
+    {
+        assert_eq!(a.text(&id, &claim.turn, bytes).await.unwrap(), (base, joined.to_owned()));
+    }
+    assert_eq!(a.text(&id, &"other".into(), 0..9).await.unwrap().1, "");
+}
+
+pub async fn lists_filter_and_page_newest_first(backend: &impl Backend) {
+    let a = backend.node().await;
+    let infos = [info("x", Some("ann")), info("y", Some("ann")), info("x", None), info("x", Some("bo"))];
+    let mut newest = 0;
+    for info in &infos {
+        newest = a.write(&info.id, Command::Create(info.clone())).await.unwrap().session.state.last_activity_at;
+    }
+    // Prompts until the store's clock has moved on, which puts the oldest session first.
+    while submit(&*a, &infos[0].id, TurnId::generate().as_str()).await.session.state.last_activity_at <= newest {
+        a.write(&infos[0].id, Command::Cancel(None)).await.unwrap();
+    }
+    let list = async |filter: Filter| {
+        let found = a.list(&filter).await.unwrap();
+        let index = |id: &SessionId| infos.iter().position(|info| info.id == *id).unwrap();
+        let last = found.last().map(|last| (last.state.last_activity_at, last.info.id.clone()));
+        (found.iter().map(|session| index(&session.info.id)).collect::<Vec<_>>(), last)
+    };
+    let (first, before) = list(Filter { limit: 2, ..Filter::default() }).await;
+    assert_eq!(first, [0, 3]);
+    assert_eq!(list(Filter { limit: 9, before, ..Filter::default() }).await.0, [2, 1]);
+    assert_eq!(list(Filter { limit: 9, agent_id: Some("x".into()), ..Filter::default() }).await.0, [0, 3, 2]);
+    assert_eq!(list(Filter { limit: 9, principal: Some("ann".into()), ..Filter::default() }).await.0, [0, 1]);
+}
+
+pub async fn only_an_idle_session_is_removed(backend: &impl Backend) {
+    let a = backend.node().await;
+    let id = create(&*a).await;
+    let claim = running(&submit(&*a, &id, "t").await).unwrap();
+    assert!(!a.remove(&id).await.unwrap());
+    finish(&*a, &id, &claim).await.unwrap();
+    assert!(a.remove(&id).await.unwrap() && !a.remove(&id).await.unwrap());
+
+    let next = create(&*a).await;
+    for id in [&id, &next] {
+        assert_eq!(a.journal(id, 0, 9).await.unwrap(), []);
+        assert_eq!(a.finished_turn(id, &claim.turn).await.unwrap(), None);
+    }
+    assert_eq!(a.session(&id).await.unwrap(), None);
+}
+
+pub async fn a_node_hears_of_anothers_write(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let id = create(&*a).await;
+    submit(&*b, &id, "t").await;
+    let heard = async { while matches!(a.changes().await, Changes::Sessions(ids) if !ids.contains(&id)) {} };
+    tokio::time::timeout(Duration::from_secs(30), heard).await.unwrap();
+}

@@ -100,6 +100,12 @@ impl Turn {
         Ok(messages)
     }
 
+    /// Whether this prompt asks for the repair of an answer that did not match its schema.
+    #[doc(hidden)]
+    pub fn is_repair(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| !attempt.earlier.is_empty())
+    }
+
     /// The value last given to [`Turn::remember`] under `key` in this session, by any process.
     pub async fn recall(&self, key: &str) -> Result<Option<Value>> {
         match self.live.memo(key) {

@@ -21,7 +21,7 @@ const WRITE_RETRY: Duration = Duration::from_millis(500);
 
 /// Runs the turn and commits its outcome. It fails only if the claim was lost.
 pub(crate) async fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> Result<Session> {
-    let span = tracing::info_span!("turn", session = %turn.session().id, turn = %turn.id(), agent = agent.id());
+    let span = tracing::info_span!("turn", session = %turn.session().id, turn = %turn.id(), agent = agent.id(), traceparent = turn.input.traceparent.as_deref());
     async { tokio::join!(biased; work(&*agent, &turn), write_journal(&turn, claim)).1 }.instrument(span).await
 }
 
@@ -86,7 +86,8 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
                 if let Some(record) = state.turn(&claim.turn).or(applied.finished.first()) {
                     live.observe(record, state.version);
                 }
-                if !applied.finished.is_empty() {
+                if let Some(outcome) = applied.finished.first().and_then(|turn| turn.outcome.as_ref()) {
+                    tracing::info!(stop_reason = %outcome.stop_reason, "the turn ended");
                     return Ok(applied.session);
                 }
             }

@@ -66,6 +66,7 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
             attachments: Vec::new(),
             runtime_params: turn.input.runtime_params.clone(),
             output_schema: Some(schema.clone()),
+            ..TurnInput::default()
         });
     }
 }

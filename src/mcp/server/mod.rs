@@ -19,8 +19,8 @@ use rmcp::{
 };
 
 use crate::{
-    Error, ErrorKind, Result, Runtime,
-    api::{self, Answer, Effect, Operation, Role},
+    Caller, Error, ErrorKind, Result, Runtime,
+    api::{self, Answer, Effect, Operation, Role, ToolSet},
 };
 
 type Context = RequestContext<RoleServer>;
@@ -39,8 +39,8 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn new(runtime: Runtime, operations: Vec<Operation>) -> Self {
-        Self { runtime, operations: operations.into() }
+    pub fn new(runtime: Runtime, sets: &[ToolSet]) -> Self {
+        Self { operations: api::operations(&runtime, sets).into(), runtime }
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -48,8 +48,11 @@ impl Server {
     }
 
     /// The runtime, acting for whoever made this request.
-    fn runtime_for(&self, _context: &Context) -> Runtime {
-        self.runtime.as_caller(self.runtime.caller().clone().paged())
+    fn runtime_for(&self, context: &Context) -> Runtime {
+        let over_http = context.extensions.get::<http::request::Parts>().and_then(|request| request.extensions.get());
+        let caller: Caller = over_http.unwrap_or(self.runtime.caller()).clone();
+        let traceparent = context.meta.get("traceparent").and_then(serde_json::Value::as_str);
+        self.runtime.as_caller(traceparent.into_iter().fold(caller.paged(), Caller::traced))
     }
 
     fn operation(&self, name: &str) -> Option<&Operation> {

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use super::Server;
-use crate::{Error, ErrorKind, Result, Runtime, api};
+use crate::{Error, ErrorKind, Result, Runtime, api::ToolSet};
 use transport::LineTransport;
 
 /// How long work under way may go on once the client has left or the process is told to stop. Clients send SIGKILL
@@ -27,7 +27,7 @@ const FLUSH: Duration = Duration::from_secs(2);
 
 /// Serves MCP on standard input and output until the input ends, and then shuts the runtime down.
 pub async fn serve_stdio(runtime: Runtime) -> Result<()> {
-    let server = Server::new(runtime, api::operations());
+    let server = Server::new(runtime, &[ToolSet::Core]);
     serve_until(server, tokio::io::stdin(), tokio::io::stdout(), std::future::pending()).await
 }
 
@@ -37,7 +37,7 @@ pub async fn serve(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<()> {
-    converse(Server::new(runtime, api::operations()), input, output, std::future::pending(), async |_| {}).await
+    converse(Server::new(runtime, &[ToolSet::Core]), input, output, std::future::pending(), async |_| {}).await
 }
 
 /// As [`serve_stdio`], ending also when `stop` resolves.

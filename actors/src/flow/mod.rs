@@ -1,0 +1,1 @@
+//! Workflows and fan-out.

@@ -1,0 +1,3 @@
+//! Several nodes on PostgreSQL.
+
+fn main() {}

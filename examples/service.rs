@@ -1,0 +1,3 @@
+//! Callboard inside a larger service.
+
+fn main() {}

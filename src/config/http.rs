@@ -1,0 +1,3 @@
+//! The `http` section.
+
+pub(crate) type HttpConfig = serde_json::Value;

@@ -1,0 +1,84 @@
+//! Which processes on this file are alive. Each holds an OS lock on a file of its own, which the kernel releases
+//! however the process ends, so nobody waits for a lease.
+
+use std::{
+    fs::{DirBuilder, File, OpenOptions},
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+};
+
+use callboard_actors::NodeId;
+
+/// The folder of lock files beside a database.
+pub(super) struct Nodes(PathBuf);
+
+/// This process's sign of life.
+pub(super) struct Alive {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Drop for Alive {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+/// Options for a file that only this user can read.
+pub(super) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
+}
+
+impl Nodes {
+    pub fn beside(database: &Path) -> Self {
+        let mut folder = database.as_os_str().to_owned();
+        folder.push("-nodes");
+        Self(folder.into())
+    }
+
+    /// Creates the folders, and waits until no other process is setting the store up. The lock lasts as long as the file.
+    pub fn lock_setup(&self) -> io::Result<File> {
+        let mut folders = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        folders.recursive(true).create(&self.0)?;
+        let file = private_file().create(true).truncate(false).open(self.0.join("setup"))?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    /// Announces `node`, and clears away the files of dead ones. The caller holds the set-up lock, so no file is
+    /// seen between its creation and its locking.
+    pub fn join(&self, node: &NodeId) -> io::Result<Alive> {
+        for entry in std::fs::read_dir(&self.0)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "lock") && !is_held(&path) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+        let path = self.file(node);
+        let lock = private_file().create_new(true).open(&path)?;
+        lock.lock()?;
+        Ok(Alive { path, _lock: lock })
+    }
+
+    pub fn is_alive(&self, node: &NodeId) -> bool {
+        is_held(&self.file(node))
+    }
+
+    fn file(&self, node: &NodeId) -> PathBuf {
+        self.0.join(format!("{node}.lock"))
+    }
+}
+
+/// When in doubt, the process is taken to be alive: its turns are not interrupted because we ran out of descriptors.
+fn is_held(path: &Path) -> bool {
+    match File::open(path) {
+        Ok(file) => file.try_lock_shared().is_err(),
+        Err(error) => error.kind() != ErrorKind::NotFound,
+    }
+}

@@ -1,0 +1,164 @@
+//! The SQL: records to rows and back.
+
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
+
+use callboard_actors::{
+    NodeId,
+    store::{Abandoned, Applied, Filter, Session, TurnRecord},
+};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::fault::Outcome;
+use crate::{
+    Entry, Event, SessionId, TurnId,
+    store::{decode, encode},
+};
+
+/// A session's row number.
+pub(super) type Key = i64;
+
+fn int(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Outcome<T> {
+    Ok(decode(row.get_ref(column)?.as_str().map_err(rusqlite::Error::from)?)?)
+}
+
+fn all<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+    read: impl FnMut(&Row) -> Outcome<T>,
+) -> Outcome<Vec<T>> {
+    db.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+}
+
+fn session_at(row: &Row) -> Outcome<Session> {
+    Ok(Session { info: Arc::new(json(row, 0)?), state: json(row, 1)? })
+}
+
+pub(super) fn session(db: &Connection, id: &SessionId) -> Outcome<Option<(Key, Session)>> {
+    let sql = "SELECT info, state, key FROM sessions JOIN session_info ON session = key WHERE id = ?1";
+    Ok(all(db, sql, [id.as_str()], |row| Ok((row.get(2)?, session_at(row)?)))?.pop())
+}
+
+pub(super) fn finished_turn(db: &Connection, session: &SessionId, turn: &TurnId) -> Outcome<Option<TurnRecord>> {
+    let sql = "SELECT record FROM finished_turns WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND id = ?2";
+    Ok(all(db, sql, [session.as_str(), turn.as_str()], |row| json(row, 0))?.pop())
+}
+
+pub(super) fn journal(db: &Connection, session: &SessionId, after: u64, limit: usize) -> Outcome<Vec<Entry>> {
+    let sql = "SELECT seq, at, turn, event FROM journal
+               WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND seq > ?2 ORDER BY seq LIMIT ?3";
+    all(db, sql, params![session.as_str(), int(after), int(limit)], |row| {
+        let (seq, at, turn): (i64, i64, Option<String>) = (row.get(0)?, row.get(1)?, row.get(2)?);
+        Ok(Entry::new(seq.unsigned_abs(), at.unsigned_abs(), turn.map(Into::into), json(row, 3)?))
+    })
+}
+
+pub(super) fn text(db: &Connection, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Outcome<(u64, String)> {
+    let sql = "WITH pieces AS NOT MATERIALIZED (
+                   SELECT text_offset, event FROM journal
+                   WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND turn = ?2 AND text_offset IS NOT NULL)
+               SELECT event FROM pieces
+               WHERE text_offset >= (SELECT max(text_offset) FROM pieces WHERE text_offset <= ?3) AND text_offset < ?4
+               ORDER BY text_offset";
+    let (mut base, mut joined) = (None, String::new());
+    all(db, sql, params![session.as_str(), turn.as_str(), int(bytes.start), int(bytes.end)], |row| {
+        if let Event::Text { offset, text, .. } = json(row, 0)? {
+            base.get_or_insert(offset);
+            joined.push_str(&text);
+        }
+        Ok(())
+    })?;
+    Ok((base.unwrap_or_default(), joined))
+}
+
+pub(super) fn list(db: &Connection, filter: &Filter) -> Outcome<Vec<Session>> {
+    let sql = "SELECT info, state FROM sessions JOIN session_info ON session = key
+               WHERE (last_activity_at, id) < (?1, ?2) AND (?3 IS NULL OR agent_id = ?3) AND (?4 IS NULL OR principal = ?4)
+               ORDER BY last_activity_at DESC, id DESC LIMIT ?5";
+    let (at, id) = filter.before.as_ref().map_or((i64::MAX, ""), |(at, id)| (int(*at), id.as_str()));
+    all(db, sql, params![at, id, filter.agent_id, filter.principal, int(filter.limit)], session_at)
+}
+
+/// Unfinished turns that are not `me`'s, whether or not their holders live.
+pub(super) fn held_by_others(db: &Connection, me: &NodeId) -> Outcome<Vec<Abandoned>> {
+    let sql = "SELECT id, agent_id, holders FROM sessions INDEXED BY sessions_busy WHERE holders IS NOT NULL AND holders != ?1";
+    let sessions = all(db, sql, [me.as_str()], |row| {
+        let (id, agent_id, holders): (String, String, String) = row.try_into()?;
+        let others = holders.split(',').filter(|holder| *holder != me.as_str());
+        let turn = |holder: &str| Abandoned {
+            session: id.as_str().into(),
+            agent_id: agent_id.clone(),
+            holder: (!holder.is_empty()).then(|| holder.into()),
+        };
+        Ok(others.map(turn).collect::<Vec<_>>())
+    })?;
+    Ok(sessions.concat())
+}
+
+pub(super) fn last_position(db: &Connection) -> Outcome<i64> {
+    Ok(db.prepare_cached("SELECT coalesce(max(position), 0) FROM journal")?.query_row([], |row| row.get(0))?)
+}
+
+pub(super) fn changed_sessions(db: &Connection, positions: Range<i64>) -> Outcome<Vec<SessionId>> {
+    let sql =
+        "SELECT id FROM sessions WHERE key IN (SELECT session FROM journal WHERE position >= ?1 AND position < ?2)";
+    all(db, sql, [positions.start, positions.end], |row| Ok(row.get::<_, String>(0)?.into()))
+}
+
+/// Saves what a command did to the session with `key`, or to a new one.
+pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outcome<()> {
+    let Session { info, state } = &applied.session;
+    let holders: BTreeSet<&str> =
+        state.open.iter().map(|turn| turn.holder.as_ref().map_or("", NodeId::as_str)).collect();
+    let holders = (!holders.is_empty()).then(|| Vec::from_iter(holders).join(","));
+    let (active_at, state) = (int(state.last_activity_at), encode(state)?);
+    let key = match key {
+        Some(key) => {
+            db.prepare_cached("UPDATE sessions SET last_activity_at = ?2, holders = ?3, state = ?4 WHERE key = ?1")?
+                .execute(params![key, active_at, holders, state])?;
+            key
+        }
+        None => {
+            let key = db
+                .prepare_cached("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)")?
+                .insert(params![info.id.as_str(), info.agent_id, info.principal, active_at, holders, state])?;
+            db.prepare_cached("INSERT INTO session_info VALUES (?1, ?2)")?.execute(params![key, encode(info)?])?;
+            key
+        }
+    };
+    let mut append = db.prepare_cached("INSERT INTO journal VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)")?;
+    for Entry { seq, at, request_id, event, .. } in &applied.entries {
+        let offset = if let Event::Text { offset, .. } = event { Some(int(*offset)) } else { None };
+        append.execute(params![
+            key,
+            int(*seq),
+            int(*at),
+            request_id.as_ref().map(TurnId::as_str),
+            offset,
+            encode(event)?
+        ])?;
+    }
+    for turn in &applied.finished {
+        db.prepare_cached("INSERT INTO finished_turns VALUES (?1, ?2, ?3)")?.execute(params![
+            key,
+            turn.id.as_str(),
+            encode(turn)?
+        ])?;
+    }
+    Ok(())
+}
+
+pub(super) fn remove(db: &Connection, session: &SessionId) -> Outcome<bool> {
+    let sql = "DELETE FROM sessions WHERE id = ?1 AND holders IS NULL RETURNING key";
+    let Some(key): Option<Key> = db.query_row(sql, [session.as_str()], |row| row.get(0)).optional()? else {
+        return Ok(false);
+    };
+    for table in ["session_info", "finished_turns", "journal"] {
+        db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [key])?;
+    }
+    Ok(true)
+}

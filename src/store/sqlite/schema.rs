@@ -1,0 +1,70 @@
+//! Opening the file: recognising it, refusing it, and migrating it.
+
+use std::{path::Path, time::Duration};
+
+use rusqlite::{Connection, OpenFlags, TransactionBehavior, config::DbConfig};
+
+use super::fault::{Fault, Outcome};
+
+/// "Call" in ASCII, in the file's header.
+const APPLICATION_ID: i32 = 0x4361_6c6c;
+
+/// Each step takes the schema to the next version. A released step is never edited.
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+
+/// A file up to this size is checked whole at every start. In a larger one, damage is found where it is read.
+const CHECKED_BYTES: u64 = 8 << 20;
+
+/// About how many milliseconds to wait for another process's write.
+const BUSY_TRIES: i32 = 30_000;
+
+pub(super) fn connect(path: &Path) -> Outcome<Connection> {
+    let mut db =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // SQLite's own handler backs off to 100 ms, which starves a process behind busy neighbours.
+    db.busy_handler(Some(|tries| {
+        std::thread::sleep(Duration::from_micros(fastrand::u64(200..1800)));
+        tries < BUSY_TRIES
+    }))?;
+    // Until the file has proved to be ours and sound, closing must not write to it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Ok(db)
+}
+
+/// Makes the file ready for writing. The caller holds the set-up lock.
+pub(super) fn prepare(db: &mut Connection, path: &Path) -> Outcome<()> {
+    let version = recognise(db)?;
+    if std::fs::metadata(path)?.len() <= CHECKED_BYTES {
+        let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict != "ok" {
+            return Err(Fault::Damaged(verdict.replace('\n', " ")));
+        }
+    }
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST",
+    )?;
+    if version < MIGRATIONS.len() {
+        let migration = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        MIGRATIONS[version..].iter().try_for_each(|step| migration.execute_batch(step))?;
+        migration.pragma_update(None, "application_id", APPLICATION_ID)?;
+        migration.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+        migration.commit()?;
+    }
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok(())
+}
+
+/// The file's schema version, if this build can use it.
+pub(super) fn recognise(db: &Connection) -> Outcome<usize> {
+    let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                 FROM pragma_application_id, pragma_user_version";
+    let (application, version, objects): (i32, u32, u32) =
+        db.prepare_cached(query)?.query_row([], |row| row.try_into())?;
+    match (application, version as usize) {
+        (0, 0) if objects == 0 => Ok(0),
+        (APPLICATION_ID, found) if found <= MIGRATIONS.len() => Ok(found),
+        (APPLICATION_ID, found) => Err(Fault::Newer { found, known: MIGRATIONS.len() }),
+        _ => Err(Fault::Foreign),
+    }
+}

@@ -1,0 +1,1 @@
+//! Specialists, workflows and fan-out.
