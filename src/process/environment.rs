@@ -38,6 +38,9 @@ const NESTING_MARKERS: &[&str] = &[
     "OPENCODE",
 ];
 
+/// A config may use these in a header or an address, which does not make them secrets.
+pub(super) const NEVER_SECRET: &[&str] = &["HOME", "HOSTNAME", "LOGNAME", "PATH", "USER", "USERNAME"];
+
 /// Counts the Callboards above a process. A worker may be Callboard itself, or may be set up to use it, and without
 /// a limit such a loop fills the machine with processes.
 const DEPTH: &str = "CALLBOARD_DEPTH";
@@ -49,11 +52,11 @@ const MIN_SECRET_LEN: usize = 8;
 pub(super) fn for_child(
     inherited: impl Iterator<Item = (OsString, OsString)>,
     named: &BTreeMap<String, String>,
-    withheld: &[String],
+    withheld: &[&str],
 ) -> io::Result<Vec<(OsString, OsString)>> {
     let mut env: BTreeMap<OsString, OsString> = inherited
         .filter(|(name, _)| !PROVIDER_KEYS.iter().chain(OWN_SECRETS).chain(NESTING_MARKERS).any(|held| name == held))
-        .filter(|(name, _)| !withheld.iter().any(|held| name == held.as_str()))
+        .filter(|(name, _)| !withheld.iter().any(|held| name == held))
         .collect();
     let depth = env.get(&OsString::from(DEPTH)).and_then(|depth| depth.to_str()?.parse::<u32>().ok()).unwrap_or(0);
     if depth >= MAX_DEPTH {
@@ -85,7 +88,7 @@ mod tests {
     fn child(inherited: &[(&str, &str)], named: &[(&str, &str)]) -> io::Result<Vec<String>> {
         let inherited = inherited.iter().map(|(name, value)| (name.into(), value.into()));
         let named = named.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let env = for_child(inherited, &named, &["TEAM_LLM".into()])?;
+        let env = for_child(inherited, &named, &["TEAM_LLM"])?;
         Ok(env.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect())
     }
 

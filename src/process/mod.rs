@@ -21,6 +21,7 @@ mod reaper;
 mod stderr;
 #[cfg(target_os = "linux")]
 mod table;
+mod unread;
 
 use std::{fmt, io, process::ExitStatus, time::Duration};
 
@@ -30,8 +31,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::program::Program;
 use self::{program::Launch, stderr::Tail};
+pub(crate) use self::{program::Program, unread::Unread};
 
 /// How long a child has to notice that its stdin closed, before `SIGTERM`.
 const TERMINATE_AFTER: Duration = Duration::from_millis(1000);
@@ -124,11 +125,16 @@ impl Process {
         self.pid
     }
 
+    /// Waits until the child has exited, and no longer.
+    pub async fn gone(&self) -> Exit {
+        self.exit.clone().wait_for(Option::is_some).await.ok().and_then(|exit| *exit).unwrap_or(Exit(None))
+    }
+
     /// Waits until the child has exited and what it wrote to stderr has been read.
     pub async fn exited(&self) -> Exit {
-        let exit = self.exit.clone().wait_for(Option::is_some).await.ok().and_then(|exit| *exit);
+        let exit = self.gone().await;
         let _ = tokio::time::timeout(LAST_WORDS, self.stderr.ended()).await;
-        exit.unwrap_or(Exit(None))
+        exit
     }
 
     /// Adds the child's last stderr lines, if there are any, to a message about it.

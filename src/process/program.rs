@@ -41,7 +41,7 @@ impl Program {
         if !cwd.is_dir() {
             return Err(not_found(format!("its working directory {} is not a folder", cwd.display())));
         }
-        let env = environment::for_child(env::vars_os(), &self.env, &self.withheld)?;
+        let env = environment::for_child(env::vars_os(), &self.env, &self.withheld())?;
         let search = self.env.get("PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
         let path = which::which_in(&self.command, search.as_ref(), &cwd)
             .map_err(|_| not_found(self.why_missing(search.as_deref(), &cwd)))?;
@@ -49,8 +49,12 @@ impl Program {
     }
 
     pub(super) fn secret_values(&self) -> Vec<String> {
-        let withheld = self.withheld.iter().filter_map(|name| env::var(name).ok());
+        let withheld = self.withheld().into_iter().filter_map(|name| env::var(name).ok());
         environment::secret_values(&self.env, self.secrets.iter().cloned().chain(withheld))
+    }
+
+    fn withheld(&self) -> Vec<&str> {
+        self.withheld.iter().map(String::as_str).filter(|name| !environment::NEVER_SECRET.contains(name)).collect()
     }
 
     fn why_missing(&self, search: Option<&OsStr>, cwd: &Path) -> String {

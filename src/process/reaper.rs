@@ -59,7 +59,9 @@ pub(super) fn run_if_asked() {
     if std::env::args_os().next().is_some_and(|name| name == NAME) {
         std::process::exit(i32::from(run().is_err()));
     }
-    AVAILABLE.store(std::fs::exists("/proc/self/exe").unwrap_or(false), Ordering::Relaxed);
+    // A /proc that belongs to another pid namespace would give the reaper strangers' ids.
+    let proc_is_ours = std::fs::read_link("/proc/self").is_ok_and(|own| own == std::process::id().to_string());
+    AVAILABLE.store(proc_is_ours, Ordering::Relaxed);
 }
 
 fn run() -> io::Result<()> {
@@ -87,13 +89,14 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let null = File::options().write(true).open("/dev/null")?;
     socket.set_nonblocking(true)?;
-    let (mut orders, reports) = tokio::net::UnixStream::from_std(socket.try_clone()?)?.into_split();
+    let mut socket = tokio::net::UnixStream::from_std(socket.try_clone()?)?;
+    let (mut orders, reports) = socket.split();
 
     let child = Pid::from_child(&launch.command().stdin(stdin).spawn()?);
     // Nothing below may return early. The pipes must end when the child's family closes them.
     let _ = rustix::stdio::dup2_stdout(&null);
     let _ = rustix::stdio::dup2_stderr(&null);
-    let mut family = Family { child: Some(child), reports, warned: HashSet::new() };
+    let mut family = Family { child: Some(child), reports, killed_group: None, warned: HashSet::new() };
     if let Some(entry) = table::Entry::read(child.as_raw_pid()) {
         family.report(Report::Started(entry)).await;
     }
@@ -126,21 +129,26 @@ fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
     descriptor.ok_or_else(|| io::Error::other("the reaper was given no stdin for its child"))
 }
 
-struct Family {
+struct Family<'a> {
     /// The program itself, until it is reaped.
     child: Option<Pid>,
-    reports: tokio::net::unix::OwnedWriteHalf,
+    reports: tokio::net::unix::WriteHalf<'a>,
+    /// The program's process group, once the program has died of `SIGKILL`. A launcher shares it with the real
+    /// agent, which must not go on working and answering in the dead one's name.
+    killed_group: Option<i32>,
     /// Who has had `SIGTERM`. Many programs take a second one as an order to skip their clean-up.
     warned: HashSet<Pid>,
 }
 
-impl Family {
+impl Family<'_> {
     /// Collects the dead, and says whether anybody is left.
     async fn reap(&mut self) -> bool {
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if self.child == Some(pid) => {
                     self.child = None;
+                    let killed = status.terminating_signal() == Some(Signal::KILL.as_raw());
+                    self.killed_group = killed.then_some(pid.as_raw_pid());
                     self.report(Report::Exited { wait_status: status.as_raw() }).await;
                 }
                 Ok(Some(_)) => {}
@@ -156,9 +164,9 @@ impl Family {
         }
         let own = getpid().as_raw_pid();
         let children = table::all().into_iter().filter(|entry| entry.parent == own);
-        for pid in children.filter_map(|entry| Pid::from_raw(entry.pid)) {
+        for (pid, group) in children.filter_map(|entry| Some((Pid::from_raw(entry.pid)?, entry.group))) {
             // A group with our child's id was made by that child, so its members are descendants too.
-            if elapsed >= KILL_AFTER {
+            if elapsed >= KILL_AFTER || self.killed_group == Some(group) {
                 let _ = kill_process_group(pid, Signal::KILL);
                 let _ = kill_process(pid, Signal::KILL);
             } else if self.warned.insert(pid) {

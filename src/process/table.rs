@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Entry {
     pub pid: i32,
     pub parent: i32,
+    pub group: i32,
     started: u64,
 }
 
@@ -20,7 +21,8 @@ impl Entry {
     fn parse(pid: i32, stat: &[u8]) -> Option<Self> {
         let numbers = stat.rsplit(|byte| *byte == b')').next()?;
         let mut fields = str::from_utf8(numbers).ok()?.split_ascii_whitespace();
-        Some(Self { pid, parent: fields.nth(1)?.parse().ok()?, started: fields.nth(17)?.parse().ok()? })
+        let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some(Self { pid, parent, group, started: fields.nth(16)?.parse().ok()? })
     }
 
     fn still_exists(&self) -> bool {
@@ -54,6 +56,6 @@ mod tests {
     fn a_name_cannot_pose_as_another_parent() {
         let stat = b"7 (a) S 1 \xff) S 42 7 7 0 -1 4194304 90 0 0 0 0 0 0 0 20 0 1 0 5150 2560000 200";
         let entry = Entry::parse(7, stat).unwrap();
-        assert_eq!((entry.parent, entry.started), (42, 5150));
+        assert_eq!((entry.parent, entry.group, entry.started), (42, 7, 5150));
     }
 }

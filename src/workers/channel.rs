@@ -2,16 +2,18 @@
 
 use std::{
     io,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
 use callboard_actors::{
     Error, ErrorKind, Result, headline,
     link::Attempt,
+    lock,
     supervision::Task,
     worker::{Fault, crashed},
 };
+use futures::future::OptionFuture;
 use serde_json::Value;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +22,7 @@ use super::{
     Worker,
     rpc::{self, CallError, Inbox, Incoming, MAX_LINE_BYTES, Peer, Refusal},
 };
-use crate::process::{self, Process, Spawned};
+use crate::process::{self, Process, Spawned, Unread};
 
 /// The exit and the end of output come in either order, and the first waits this long for the second.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -50,10 +52,19 @@ pub(super) struct Channel {
     /// The worker's name in the configuration.
     pub id: String,
     pub peer: Peer,
-    process: Option<Arc<Process>>,
+    shared: Arc<Shared>,
     read_ended: CancellationToken,
-    violation: Arc<OnceLock<Error>>,
     _reader: Task,
+}
+
+/// What the channel shares with the task that reads.
+struct Shared {
+    id: String,
+    peer: Peer,
+    process: Option<Process>,
+    unread: Mutex<Option<Unread>>,
+    /// Why reading was given up.
+    violation: OnceLock<Error>,
 }
 
 impl Channel {
@@ -64,6 +75,8 @@ impl Channel {
             None => None,
         };
         spawned.iter().for_each(|spawned| attempt.set_pid(spawned.process.pid()));
+        let over_stdio = spawned.as_ref().filter(|_| worker.tcp_address().is_none());
+        let unread = Mutex::new(over_stdio.map(|spawned| Unread::of(&spawned.stdin)));
         let (process, (peer, inbox)) = match (spawned, worker.tcp_address()) {
             (Some(Spawned { process, stdin, stdout }), None) => (Some(process), rpc::connect(stdout, stdin)),
             (Some(Spawned { process, stdin, mut stdout }), Some(address)) => {
@@ -83,15 +96,15 @@ impl Channel {
             (None, None) => return Err(Error::config(format!("worker {id:?} has no command"))),
         };
 
-        let (process, read_ended, violation) = (process.map(Arc::new), CancellationToken::new(), Arc::default());
-        let reader =
-            Reader { id: id.clone(), peer: peer.clone(), process: process.clone(), violation: Arc::clone(&violation) };
-        let on_end = read_ended.clone().drop_guard();
+        let shared =
+            Arc::new(Shared { id: id.clone(), peer: peer.clone(), process, unread, violation: OnceLock::new() });
+        let read_ended = CancellationToken::new();
+        let (reader, on_end) = (shared.clone(), read_ended.clone().drop_guard());
         let reader = Task::new(tokio::spawn(async move {
             let _on_end = on_end;
-            reader.run(inbox, &*listener).await;
+            reader.read(inbox, &*listener).await;
         }));
-        Ok(Self { id, peer, process, read_ended, violation, _reader: reader })
+        Ok(Self { id, peer, shared, read_ended, _reader: reader })
     }
 
     /// Makes a call, and leaves the meaning of a refusal to `explain`.
@@ -126,7 +139,7 @@ impl Channel {
             Some(detail) if !message.contains(&detail) => format!("{message}: {detail} (code {code})"),
             _ => format!("{message} (code {code})"),
         };
-        let words = self.process.iter().fold(words, |words, process| process.mask(words));
+        let words = self.shared.process.iter().fold(words, |words, process| process.mask(words));
         headline(&words.replace(char::is_control, " "), MAX_ERROR_CHARS)
     }
 
@@ -140,34 +153,31 @@ impl Channel {
     }
 
     pub fn with_stderr(&self, message: &str) -> String {
-        self.process.as_ref().map_or_else(|| message.to_owned(), |process| process.with_stderr(message))
+        self.shared.process.as_ref().map_or_else(|| message.to_owned(), |process| process.with_stderr(message))
     }
 
     pub async fn lost(&self) -> Error {
-        let exited = async {
-            match &self.process {
-                Some(process) => process.exited().await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::pin!(exited);
-        let exit = tokio::select! {
-            exit = &mut exited => Some(exit),
-            () = self.read_ended.cancelled() => None,
-            () = self.peer.unwritable() => None,
-        };
-        if let Some(violation) = self.violation.get() {
+        let process = self.shared.process.as_ref();
+        tokio::select! {
+            Some(_) = OptionFuture::from(process.map(Process::gone)) => {}
+            () = self.read_ended.cancelled() => {}
+            () = self.peer.unwritable() => {}
+        }
+        if let Some(violation) = self.shared.violation.get() {
             return violation.clone();
         }
-        let exit = if exit.is_none() && self.process.is_some() { timeout(SETTLE, exited).await.ok() } else { exit };
-        let _ = timeout(SETTLE, self.read_ended.cancelled()).await;
+        // From here a prompt fails as unsent, and so waits for the restart, even if a descendant holds the pipe.
+        self.peer.refuse_calls();
+        let exit = timeout(SETTLE, OptionFuture::from(process.map(Process::exited)));
+        let exit = tokio::join!(exit, timeout(SETTLE, self.read_ended.cancelled())).0.ok().flatten();
         let how = exit.map_or_else(|| "closed its connection".to_owned(), |exit| format!("exited ({exit})"));
         crashed(self.with_stderr(&format!("worker {:?} {how}", self.id)))
     }
 
     pub async fn close(&self) {
         self.peer.hang_up();
-        if let Some(process) = &self.process {
+        lock(&self.shared.unread).take();
+        if let Some(process) = &self.shared.process {
             process.stop().await;
         }
     }
@@ -179,15 +189,8 @@ impl Drop for Channel {
     }
 }
 
-struct Reader {
-    id: String,
-    peer: Peer,
-    process: Option<Arc<Process>>,
-    violation: Arc<OnceLock<Error>>,
-}
-
-impl Reader {
-    async fn run(&self, mut inbox: Inbox, listener: &impl Listener) {
+impl Shared {
+    async fn read(&self, mut inbox: Inbox, listener: &impl Listener) {
         let too_long = || format!("worker {:?} sent a message longer than {} MiB", self.id, MAX_LINE_BYTES >> 20);
         let is_update = |head: &str| head.starts_with('{') && head.contains("\"session/update\"");
         while let Some(incoming) = inbox.next().await {
@@ -210,6 +213,7 @@ impl Reader {
                 }
             }
         }
+        inbox.end(lock(&self.unread).as_ref().map_or(0, Unread::bytes));
     }
 }
 

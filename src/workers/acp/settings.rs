@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 /// The mode in which Claude and Gemini CLI ask before they act.
 const ASKING_MODE: &str = "default";
+/// Those in which they act unasked.
+const UNASKING_MODES: [&str; 5] = ["acceptEdits", "auto", "autoEdit", "bypassPermissions", "yolo"];
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
@@ -61,7 +63,7 @@ impl Settings {
 
     /// An agent may start in a mode in which it decides permissions itself, and so would never meet our policy.
     pub fn asking_mode(&self) -> Option<&str> {
-        self.mode.as_ref().filter(|mode| mode.current != "plan")?.find(ASKING_MODE)
+        self.mode.as_ref().filter(|mode| UNASKING_MODES.contains(&mode.current.as_str()))?.find(ASKING_MODE)
     }
 
     fn read_options(&mut self, holder: &Value) {

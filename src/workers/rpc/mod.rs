@@ -53,7 +53,7 @@ impl Refusal {
 
 #[derive(Debug)]
 pub(crate) enum CallError {
-    /// The request could not be written.
+    /// The request could not be written, or was never read.
     Unsent,
     /// The connection ended with no answer.
     Gone,
@@ -64,7 +64,8 @@ type Answer = Result<Value, Refusal>;
 
 struct Outgoing {
     line: Vec<u8>,
-    written: Option<oneshot::Sender<()>>,
+    /// Is told where the message ends in all that was written.
+    written: Option<oneshot::Sender<u64>>,
 }
 
 /// The sending half of a connection.
@@ -77,8 +78,12 @@ pub(crate) struct Peer {
 
 struct Calls {
     next_id: u64,
-    /// `None` once no answer can come.
-    open: Option<HashMap<u64, oneshot::Sender<Answer>>>,
+    open: HashMap<u64, oneshot::Sender<Answer>>,
+    refused: bool,
+    /// Bytes written, counted before the write so that it is never too low.
+    sent: u64,
+    /// The most that the other side had read when it went away.
+    read: u64,
 }
 
 /// The receiving half. Calls get their answers only while it is read, and fail when it is dropped.
@@ -92,19 +97,30 @@ pub(crate) fn connect(
     writer: impl AsyncWrite + Send + Unpin + 'static,
 ) -> (Peer, Inbox) {
     let (outbox, queue) = mpsc::channel(OUTBOX);
-    let calls = Arc::new(Mutex::new(Calls { next_id: FIRST_ID, open: Some(HashMap::new()) }));
+    let calls = Arc::new(Mutex::new(Calls {
+        next_id: FIRST_ID,
+        open: HashMap::new(),
+        refused: false,
+        sent: 0,
+        read: u64::MAX,
+    }));
     let hung_up = CancellationToken::new();
-    tokio::spawn(hung_up.clone().run_until_cancelled_owned(write_all(queue, writer)));
+    tokio::spawn(hung_up.clone().run_until_cancelled_owned(write_all(queue, writer, calls.clone())));
     let reader = BufReader::with_capacity(64 * 1024, Box::new(reader) as Box<_>);
     (Peer { outbox, calls: calls.clone(), hung_up }, Inbox { reader, calls })
 }
 
-async fn write_all(mut queue: mpsc::Receiver<Outgoing>, mut writer: impl AsyncWrite + Unpin) -> std::io::Result<()> {
+async fn write_all(
+    mut queue: mpsc::Receiver<Outgoing>,
+    mut writer: impl AsyncWrite + Unpin,
+    calls: Arc<Mutex<Calls>>,
+) -> std::io::Result<()> {
     while let Some(Outgoing { line, written }) = queue.recv().await {
+        lock(&calls).sent += line.len() as u64;
         writer.write_all(&line).await?;
         writer.flush().await?;
         if let Some(written) = written {
-            let _ = written.send(());
+            let _ = written.send(lock(&calls).sent - 1);
         }
     }
     Ok(())
@@ -115,18 +131,28 @@ impl Peer {
         let (reply, mut answer) = oneshot::channel();
         let call = {
             let mut calls = lock(&self.calls);
+            if calls.refused {
+                return Err(CallError::Unsent);
+            }
             let id = calls.next_id;
             calls.next_id += 1;
-            calls.open.as_mut().ok_or(CallError::Unsent)?.insert(id, reply);
+            calls.open.insert(id, reply);
             OpenCall { id, calls: &self.calls }
         };
         let request = json!({"jsonrpc": "2.0", "id": call.id, "method": method, "params": params});
-        let answer = tokio::select! {
+        let (answer, end) = tokio::select! {
             biased;
-            written = self.write(request) => if written { answer.await } else { return Err(CallError::Unsent) },
-            answer = &mut answer => answer,
+            end = self.write(request) => {
+                let end = end.ok_or(CallError::Unsent)?;
+                (answer.await, end)
+            }
+            answer = &mut answer => (answer, 0),
         };
-        answer.map_err(|_| CallError::Gone)?.map_err(CallError::Refused)
+        match answer {
+            Ok(answer) => answer.map_err(CallError::Refused),
+            Err(_) if lock(&self.calls).read < end => Err(CallError::Unsent),
+            Err(_) => Err(CallError::Gone),
+        }
     }
 
     /// Returns once the notification is queued.
@@ -151,16 +177,22 @@ impl Peer {
         self.hung_up.cancel();
     }
 
+    /// Makes new calls fail as unsent. Those already made can still be answered.
+    pub fn refuse_calls(&self) {
+        lock(&self.calls).refused = true;
+    }
+
     /// Waits until nothing more can be written.
     pub async fn unwritable(&self) {
         self.outbox.closed().await;
     }
 
-    async fn write(&self, message: Value) -> bool {
+    async fn write(&self, message: Value) -> Option<u64> {
         let (written, done) = oneshot::channel();
         let outgoing = Outgoing { line: line(&message), written: Some(written) };
         drop(message);
-        self.outbox.send(outgoing).await.is_ok() && done.await.is_ok()
+        self.outbox.send(outgoing).await.ok()?;
+        done.await.ok()
     }
 }
 
@@ -183,9 +215,7 @@ struct OpenCall<'a> {
 
 impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
-        if let Some(open) = &mut lock(self.calls).open {
-            open.remove(&self.id);
-        }
+        lock(self.calls).open.remove(&self.id);
     }
 }
 
@@ -196,7 +226,7 @@ impl Inbox {
             match frame::read(&mut self.reader, MAX_LINE_BYTES).await? {
                 Frame::Incoming(incoming) => return Some(incoming),
                 Frame::Answer(id, answer) => {
-                    let caller = id.and_then(|id| lock(&self.calls).open.as_mut()?.remove(&id));
+                    let caller = id.and_then(|id| lock(&self.calls).open.remove(&id));
                     if let Some(caller) = caller {
                         let _ = caller.send(answer);
                     }
@@ -204,10 +234,18 @@ impl Inbox {
             }
         }
     }
+
+    /// Fails the open calls, knowing that the other side left the last `unread` bytes of ours untouched.
+    pub fn end(self, unread: u64) {
+        let mut calls = lock(&self.calls);
+        calls.read = calls.sent.saturating_sub(unread);
+    }
 }
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        lock(&self.calls).open = None;
+        let mut calls = lock(&self.calls);
+        calls.refused = true;
+        calls.open.clear();
     }
 }

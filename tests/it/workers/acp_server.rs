@@ -1,7 +1,6 @@
 //! `callboard acp`, as an editor sees it.
 
 use super::*;
-use crate::support::{Home, Server};
 
 async fn editor(home: &Home, agent: &str) -> (Server, Value) {
     let mut server = Server::spawn(home.command(&["acp", "--agent", agent]));
@@ -43,7 +42,7 @@ async fn an_editor_prompts_lists_and_loads_a_conversation() {
 
 #[tokio::test]
 async fn an_editor_answers_permissions_and_cancels() {
-    let home = Home::new(json!({"workers": {"w": scripted(&[], json!({}))}}));
+    let home = home(&[], json!({}));
     let (mut server, session) = editor(&home, "w").await;
     for (option, chosen) in [("allow", "<allow_once>"), ("reject", "<reject_once>")] {
         let turn = server.send("session/prompt", prompt(&session, "ask edit")).await;
@@ -69,7 +68,7 @@ async fn an_editor_answers_permissions_and_cancels() {
 
 #[tokio::test]
 async fn bad_requests_get_errors_and_the_server_goes_on() {
-    let home = Home::new(json!({"workers": {"w": scripted(&["--login"], json!({}))}}));
+    let home = home(&["--login"], json!({}));
     let (mut server, session) = editor(&home, "w").await;
     server.write("not JSON\n").await;
     assert_eq!(server.read().await.unwrap()["error"]["code"], -32700);

@@ -5,11 +5,16 @@
 mod acp_server;
 mod cancel;
 mod dialects;
+mod launch;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod orphans;
 mod permissions;
 mod protocol;
 mod receipts;
 mod restore;
+#[cfg(target_os = "linux")]
+mod soak;
 
 use std::{path::Path, time::Duration};
 
@@ -18,7 +23,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{example, soon, until};
+use crate::support::{Home, Server, example, soon, until};
 
 /// The config of a scripted worker, with `more` laid over it.
 fn scripted(flags: &[&str], more: Value) -> Value {
@@ -43,6 +48,17 @@ fn is_alive(pid: u32) -> bool {
         return std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
     }
     rustix::process::test_kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap()).is_ok()
+}
+
+/// A home for the binary, with one worker, `w`.
+fn home(flags: &[&str], more: Value) -> Home {
+    Home::new(json!({"workers": {"w": scripted(flags, more)}}))
+}
+
+/// The text of one turn of `w` in a new session of the binary.
+async fn delegate(server: &mut Server, prompt: &str) -> String {
+    let turn = server.call("tasks_delegate", json!({"agentId": "w", "prompt": prompt})).await;
+    turn["text"].as_str().unwrap_or_else(|| panic!("{turn}")).to_owned()
 }
 
 /// A runtime with one worker, `w`, which works in a scratch folder.

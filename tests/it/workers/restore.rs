@@ -70,3 +70,49 @@ async fn closing_a_session_frees_it_in_the_worker() {
     until(async || rig.heard("session/close").len() == 1).await;
     assert_eq!(rig.heard("session/close")[0]["sessionId"], rig.heard("session/prompt")[0]["sessionId"]);
 }
+
+#[tokio::test]
+async fn two_servers_take_turns_on_one_session_and_neither_worker_is_out_of_date() {
+    let home = home(&["--resume", "--close"], json!({}));
+    let mut servers = [home.serve().await, home.serve().await];
+    let session = servers[0].session("w").await;
+    let mut said = Vec::new();
+    for round in 0..4 {
+        let prompt = format!("recall {round}");
+        let turn = servers[round % 2].call("sessions_prompt", json!({"sessionId": session, "prompt": prompt})).await;
+        assert_eq!(turn["text"], said.join("|"), "{turn}");
+        said.push(prompt);
+    }
+    assert_eq!(heard(home.path(), "session/new").len(), 1);
+}
+
+#[tokio::test]
+async fn a_session_is_restored_after_callboard_is_killed_in_its_first_turn() {
+    let home = home(&["--load"], json!({}));
+    let mut first = home.serve().await;
+    let session = first.session("w").await;
+    first.start("sessions_prompt", json!({"sessionId": session, "prompt": "deaf"})).await;
+    until(async || home.path().join("waiting").exists()).await;
+    first.child.kill().await.unwrap();
+    let turn = home.serve().await.call("sessions_prompt", json!({"sessionId": session, "prompt": "recall"})).await;
+    assert_eq!((&turn["text"], &turn["warnings"]), (&json!("deaf"), &Value::Null), "{turn}");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_prompt_that_a_dying_worker_never_read_goes_to_the_next_one() {
+    let rig = Rig::new(&["--resume"]).await;
+    let session = rig.session().await;
+    let pid: u32 = rig.say(&session, "pid").await.text.parse().unwrap();
+    signal(pid, Signal::STOP);
+    let is_stopped = |task: std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("stat")).unwrap_or_default().contains(") T ")
+    };
+    until(async || std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().all(is_stopped)).await;
+    let turn = rig.runtime.submit(&session, "recall").await.unwrap();
+    let stdin = std::fs::File::open(format!("/proc/{pid}/fd/0")).unwrap();
+    until(async || rustix::io::ioctl_fionread(&stdin).unwrap() > 0).await;
+    drop(stdin);
+    rig.kill().await;
+    assert_eq!(soon(turn.finished()).await.unwrap().text, "pid");
+}
