@@ -42,7 +42,7 @@ pub(super) fn start_logging() {
 
 /// Resolves on SIGTERM, SIGHUP or Ctrl-C, with whether it was Ctrl-C. The handlers are installed by the call itself.
 #[allow(dead_code)]
-pub(super) fn termination() -> impl Future<Output = bool> {
+pub(super) fn termination() -> impl Future<Output = bool> + Send {
     #[cfg(unix)]
     let signals = {
         use tokio::signal::unix::{SignalKind, signal};

@@ -1,24 +1,31 @@
 //! The command line. Answers go to stdout and everything else to stderr.
 
-#![allow(clippy::print_stderr)]
+#![allow(clippy::print_stderr, dead_code)]
 
 mod acp;
+mod ask;
 mod call;
+mod clean;
 mod doctor;
 mod files;
+mod follow;
 mod global;
 mod init;
+mod lifetime;
+mod screen;
 mod serve;
 mod stdio;
 mod store;
+pub(crate) mod terminal;
 mod tools;
+pub(crate) mod wording;
 mod workflow;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 use global::Global;
 
 /// Hands work to models and supervised ACP agents, over MCP or from a terminal.
@@ -52,19 +59,26 @@ pub fn main() -> ExitCode {
     let tokio = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(tokio) => tokio,
         Err(error) => {
-            eprintln!("callboard: cannot start: {error}");
+            terminal::error(format_args!("cannot start: {error}"));
             return ExitCode::FAILURE;
         }
     };
     let result = tokio.block_on(run(command, &global));
     // A read of stdin cannot be interrupted, and must not keep the process alive.
     tokio.shutdown_background();
-    result.unwrap_or_else(|error| {
-        eprintln!("callboard: {error}");
-        let misuse =
-            error.kind() == ErrorKind::Config || matches!(error.reason(), "invalid_arguments" | "agent_not_found");
-        ExitCode::from(if misuse { 2 } else { 1 })
-    })
+    result.unwrap_or_else(|error| fail(&error, global.json))
+}
+
+fn fail(error: &Error, json: bool) -> ExitCode {
+    if error.reason() == terminal::CLOSED_PIPE {
+        return ExitCode::SUCCESS;
+    }
+    if json {
+        let _ = terminal::json(error);
+    }
+    terminal::error(error);
+    let misuse = error.kind() == ErrorKind::Config || matches!(error.reason(), "invalid_arguments" | "agent_not_found");
+    ExitCode::from(if misuse { 2 } else { 1 })
 }
 
 async fn run(command: Command, global: &Global) -> Result<ExitCode> {

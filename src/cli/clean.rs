@@ -1,0 +1,112 @@
+//! Making text from models, tools and peers safe to put on a terminal.
+//!
+//! Safety rests on dropping every control character. Sequences are recognised only so that their remains, such as
+//! `[31m`, do not litter the answer.
+
+use std::fmt::Write;
+
+/// Removes escape sequences and control characters, except line feeds and tabs, from text that comes in pieces.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Cleaner {
+    #[default]
+    Text,
+    /// After ESC.
+    Escape,
+    /// After ESC and an intermediate character, as in `ESC ( B`.
+    Intermediate,
+    /// Inside a control sequence, such as a colour.
+    Sequence,
+    /// Inside a control string, such as a window title or a clipboard write.
+    String,
+}
+
+impl Cleaner {
+    /// What may be shown of the next piece.
+    pub fn push(&mut self, piece: &str) -> String {
+        piece.chars().filter(|char| self.shows(*char)).collect()
+    }
+
+    fn shows(&mut self, char: char) -> bool {
+        let shown;
+        (*self, shown) = match (*self, char) {
+            // A sequence that is never closed costs the rest of its line, and not the rest of the answer.
+            (_, '\n') => (Self::Text, true),
+            (_, '\x1b') => (Self::Escape, false),
+            (Self::String, '\x07' | '\u{9c}') => (Self::Text, false),
+            (Self::String, _) => (Self::String, false),
+            (_, '\u{9b}') | (Self::Escape, '[') | (Self::Sequence, ' '..='?') => (Self::Sequence, false),
+            (Self::Escape, ']' | 'P' | 'X' | '^' | '_') => (Self::String, false),
+            (Self::Escape | Self::Intermediate, ' '..='/') => (Self::Intermediate, false),
+            (Self::Escape | Self::Intermediate | Self::Sequence, '0'..='~') => (Self::Text, false),
+            (_, char) => (Self::Text, char == '\t' || !char.is_control()),
+        };
+        shown
+    }
+}
+
+/// `text` without escape sequences and control characters. Line feeds and tabs stay.
+pub(crate) fn clean(text: &str) -> String {
+    Cleaner::default().push(text)
+}
+
+/// As [`clean`], with each run of white space made one space.
+pub(crate) fn one_line(text: &str) -> String {
+    clean(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `text` with nothing left out: characters that control, hide or reorder are spelled as JSON spells them. It is for
+/// what a person approves, where removing a sequence would hide part of a command.
+pub(crate) fn spelled_out(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for char in text.chars() {
+        let hides =
+            matches!(char, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if hides || (char.is_control() && char != '\n') {
+            let _ = write!(shown, "\\u{:04x}", u32::from(char));
+        } else {
+            shown.push(char);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn sequences_go_and_text_stays() {
+        for (text, expected) in [
+            ("\x1b[1;31mred\x1b[0m", "red"),
+            ("a\x1b]0;title\x07b", "ab"),
+            ("a\x1b]52;c;aGk=\x1b\\b", "ab"),
+            ("a\x1bPq#0\x1b\\b", "ab"),
+            ("a\x1b(Bb\x1bcc", "abc"),
+            ("a\u{9b}2Jb\u{9d}c", "abc"),
+            ("one\r\ntwo\x08\x07\0\x7f\t三 👩‍🔬", "one\ntwo\t三 👩‍🔬"),
+            ("a\x1b]never closed\nnext", "a\nnext"),
+            ("\x1b語\x1b[語", "語語"),
+        ] {
+            assert_eq!(clean(text), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn what_is_approved_hides_nothing() {
+        assert_eq!(spelled_out("ls\x1b]; rm x\x07\u{202e}\n語"), "ls\\u001b]; rm x\\u0007\\u202e\n語");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn pieces_give_the_same_as_the_whole(pieces in prop::collection::vec("[\\x1b\\[\\]\\\\(;1mP\\x07\\x9b\\r\\n語]{0,6}", 0..8)) {
+            let mut cleaner = Cleaner::default();
+            let joined: String = pieces.iter().map(|piece| cleaner.push(piece)).collect();
+            prop_assert!(joined.chars().all(|char| char == '\n' || !char.is_control()));
+            prop_assert_eq!(joined, clean(&pieces.concat()));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Shares the screen between an answer on stdout, and the spinner and remarks on stderr.
+
+use std::time::{Duration, Instant};
+
+use callboard_actors::millis;
+use console::{Style, Term, style, truncate_str};
+
+use super::{
+    terminal::{self, Cleaner},
+    wording,
+};
+use crate::{Error, Result};
+
+/// How often the spinner moves.
+pub(super) const FRAME: Duration = Duration::from_millis(100);
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+
+pub(super) struct Screen {
+    cleaner: Cleaner,
+    started: Instant,
+    spinning: bool,
+    /// The cursor is behind text that a spinner would overwrite.
+    mid_line: bool,
+    /// The answer so far does not end with a line feed.
+    unended: bool,
+}
+
+impl Screen {
+    pub fn new() -> Self {
+        Self { cleaner: Cleaner::default(), started: Instant::now(), spinning: false, mid_line: false, unended: false }
+    }
+
+    /// Prints more of the answer.
+    pub async fn answer(&mut self, piece: &str) -> Result<()> {
+        let text = self.cleaner.push(piece);
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.stop_spinner();
+        self.unended = !text.ends_with('\n');
+        self.mid_line = self.unended;
+        // A pager that stops reading must not stop the actors, which share this thread.
+        let written = tokio::task::spawn_blocking(move || terminal::write(&text)).await;
+        written.unwrap_or_else(|_| Err(Error::shutting_down()))
+    }
+
+    /// Ends the answer's last line, and puts the cursor on a clear one.
+    pub async fn end(&mut self) -> Result<()> {
+        // After a remark, the line on a terminal has been ended already.
+        if self.unended && (self.mid_line || !Term::stdout().is_term()) {
+            self.answer("\n").await?;
+        }
+        self.clear_line();
+        Ok(())
+    }
+
+    /// Moves the spinner on, if there is a terminal and a free line for it.
+    pub fn spin(&mut self, activity: &str) {
+        if self.mid_line || !terminal::attended() || console::is_dumb() {
+            return;
+        }
+        let elapsed = millis(self.started.elapsed());
+        let frame = style(SPINNER[(elapsed / millis(FRAME)) as usize % SPINNER.len()]).for_stderr().cyan();
+        let words = fit(&format!("{} {}", terminal::one_line(activity), wording::span(elapsed)), 5);
+        terminal::write_stderr(format_args!("\r{frame} {}\x1b[K", style(words).for_stderr().dim()));
+        self.spinning = true;
+    }
+
+    /// Shows a step of the work on one line, on a terminal only. `text` must be clean.
+    pub fn step(&mut self, mark: &str, colour: Style, text: &str) {
+        if terminal::attended() {
+            self.clear_line();
+            let text = fit(text, mark.chars().count() + 2);
+            let (mark, text) = (colour.for_stderr().apply_to(mark), style(text).for_stderr().dim());
+            terminal::write_stderr(format_args!("{mark} {text}\n"));
+        }
+    }
+
+    /// Notes that somebody else has left the cursor inside a line.
+    pub fn line_taken(&mut self) {
+        self.mid_line = true;
+    }
+
+    /// Puts the cursor at the start of an empty line, for a remark.
+    pub fn clear_line(&mut self) {
+        self.stop_spinner();
+        if terminal::attended() && std::mem::take(&mut self.mid_line) {
+            terminal::write_stderr("\n");
+        }
+    }
+
+    fn stop_spinner(&mut self) {
+        if std::mem::take(&mut self.spinning) {
+            terminal::write_stderr("\r\x1b[K");
+        }
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.stop_spinner();
+    }
+}
+
+/// Cuts `text` to the terminal's width, less `margin`.
+fn fit(text: &str, margin: usize) -> String {
+    truncate_str(text, usize::from(Term::stderr().size().1).saturating_sub(margin).max(2), "…").into_owned()
+}

@@ -1,0 +1,105 @@
+//! How turns and their parts are put to a person. Everything returned is safe for a terminal.
+
+use callboard_actors::headline;
+use serde_json::Value;
+
+use super::terminal::{one_line, spelled_out};
+use crate::{Outcome, Permission, PlanStep, StopReason, ToolCall, ToolResult};
+
+const SUMMARY_CHARS: usize = 200;
+
+/// A tool call on one line: its name, and the start of its arguments.
+pub(crate) fn call(call: &ToolCall) -> String {
+    let arguments = match &call.arguments {
+        Value::Null => String::new(),
+        // A worker's title often is the command already.
+        Value::Object(fields) => (fields.iter())
+            .filter(|(_, value)| value.as_str() != Some(&call.name))
+            .map(|(name, value)| format!("{name}={value} "))
+            .collect(),
+        other => other.to_string(),
+    };
+    headline(&one_line(&format!("{} {arguments}", call.name)), SUMMARY_CHARS)
+}
+
+/// The start of a tool's result, and how much more there is.
+pub(crate) fn result(result: &ToolResult) -> String {
+    let first = one_line(&headline(&result.text, SUMMARY_CHARS));
+    match result.text.trim().lines().count() {
+        0 => (if result.is_error { "failed" } else { "done" }).to_owned(),
+        1 => first,
+        lines => format!("({lines} lines) {first}"),
+    }
+}
+
+/// One step of a plan, with a box that shows how far it is.
+pub(crate) fn step(step: &PlanStep) -> String {
+    let mark = match step.status.as_str() {
+        "completed" => 'x',
+        "in_progress" => '>',
+        _ => ' ',
+    };
+    format!("[{mark}] {}", one_line(&step.content))
+}
+
+/// What an agent asks to do: a title, and then its whole input, a field a line.
+pub(crate) fn question(permission: &Permission) -> (String, String) {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).replace('\t', "    ");
+    let detail = match &permission.detail {
+        Value::Null => String::new(),
+        // Further lines are indented, so that a value cannot pass for another field.
+        Value::Object(fields) => (fields.iter())
+            .map(|(name, value)| format!("{name}: {}", plain(value)).replace('\n', "\n  ") + "\n")
+            .collect(),
+        other => plain(other),
+    };
+    (spelled_out(&format!("{} ({})", permission.title, permission.kind)), spelled_out(detail.trim_end()))
+}
+
+/// Why an answer is not whole, unless it is or the turn failed.
+pub(crate) fn cut_short(outcome: &Outcome) -> Option<String> {
+    Some(match &outcome.stop_reason {
+        _ if outcome.failure.is_some() => return None,
+        StopReason::EndTurn | StopReason::Running | StopReason::Permission => return None,
+        StopReason::Cancelled => "cancelled".into(),
+        StopReason::MaxTokens => "the answer was cut at the token limit".into(),
+        StopReason::MaxTurns => "the agent used all its rounds before it was done".into(),
+        StopReason::ContentFilter => "the provider's content filter stopped the answer".into(),
+        StopReason::Refusal => "the agent declined".into(),
+        StopReason::Budget => "the turn's budget ran out".into(),
+        other => format!("the turn stopped: {}", one_line(&other.to_string())),
+    })
+}
+
+/// Who answered, what it used and what it changed, as far as that is known.
+pub(crate) fn facts(outcome: &Outcome) -> Vec<String> {
+    let source = [&outcome.provider, &outcome.model].into_iter().flatten().map(|name| one_line(name));
+    let source = Some(source.collect::<Vec<_>>().join("/")).filter(|source| !source.is_empty());
+    let tokens = outcome.usage.map(|usage| format!("{} tokens in, {} out", usage.input_tokens, usage.output_tokens));
+    let files = outcome.receipt.as_ref().and_then(|receipt| {
+        let more = receipt["omitted"]["filesChanged"].as_u64().unwrap_or(0);
+        let changed = receipt["filesChanged"].as_array()?.len() as u64 + more;
+        (changed > 0).then(|| format!("{changed} file{} changed", if changed == 1 { "" } else { "s" }))
+    });
+    [source, tokens, files].into_iter().flatten().collect()
+}
+
+/// A length of time in its one or two largest units.
+pub(crate) fn span(ms: u64) -> String {
+    match ms / 1000 {
+        ..10 => format!("{}.{}s", ms / 1000, ms % 1000 / 100),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// How long ago a stored time was.
+pub(crate) fn ago(at: u64) -> String {
+    match callboard_actors::now_ms().saturating_sub(at) / 60_000 {
+        0 => "just now".into(),
+        minutes @ ..60 => format!("{minutes}m ago"),
+        minutes @ ..2880 => format!("{}h ago", minutes / 60),
+        minutes => format!("{}d ago", minutes / 1440),
+    }
+}
