@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Result, SessionInfo, StopReason, Turn};
@@ -34,6 +34,24 @@ pub trait Agent: Send + Sync + 'static {
     /// Whether it can take work now. This must not block.
     fn status(&self) -> AgentStatus {
         AgentStatus::Ready
+    }
+
+    /// Whether a turn that loses its process is run again, by any process that has this agent, and not reported as
+    /// interrupted. [`Turn::recall`] then has what earlier attempts remembered, and it is for the agent to repeat no
+    /// side effect. A turn that loses three processes in a row without finishing a tool call is given up.
+    fn is_resumable(&self) -> bool {
+        false
+    }
+
+    /// Whether its sessions keep state on the machine that first ran them, and so must stay there in a cluster.
+    fn stays_on_machine(&self) -> bool {
+        false
+    }
+
+    /// Whether it only serves other tools. It is then not listed, and never the default.
+    #[doc(hidden)]
+    fn is_internal(&self) -> bool {
+        false
     }
 
     /// The model providers it can use. With `refresh` it may ask them, for up to 30 seconds.
@@ -90,7 +108,7 @@ impl From<()> for Reply {
 }
 
 /// Whether an agent can take work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum AgentStatus {
@@ -103,7 +121,7 @@ pub enum AgentStatus {
 }
 
 /// An agent as `agents_discover` shows it.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AgentInfo {
     /// The name callers use.
@@ -113,18 +131,18 @@ pub struct AgentInfo {
     /// Whether it can take work.
     pub status: AgentStatus,
     /// What it is for.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// Whether it gets the work that names no agent.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub default: bool,
     /// The model providers it can use.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub providers: Vec<ProviderInfo>,
 }
 
 /// A model provider as `agents_discover` shows it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ProviderInfo {
@@ -141,10 +159,10 @@ pub struct ProviderInfo {
     /// What it is.
     pub description: String,
     /// The JSON Schema of its own options.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub options_schema: Option<Value>,
     /// Why a refresh could not list its models.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 

@@ -39,6 +39,10 @@ impl Access {
         }
     }
 
+    pub async fn place(self, field: &'static str, path: PathBuf) -> Result<PathBuf> {
+        blocking(move || self.resolve(field, &path)).await
+    }
+
     pub async fn folder(self, path: PathBuf) -> Result<PathBuf> {
         blocking(move || match self.resolve("cwd", &path)? {
             real if real.to_str().is_none() => Err(Error::invalid(format!("cwd: {real:?} is not valid Unicode"))),

@@ -11,6 +11,7 @@ pub mod flow;
 pub mod host;
 pub mod link;
 pub mod model;
+mod placement;
 mod registry;
 mod router;
 mod runtime;

@@ -2,7 +2,10 @@
 
 use std::{
     any::{Any, TypeId},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use dashmap::DashMap;
@@ -24,6 +27,8 @@ pub struct Registry {
     default_agent: Option<String>,
     /// In the order they were added, since the first is the default.
     agents: Mutex<Vec<Registered>>,
+    /// Counts changes to `agents`.
+    edition: AtomicU64,
     shared: DashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     backends: Children,
     pub(crate) events: broadcast::Sender<RuntimeEvent>,
@@ -37,8 +42,8 @@ struct Registered {
 
 impl Registry {
     pub(crate) fn new(limits: Limits, default_agent: Option<String>) -> Self {
-        let (agents, shared, backends) = Default::default();
-        Self { limits, default_agent, agents, shared, backends, events: broadcast::Sender::new(EVENT_BACKLOG) }
+        let (agents, edition, shared, backends) = Default::default();
+        Self { limits, default_agent, agents, edition, shared, backends, events: broadcast::Sender::new(EVENT_BACKLOG) }
     }
 
     /// The runtime's limits.
@@ -72,6 +77,7 @@ impl Registry {
             return Err(Error::config(format!("two agents have the id {id:?}; rename one")));
         }
         agents.push(Registered { agent, owns: start() });
+        self.edition.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
 
@@ -79,12 +85,21 @@ impl Registry {
         let Some(removed) = lock(&self.agents).extract_if(.., |known| known.agent.id() == id).next() else {
             return false;
         };
+        self.edition.fetch_add(1, Ordering::Relaxed);
         futures::future::join_all(removed.owns.iter().map(|child| self.backends.remove(child))).await;
         true
     }
 
+    pub(crate) fn edition(&self) -> u64 {
+        self.edition.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn agents(&self) -> Vec<Arc<dyn Agent>> {
         lock(&self.agents).iter().map(|known| known.agent.clone()).collect()
+    }
+
+    pub(crate) fn default_id(&self) -> Option<&str> {
+        self.default_agent.as_deref()
     }
 
     /// The agent named `id`, if there is one.
@@ -95,13 +110,18 @@ impl Registry {
     /// The agent named `id`, or the default one.
     pub fn agent(&self, id: Option<&str>) -> Result<Arc<dyn Agent>> {
         let Some(id) = id.or(self.default_agent.as_deref()) else {
-            let first = lock(&self.agents).iter().map(|known| &known.agent).find(|agent| agent.id() != ECHO).cloned();
+            let first = lock(&self.agents)
+                .iter()
+                .map(|known| &known.agent)
+                .find(|agent| agent.id() != ECHO && !agent.is_internal())
+                .cloned();
             let message =
                 "no agent is configured; add a provider or a worker to the config, or name the agent \"echo\"";
             return first.ok_or_else(|| Error::new(ErrorKind::Config, "no_agent", message));
         };
         self.find(id).ok_or_else(|| {
-            let known: Vec<String> = self.agents().iter().map(|agent| agent.id().to_owned()).collect();
+            let known: Vec<String> =
+                self.agents().iter().filter(|agent| !agent.is_internal()).map(|agent| agent.id().to_owned()).collect();
             let message =
                 format!("there is no agent {:?} here; the agents are: {}", headline(id, 80), known.join(", "));
             Error::new(ErrorKind::Upstream, "agent_not_found", message)

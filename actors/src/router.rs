@@ -131,7 +131,8 @@ impl Router {
     fn sync(&self, changes: Changes) {
         let ids = match changes {
             Changes::Sessions(ids) => ids,
-            Changes::Unknown => {
+            Changes::Offered => return,
+            Changes::Unknown | Changes::LeaseLost => {
                 self.0.sessions.iter().filter(|loaded| !loaded.is_idle()).map(|loaded| loaded.key().clone()).collect()
             }
         };

@@ -14,10 +14,10 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 #[allow(unused_imports)]
-pub(crate) use servers::{ServerConfig, ServerTransport};
+pub(crate) use servers::*;
 
 use crate::{
-    Builder, Error, Limits, Result, Runtime,
+    Builder, Error, Limits, Price, Result, Runtime,
     providers::{self, AgentConfig, ProviderConfig},
     workers::{self, WorkerConfig},
 };
@@ -62,6 +62,8 @@ pub struct Config {
     pub(crate) store: Option<SecretString>,
     /// Folders that `files` and `cwd` may point into. If empty, anywhere locally and nowhere over HTTP.
     pub(crate) roots: Vec<PathBuf>,
+    /// What models cost, by `model` or `provider/model`.
+    pub(crate) prices: IndexMap<String, Price>,
     /// Bounds on load, size and time.
     pub(crate) limits: Limits,
     /// The file this came from.
@@ -117,6 +119,7 @@ impl Config {
             builder = builder.default_agent(id);
         }
         builder = self.roots.iter().fold(builder, Builder::root);
+        builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
         builder = providers::register(builder, self)?;
         builder = workers::register(builder, self)?;
         builder = crate::host::register(builder, self)?;

@@ -1,1 +1,5 @@
 //! Workflows and fan-out.
+
+pub(crate) fn install(_registry: &crate::Registry) -> crate::Result<()> {
+    Ok(())
+}

@@ -1,11 +1,11 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use ractor::{Actor, ActorCell};
 use tokio::time::Instant;
 
 use super::{Core, Runtime, Tree};
 use crate::{
-    Agent, Error, Limits, Registry, Result,
+    Agent, Error, Limits, Price, Registry, Result,
     admission::Admission,
     agent::{ECHO, echo},
     router::Router,
@@ -23,6 +23,7 @@ pub struct Builder {
     default_agent: Option<String>,
     store: Option<Arc<dyn Store>>,
     roots: Vec<PathBuf>,
+    prices: HashMap<String, Price>,
     adopt: bool,
     parent: Option<ActorCell>,
     installs: Vec<(Stage, Install)>,
@@ -42,8 +43,8 @@ pub enum Stage {
 
 impl Default for Builder {
     fn default() -> Self {
-        let (limits, default_agent, store, roots, parent, installs) = Default::default();
-        Self { limits, default_agent, store, roots, adopt: true, parent, installs }
+        let (limits, default_agent, store, roots, prices, parent, installs) = Default::default();
+        Self { limits, default_agent, store, roots, prices, adopt: true, parent, installs }
     }
 }
 
@@ -77,6 +78,12 @@ impl Builder {
         self
     }
 
+    /// Sets what a model costs, for `costUsd` and budgets. Name it as `model` or as `provider/model`.
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        self.prices.insert(model.into(), price);
+        self
+    }
+
     /// Whether to run the prompts that a process on the same store had queued when it ended. The default is true.
     /// Turn it off in a process that will exit soon.
     pub fn adopt_queued_turns(mut self, adopt: bool) -> Self {
@@ -103,6 +110,7 @@ impl Builder {
     /// Starts the actors on the current tokio runtime. Nothing is contacted until it is needed.
     pub async fn start(mut self) -> Result<Runtime> {
         self.limits.check()?;
+        self.prices.iter().try_for_each(|(model, price)| price.check(model))?;
         let real =
             |root: &PathBuf| root.canonicalize().map_err(|error| Error::config(format!("roots: {root:?}: {error}")));
         let roots = self.roots.iter().map(real).collect::<Result<_>>()?;
@@ -124,6 +132,10 @@ impl Builder {
             router: router.clone(),
             busy: Default::default(),
             adopt: self.adopt,
+            prices: self.prices,
+            offered: Default::default(),
+            advertised: Default::default(),
+            tree: Default::default(),
             draining: Default::default(),
             halted: Default::default(),
             stopped: Default::default(),
@@ -141,16 +153,20 @@ impl Builder {
         let tree = Tree { core: core.clone(), root: root.get_cell(), top, stopped: Default::default() };
         let runtime = Runtime { tree: Arc::new(tree), caller: Default::default() };
 
+        core.tree.get_or_init(|| Arc::downgrade(&runtime.tree));
+
+        crate::flow::install(&registry)?;
         self.installs.sort_by_key(|(stage, _)| *stage);
         self.installs.into_iter().try_for_each(|(_, install)| install(&registry))?;
         if registry.find(ECHO).is_none() {
             runtime.add_agent(echo())?;
         }
-        if let Some(id) = &self.default_agent {
+        // In a cluster, the default agent may be another node's.
+        if let Some(id) = self.default_agent.as_ref().filter(|_| core.store.machine().is_none()) {
             registry.agent(Some(id)).map_err(|error| Error::config(format!("defaultAgentId: {error}")))?;
         }
         // Done before the first call, so that it never sees a dead process's turn as running.
-        if let Err(error) = watcher::recover(&core).await {
+        if let Err(error) = watcher::catch_up(&core).await {
             tracing::warn!(%error, "turns left by an earlier process could not be recovered yet");
         }
         Ok(runtime)

@@ -1,12 +1,20 @@
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicU64, AtomicUsize},
+    },
+    time::Duration,
+};
 
 use dashmap::DashMap;
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Measurement, measure::Observers};
+use super::{Caller, Measurement, Runtime, Tree, measure::Observers};
 use crate::{
-    Registry, Result, RuntimeEvent, SessionId, TurnId,
+    Error, Price, Registry, Result, RuntimeEvent, SessionId, TurnId,
     admission::Admission,
     bell::Bells,
     router::{Loaded, RouterMsg},
@@ -20,6 +28,8 @@ pub(crate) struct Core {
     pub registry: Arc<Registry>,
     pub store: Arc<dyn Store>,
     pub roots: Arc<[PathBuf]>,
+    /// By `provider/model` or by model.
+    pub prices: HashMap<String, Price>,
     pub admission: Admission,
     pub bells: Bells,
     pub observers: Observers,
@@ -30,6 +40,11 @@ pub(crate) struct Core {
     /// Counts the session actors that have work.
     pub busy: TaskTracker,
     pub adopt: bool,
+    /// About how many sessions in the store wait for a node.
+    pub offered: AtomicUsize,
+    /// The edition of the agents that other nodes were last told of.
+    pub advertised: AtomicU64,
+    pub(super) tree: OnceLock<Weak<Tree>>,
     /// Shutdown has begun: no new work.
     pub draining: CancellationToken,
     /// Shutdown's deadline has passed: running turns stop.
@@ -67,6 +82,18 @@ impl Core {
             Some(Some(open)) => Ok(Some(open.clone())),
             Some(None) => self.store.finished_turn(session, turn).await,
             None => Ok(None),
+        }
+    }
+
+    pub fn runtime(&self, caller: Caller) -> Result<Runtime> {
+        let tree = self.tree.get().and_then(Weak::upgrade).ok_or_else(Error::shutting_down)?;
+        Ok(Runtime { tree, caller: Arc::new(caller) })
+    }
+
+    /// Stops every running turn in one pass, so that no parent takes its child's interruption for a failure.
+    pub fn interrupt_running(&self, cause: &str) {
+        for live in self.live.iter().filter(|live| live.state().record.epoch.is_some()) {
+            live.stop(Err(Error::interrupted(cause)));
         }
     }
 

@@ -3,13 +3,18 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, TryStreamExt, future::ready};
+use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Runtime, TurnView, page::Window};
-use crate::{Entry, Error, Event, PermissionId, Result, SessionId, SessionInfo, TurnId, store::TurnRecord, turn::Live};
+use crate::{
+    Entry, Error, Event, Outcome, PermissionId, Result, SessionId, SessionInfo, TurnId, store::TurnRecord, turn::Live,
+};
 
 /// The wait that `next` suggests when the configured one is to wait for the end.
 const SUGGESTED_WAIT_MS: u64 = 45_000;
+/// A field this short is kept however small the pages are.
+const MIN_FIELD_CHARS: usize = 2000;
 
 /// An accepted turn. Dropping the handle does not stop the turn.
 #[derive(Clone)]
@@ -79,6 +84,10 @@ impl TurnHandle {
         }))
     }
 
+    pub(crate) fn runs_here(&self) -> bool {
+        self.live.is_some()
+    }
+
     async fn record(&self) -> Result<TurnRecord> {
         let stored = self.runtime.core().stored_turn(&self.session.id, &self.id).await?;
         stored.ok_or_else(|| Error::turn_not_found(&self.session.id, &self.id))
@@ -146,16 +155,18 @@ async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> 
     }
 }
 
-/// Keeps `output` from undoing the paging: it goes on the first page only, and only if it fits in one.
+/// Keeps the other fields from undoing the paging: each goes on the first page only, and only if it fits in one.
 fn fit(mut view: TurnView, window: Window) -> TurnView {
-    let too_long =
-        |output: &mut serde_json::Value| window.max_chars.is_some_and(|max| output.to_string().chars().count() > max);
-    if window.from > 0 {
-        view.outcome.output = None;
-    } else if view.outcome.output.take_if(too_long).is_some() {
-        view.outcome
-            .warnings
-            .push("output is longer than a page and was left out; the pages of text hold the same JSON".into());
-    }
+    let Some(max) = window.max_chars else { return view };
+    let Outcome { output, extra, warnings, .. } = &mut view.outcome;
+    let mut keep = |name: &str, value: &Value| {
+        let fits = window.from == 0 && value.to_string().chars().count() <= max.max(MIN_FIELD_CHARS);
+        if !fits && window.from == 0 {
+            warnings.push(format!("{name} is longer than a page and was left out; the pages of text hold the answer"));
+        }
+        fits
+    };
+    output.take_if(|output| !keep("output", output));
+    extra.retain(|name, value| keep(name, value));
     view
 }

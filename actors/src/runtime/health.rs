@@ -1,14 +1,15 @@
 //! How the runtime and its agents are doing.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Core, Runtime};
 use crate::{
-    AgentInfo, AgentStatus, Result, millis,
+    Agent, AgentInfo, AgentStatus, Result, millis,
     router::RouterMsg,
+    store::NodeAgent,
     supervision::{BackendKind, BackendStatus, catch_panic},
 };
 
@@ -38,6 +39,33 @@ pub struct Health {
     pub workers: Vec<BackendStatus>,
     /// Each hosted MCP server.
     pub mcp_servers: Vec<BackendStatus>,
+    /// With a store that spans machines, the living nodes, this one first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeSummary>,
+}
+
+/// One process of a cluster.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NodeSummary {
+    /// Its id, which is new at every start.
+    pub id: String,
+    /// Its machine.
+    pub machine: String,
+    /// The agents that it runs.
+    pub agents: Vec<String>,
+}
+
+fn nodes(core: &Core, agents: &[Arc<dyn Agent>]) -> Vec<NodeSummary> {
+    let Some(machine) = core.store.machine() else { return Vec::new() };
+    let agents = agents.iter().map(|agent| agent.id().to_owned()).collect();
+    let mut nodes = vec![NodeSummary { id: core.store.node().to_string(), machine: machine.to_owned(), agents }];
+    nodes.extend(core.store.peers().iter().map(|node| NodeSummary {
+        id: node.id.to_string(),
+        machine: node.machine.clone(),
+        agents: node.agents.iter().filter(|agent| !agent.internal).map(|agent| agent.info.id.clone()).collect(),
+    }));
+    nodes
 }
 
 /// How many agents there are.
@@ -71,14 +99,14 @@ pub struct RequestCounts {
 }
 
 /// What an agent says of itself. One that panics here must not take the router with it.
-fn status(agent: &dyn crate::Agent) -> AgentStatus {
+fn status(agent: &dyn Agent) -> AgentStatus {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| agent.status())).unwrap_or(AgentStatus::Unavailable)
 }
 
 impl Health {
     pub(crate) fn of(core: &Core) -> Self {
-        let (agents, backends, limits) =
-            (core.registry.agents(), core.registry.backends().statuses(), core.registry.limits());
+        let agents: Vec<_> = core.registry.agents().into_iter().filter(|agent| !agent.is_internal()).collect();
+        let (backends, limits) = (core.registry.backends().statuses(), core.registry.limits());
         let of_kind = |kind: BackendKind| backends.iter().filter(|backend| backend.kind == kind).cloned().collect();
         let draining = core.draining.is_cancelled().then(crate::Error::shutting_down);
         let problem = draining.or_else(|| core.store.fault()).map(|error| error.to_string());
@@ -90,6 +118,7 @@ impl Health {
             agents: AgentCounts { total: agents.len(), ready },
             sessions: SessionCounts { active, capacity: limits.max_sessions },
             requests: RequestCounts { active: core.admission.turns.in_use(), capacity: limits.max_concurrent_requests },
+            nodes: nodes(core, &agents),
             uptime: millis(core.started.elapsed()),
             providers: of_kind(BackendKind::Provider),
             workers: of_kind(BackendKind::Worker),
@@ -105,24 +134,43 @@ impl Runtime {
         self.ask(|reply| RouterMsg::Health(reply, permit)).await
     }
 
-    /// The agents, or those with `capability`. With `refresh`, their providers are asked for their models.
+    /// The agents, or those with `capability`, of every node. With `refresh`, this node's providers are asked for
+    /// their models.
     pub async fn agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<AgentInfo>> {
-        let default = self.registry().agent(None).ok().map(|agent| agent.id().to_owned());
-        let describe = self.registry().agents().into_iter().map(|agent| {
-            let default = default.as_deref() == Some(agent.id());
-            let capability = capability.map(str::to_owned);
-            catch_panic("an agent", async move {
-                let capabilities = agent.capabilities();
-                if capability.is_some_and(|wanted| !capabilities.contains(&wanted)) {
-                    return Ok(None);
+        let capability = capability.map(str::to_owned);
+        self.read(|core| async move {
+            let mut agents = core.describe_agents(capability.as_deref(), refresh).await?;
+            let default = core.place(None, None).ok();
+            for remote in core.store.peers().iter().flat_map(|node| &node.agents) {
+                let wanted = capability.as_ref().is_none_or(|wanted| remote.info.capabilities.contains(wanted));
+                if wanted && agents.iter().all(|known| known.info.id != remote.info.id) {
+                    let default = default.as_ref().is_some_and(|place| place.agent_id() == remote.info.id);
+                    agents.push(NodeAgent { info: AgentInfo { default, ..remote.info.clone() }, ..*remote });
                 }
-                let providers =
-                    tokio::time::timeout(REFRESH_DEADLINE, agent.providers(refresh)).await.unwrap_or_default();
-                let (id, description) = (agent.id().to_owned(), agent.description());
-                Ok(Some(AgentInfo { id, capabilities, status: status(&*agent), description, default, providers }))
-            })
-        });
-        let all = futures::future::try_join_all(describe);
-        Ok(self.read(|_| all).await?.into_iter().flatten().collect())
+            }
+            Ok(agents.into_iter().filter(|agent| !agent.internal).map(|agent| agent.info).collect())
+        })
+        .await
+    }
+}
+
+impl Core {
+    /// This node's agents.
+    pub async fn describe_agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<NodeAgent>> {
+        let default = self.registry.agent(None).ok();
+        let describe = async |agent: Arc<dyn Agent>| {
+            let capabilities = agent.capabilities();
+            if capability.is_some_and(|wanted| capabilities.iter().all(|has| has != wanted)) {
+                return Ok(None);
+            }
+            let providers = tokio::time::timeout(REFRESH_DEADLINE, agent.providers(refresh)).await.unwrap_or_default();
+            let default = default.as_ref().is_some_and(|default| default.id() == agent.id());
+            let (id, description) = (agent.id().to_owned(), agent.description());
+            let info = AgentInfo { id, capabilities, status: status(&*agent), description, default, providers };
+            Ok(Some(NodeAgent { info, resumable: agent.is_resumable(), internal: agent.is_internal() }))
+        };
+        let all: Vec<_> =
+            self.registry.agents().into_iter().map(|agent| catch_panic("an agent", describe(agent))).collect();
+        Ok(futures::future::try_join_all(all).await?.into_iter().flatten().collect())
     }
 }

@@ -20,7 +20,7 @@ use tokio::sync::{OnceCell, oneshot};
 pub use builder::{Builder, Stage};
 pub use follow::RuntimeEvent;
 pub use handle::TurnHandle;
-pub use health::{AgentCounts, Health, RequestCounts, SessionCounts};
+pub use health::{AgentCounts, Health, NodeSummary, RequestCounts, SessionCounts};
 pub use measure::Measurement;
 pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
 pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
@@ -129,6 +129,7 @@ impl Runtime {
     async fn stop(&self) {
         let Tree { core, root, top, .. } = &*self.tree;
         core.halted.cancel();
+        core.interrupt_running("Callboard shut down");
         core.busy.close();
         let _ = core.router.send(RouterMsg::Changed(Changes::Unknown)).await;
         let _ = tokio::time::timeout(LAST_WRITES, core.busy.wait()).await;

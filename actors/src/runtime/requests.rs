@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Attachment, Error, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId, millis, turn};
+use crate::{Attachment, Budget, Error, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId, millis, turn};
 
 const MAX_KEY_BYTES: usize = 1024;
 /// Files and attachments in one prompt.
@@ -134,6 +134,9 @@ pub struct Prompt {
     pub attachments: Vec<Attachment>,
     /// A JSON Schema that the answer must match.
     pub output_schema: Option<Value>,
+    /// What the turn and all that it starts may spend.
+    #[serde(default)]
+    pub budget: Budget,
 }
 
 impl From<String> for Prompt {
@@ -199,7 +202,15 @@ impl Prompt {
         Self { output_schema: Some(schema), ..self }
     }
 
+    /// Changes what the turn may spend.
+    #[must_use]
+    pub fn with_budget(mut self, change: impl FnOnce(&mut Budget)) -> Self {
+        change(&mut self.budget);
+        self
+    }
+
     pub(super) fn check(&self, limits: &Limits) -> Result<()> {
+        self.budget.check()?;
         let parts = self.files.len() + self.attachments.len();
         if self.prompt.trim().is_empty() && parts == 0 {
             return Err(Error::invalid("prompt is empty; say what the agent should do"));

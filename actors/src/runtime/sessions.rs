@@ -32,12 +32,12 @@ impl Runtime {
 
     pub(super) fn opening(&self, id: SessionId, new: NewSession, single_turn: bool) -> Result<Opening> {
         new.check(self.limits())?;
-        let agent = self.registry().agent(new.agent_id.as_deref())?;
-        let (agent_id, principal) = (agent.id().to_owned(), self.caller.name.clone());
+        let place = self.core().place(new.agent_id.as_deref(), None)?;
+        let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
         let NewSession { metadata, cwd, .. } = new;
         let info = SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms() };
         info.params()?;
-        Ok(Opening { info, agent, access: self.access() })
+        Ok(Opening { info, place, access: self.access() })
     }
 
     /// What a session was created with.

@@ -7,9 +7,11 @@ use tokio::sync::oneshot;
 use super::{NewSession, Prompt, Runtime, TurnHandle, TurnView};
 use crate::{
     Error, PermissionId, Result, SessionId, SessionInfo, TurnId, TurnInput,
+    admission::Permit,
     router::RouterMsg,
     session::{Call, Controlled, Opening, Request, Submitted},
     store::{Applied, Command},
+    turn::Live,
 };
 
 /// How long a cancel or close waits for the work to have stopped before it answers anyway.
@@ -38,32 +40,81 @@ impl Runtime {
 
     /// As [`Runtime::submit`], in a new session that closes when the turn ends.
     pub async fn submit_task(&self, session: impl Into<NewSession>, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
-        let prompt = prompt.into();
+        self.submit_new(session.into(), prompt.into(), true).await
+    }
+
+    /// Sends a prompt in a new session, which stays open unless it is for a `single_turn`.
+    pub(crate) async fn submit_new(
+        &self,
+        session: NewSession,
+        prompt: Prompt,
+        single_turn: bool,
+    ) -> Result<TurnHandle> {
         let keyed = |key: &str| SessionId::for_key(self.caller.name.as_deref(), key);
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
-        let opening = self.opening(id.clone(), session.into(), true)?;
+        let opening = self.opening(id.clone(), session, single_turn)?;
         self.count_refusal(self.accept(id, Some(opening), prompt).await)
     }
 
+    /// Starts a child of `parent`, and says whether it is new or was joined.
+    pub(crate) async fn submit_child(
+        &self,
+        id: SessionId,
+        session: NewSession,
+        prompt: Prompt,
+        parent: Arc<Live>,
+        depth: u32,
+    ) -> Result<(TurnHandle, bool)> {
+        let opening = self.opening(id.clone(), session, true)?;
+        let mut request = self.request(&id, Some(opening), prompt)?;
+        (request.parent, request.input.depth) = (Some(parent), depth);
+        self.send(id, request, None).await
+    }
+
     async fn accept(&self, id: SessionId, opening: Option<Opening>, prompt: Prompt) -> Result<TurnHandle> {
+        let request = self.request(&id, opening, prompt)?;
+        match self.check_open().and_then(|()| self.core().admission.turns.take()) {
+            Ok(permit) => Ok(self.send(id, request, Some(permit)).await?.0),
+            Err(refusal) => self.rejoin(&id, request.turn, request.fingerprint).await?.ok_or(refusal),
+        }
+    }
+
+    fn request(&self, id: &SessionId, opening: Option<Opening>, prompt: Prompt) -> Result<Box<Request>> {
         prompt.check(self.limits())?;
-        let Prompt { prompt, runtime_params, timeout_ms, idempotency_key, files, attachments, output_schema, .. } =
-            prompt;
-        let traceparent = self.caller.traceparent.clone();
-        let input = TurnInput { prompt, attachments, runtime_params, output_schema, traceparent };
-        let turn = idempotency_key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(&id, key));
+        let Prompt {
+            prompt,
+            runtime_params,
+            timeout_ms,
+            idempotency_key,
+            files,
+            attachments,
+            output_schema,
+            budget,
+            ..
+        } = prompt;
+        let (remote, traceparent) = (self.caller.remote, self.caller.traceparent.clone());
+        let input =
+            TurnInput { prompt, attachments, runtime_params, output_schema, budget, remote, depth: 0, traceparent };
+        let turn = idempotency_key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(id, key));
         let agent_id = opening.as_ref().map(|opening| opening.info.agent_id.as_str());
         let fingerprint = idempotency_key.map(|_| input.fingerprint(agent_id, &files));
+        Ok(Box::new(Request {
+            opening,
+            turn,
+            input,
+            files,
+            access: self.access(),
+            timeout_ms,
+            fingerprint,
+            parent: None,
+        }))
+    }
 
-        let permit = match self.check_open().and_then(|()| self.core().admission.turns.take()) {
-            Ok(permit) => permit,
-            Err(refusal) => return self.rejoin(&id, turn, fingerprint).await?.ok_or(refusal),
-        };
-        let access = self.access();
-        let request = Box::new(Request { opening, turn: turn.clone(), input, files, access, timeout_ms, fingerprint });
-        let Submitted { session, live } =
+    async fn send(&self, id: SessionId, request: Box<Request>, permit: Option<Permit>) -> Result<(TurnHandle, bool)> {
+        let turn = request.turn.clone();
+        let Submitted { session, fresh, live } =
             self.ask(|reply| RouterMsg::Session(id, Call::Submit { request, reply, permit })).await?;
-        Ok(TurnHandle { runtime: self.clone(), session, id: turn, live })
+        Ok((TurnHandle { runtime: self.clone(), session, id: turn, live }, fresh))
     }
 
     /// A repeat adds no work, so it joins its turn even when new work is refused.

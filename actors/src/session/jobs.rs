@@ -1,25 +1,32 @@
 //! The session actor's I/O: store writes, agent hooks and file reads. Each job reports one [`Done`].
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use super::Reply;
 use crate::{
     Agent, Attachment, Error, ErrorKind, Event, Outcome, Result, SessionId, SessionInfo, TurnId, TurnInput,
     admission::Permit,
     files::Access,
+    placement::Place,
     runtime::Core,
     store::{Applied, Claim, Command, Session, Submission},
     supervision::catch_panic,
-    turn::Live,
+    turn::{Beginning, Live},
 };
 
 /// How long an agent's create or close hook may take.
 const HOOK_DEADLINE: Duration = Duration::from_secs(30);
+/// How many times `maxConcurrentRequests` turns may wait in the store for another node.
+const OFFERS: usize = 20;
 
 /// A session about to be created.
 pub(crate) struct Opening {
     pub info: SessionInfo,
-    pub agent: Arc<dyn Agent>,
+    pub place: Place,
     pub access: Access,
 }
 
@@ -32,11 +39,14 @@ pub(crate) struct Request {
     pub access: Access,
     pub timeout_ms: Option<u64>,
     pub fingerprint: Option<String>,
+    pub parent: Option<Arc<Live>>,
 }
 
 pub(crate) struct Submitted {
     pub session: Arc<SessionInfo>,
-    /// `None` when the call joined an earlier turn.
+    /// False when the call joined an earlier turn.
+    pub fresh: bool,
+    /// Set when this call's turn is held by this process.
     pub live: Option<Arc<Live>>,
 }
 
@@ -51,7 +61,7 @@ pub(super) struct Taken {
     pub turn: TurnId,
     pub agent: Arc<dyn Agent>,
     pub input: Arc<TurnInput>,
-    pub permit: Option<Permit>,
+    pub beginning: Beginning,
 }
 
 type Then = Box<dyn FnOnce(Option<Arc<Live>>) + Send>;
@@ -129,15 +139,31 @@ pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agen
         }
         Err(error) => return Done::failed(error),
     };
-    let done = write(core.clone(), id.clone(), Command::Adopt(head.id.clone())).await;
-    Done { taken: Some(Taken { turn: head.id.clone(), agent, input, permit }), ..done }
+    let text = match head.text_len {
+        0 => String::new(),
+        length => match core.store.text(id, &head.id, 0..length).await {
+            Ok((_, text)) => text,
+            Err(error) => return Done::failed(error),
+        },
+    };
+    let done = write(core.clone(), id.clone(), Command::Adopt(head.id.clone(), core.taker(&*agent))).await;
+    // Another node may have had a go at the turn in between, and then the next plan reads its text again.
+    let now = done.session.as_ref().and_then(|session| session.state.turn(&head.id));
+    let beginning = Beginning { permit, parent: None, text };
+    let taken = now.filter(|now| now.text_len == head.text_len).map(|_| Taken {
+        turn: head.id.clone(),
+        agent,
+        input,
+        beginning,
+    });
+    Done { taken, ..done }
 }
 
 pub(super) async fn create(core: Arc<Core>, opening: Opening, reply: Reply<Session>, _permit: Permit) -> Done {
-    let (agent, id) = (opening.agent.clone(), opening.info.id.clone());
+    let (place, id) = (opening.place.clone(), opening.info.id.clone());
     let result = async {
         let info = locate(opening).await?;
-        with_create_hook(&*agent, &info, core.write(&id, Command::Create(info.clone()))).await
+        with_create_hook(&place, &info, core.write(&id, Command::Create(info.clone()))).await
     };
     let result = result.await;
     Done::of(&result).answer(reply, result.map(|applied| applied.session))
@@ -146,23 +172,21 @@ pub(super) async fn create(core: Arc<Core>, opening: Opening, reply: Reply<Sessi
 pub(super) async fn submit(
     core: Arc<Core>,
     id: SessionId,
-    known: Option<Arc<SessionInfo>>,
-    request: Request,
+    known: Option<Session>,
+    mut request: Request,
     reply: Reply<Submitted>,
-    permit: Permit,
+    permit: Option<Permit>,
 ) -> Done {
-    let turn = request.turn.clone();
-    let (applied, agent, input) = match accept(&core, &id, known, request).await {
+    let (turn, parent) = (request.turn.clone(), request.parent.take());
+    let (applied, place, input) = match accept(&core, &id, known, request).await {
         Ok(accepted) => accepted,
-        Err(error) => {
-            drop(permit);
-            return Done::of(&Err(error.clone())).answer(reply, Err(error));
-        }
+        Err(error) => return Done::of(&Err(error.clone())).answer(reply, Err(error)),
     };
-    let session = applied.session.info.clone();
+    let (session, fresh) = (applied.session.info.clone(), applied.changed);
+    let beginning = Beginning { permit, parent, text: String::new() };
     Done {
-        taken: applied.changed.then(|| Taken { turn, agent, input, permit: Some(permit) }),
-        then: Some(Box::new(|live| drop(reply.send(Ok(Submitted { session, live }))))),
+        taken: place.here().filter(|_| fresh).map(|agent| Taken { turn, agent: agent.clone(), input, beginning }),
+        then: Some(Box::new(move |live| drop(reply.send(Ok(Submitted { session, fresh, live }))))),
         session: Some(applied.session),
         ..Done::default()
     }
@@ -171,39 +195,55 @@ pub(super) async fn submit(
 async fn accept(
     core: &Core,
     id: &SessionId,
-    known: Option<Arc<SessionInfo>>,
+    known: Option<Session>,
     request: Request,
-) -> Result<(Applied, Arc<dyn Agent>, Arc<TurnInput>)> {
-    let Request { opening, turn, mut input, files, access, timeout_ms, fingerprint } = request;
+) -> Result<(Applied, Place, Arc<TurnInput>)> {
+    let Request { opening, turn, mut input, files, access, timeout_ms, fingerprint, .. } = request;
     let may_exist = opening.is_none() || fingerprint.is_some();
     let stored = match known {
-        None if may_exist => core.store.session(id).await?.map(|session| session.info),
+        None if may_exist => core.store.session(id).await?,
         known => known.filter(|_| may_exist),
     };
     let create = opening.is_some();
-    let (info, agent) = match (&stored, opening) {
-        (Some(info), _) => {
-            (info.clone(), core.registry.agent(Some(&info.agent_id)).map_err(|error| error.at(id, None))?)
+    let (info, place) = match (&stored, opening) {
+        (Some(Session { info, state }), _) => {
+            let place = core.place(Some(&info.agent_id), state.machine.as_deref());
+            (info.clone(), place.map_err(|error| error.at(id, None))?)
         }
         (None, Some(opening)) => {
-            let agent = opening.agent.clone();
-            (locate(opening).await?, agent)
+            let place = opening.place.clone();
+            (locate(opening).await?, place)
         }
         (None, None) => return Err(Error::session_not_found(id)),
     };
 
     let limits = core.registry.limits();
+    // A turn left for another node holds no permit here, so the turns that wait for a node are counted instead.
+    if place.here().is_none()
+        && core.offered.fetch_add(1, Ordering::Relaxed) >= limits.max_concurrent_requests.saturating_mul(OFFERS)
+    {
+        return Err(Error::overloaded(format!("the nodes that run {:?} are full; try again shortly", info.agent_id)));
+    }
     // A repeat joins the first turn even if the files have since gone.
     if !files.is_empty() && (fingerprint.is_none() || core.stored_turn(id, &turn).await?.is_none()) {
         let room = limits.max_attachment_bytes.saturating_sub(input.attachments.iter().map(Attachment::bytes).sum());
         input.attachments.extend(access.read(files, info.cwd.clone(), room).await?);
     }
     let input = Arc::new(input);
-    let (create, max_queued) = (create.then(|| info.clone()), limits.max_queued_prompts);
-    let submission = Submission { create, id: turn, input: input.clone(), timeout_ms, fingerprint, max_queued };
+    let submission = Submission {
+        create: create.then(|| info.clone()),
+        id: turn,
+        input: input.clone(),
+        timeout_ms,
+        fingerprint,
+        max_queued: limits.max_queued_prompts,
+        // A child that went on alone would have nobody to report to.
+        resumable: input.depth == 0 && place.is_resumable(),
+        taker: place.here().map(|agent| core.taker(&**agent)),
+    };
     let write = core.write(id, Command::Submit(submission));
-    let applied = if stored.is_some() { write.await? } else { with_create_hook(&*agent, &info, write).await? };
-    Ok((applied, agent, input))
+    let applied = if stored.is_some() { write.await? } else { with_create_hook(&place, &info, write).await? };
+    Ok((applied, place, input))
 }
 
 async fn locate(Opening { mut info, access, .. }: Opening) -> Result<Arc<SessionInfo>> {
@@ -215,14 +255,15 @@ async fn locate(Opening { mut info, access, .. }: Opening) -> Result<Arc<Session
 
 /// Runs the create hook and then `write`. An agent that prepared for a session that was not stored is told to close it.
 async fn with_create_hook(
-    agent: &dyn Agent,
+    place: &Place,
     info: &SessionInfo,
     write: impl Future<Output = Result<Applied>>,
 ) -> Result<Applied> {
+    let Some(agent) = place.here() else { return write.await };
     hook("the agent's create hook", agent.create_session(info)).await?;
     let result = write.await;
     if result.is_err() {
-        close_hook(agent, info).await;
+        close_hook(&**agent, info).await;
     }
     result
 }

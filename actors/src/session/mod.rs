@@ -25,6 +25,7 @@ use crate::{
     Agent, Error, ErrorKind, Result, SessionId, StopReason, Turn, TurnId, TurnInput,
     admission::Permit,
     now_ms,
+    placement::Place,
     router::{RouterMsg, Ticket},
     runtime::Core,
     store::{Claim, Command, Session},
@@ -46,7 +47,8 @@ pub(crate) enum Call {
     Submit {
         request: Box<Request>,
         reply: Reply<Submitted>,
-        permit: Permit,
+        /// A child turn has none: it runs on its parent's.
+        permit: Option<Permit>,
     },
     /// A cancel, close or decision. `idle` is dropped when the session has nothing left to do.
     Control {
@@ -55,6 +57,8 @@ pub(crate) enum Call {
         idle: Option<oneshot::Sender<()>>,
         permit: Permit,
     },
+    /// The parent of this session's turn no longer waits for it.
+    Abort,
     /// The stored session may have changed.
     Sync,
 }
@@ -161,7 +165,7 @@ impl State {
         match call {
             Call::Create { opening, reply, permit } => self.queue(jobs::create(core, *opening, reply, permit)),
             Call::Submit { request, reply, permit } => {
-                let known = self.stored.as_ref().map(|session| session.info.clone());
+                let known = self.stored.clone();
                 self.queue(jobs::submit(core, id, known, *request, reply, permit));
             }
             Call::Control { command, reply, idle, permit } => {
@@ -173,6 +177,10 @@ impl State {
                 };
                 self.on_idle.extend(idle);
                 self.queue(jobs::control(core, id, *command, stopped, reply, permit));
+            }
+            Call::Abort => {
+                self.cancel_running(None);
+                self.queue(jobs::write(core, id, Command::Cancel(None)));
             }
             Call::Sync => self.stale = true,
         }
@@ -233,14 +241,15 @@ impl State {
         self.retry = Some(send_after(&self.myself, RETRY, SessionMsg::Retry));
     }
 
-    fn hold(&mut self, Taken { turn, agent, input, permit }: Taken, session: &Session) -> Option<Arc<Live>> {
-        let record = session.state.turn(&turn)?;
+    fn hold(&mut self, Taken { turn, agent, input, beginning }: Taken, session: &Session) -> Option<Arc<Live>> {
+        let record =
+            session.state.turn(&turn).filter(|record| record.holder.as_ref() == Some(self.core.store.node()))?;
         let timer = record.timeout_ms.map(|limit| {
             let left = limit.saturating_sub(now_ms().saturating_sub(record.accepted_at));
             send_after(&self.myself, Duration::from_millis(left), SessionMsg::Timeout(turn.clone()))
         });
         let room = self.core.registry.limits().max_answer_bytes;
-        let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, permit));
+        let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, input.budget, beginning));
         self.core.live.insert(turn, live.clone());
         self.held.push(Held { core: self.core.clone(), live: live.clone(), agent, input, _timer: timer });
         Some(live)
@@ -258,10 +267,13 @@ impl State {
         self.held.retain(|Held { live, .. }| match state.turn(&live.id) {
             Some(record) => {
                 live.observe(record, state.version);
+                let ours = record.holder.as_ref() == Some(self.core.store.node());
                 if record.cancel {
                     live.stop(Ok(StopReason::Cancelled));
+                } else if !ours {
+                    live.stop(Err(Error::interrupted("another process took this one for dead")));
                 }
-                record.holder.as_ref() == Some(self.core.store.node()) || running == Some(&live.id)
+                ours || running == Some(&live.id)
             }
             // The runner has either just committed its outcome or lost its claim. It reports both.
             None => {
@@ -305,7 +317,8 @@ impl State {
             _ if core.halted.is_cancelled() => {}
             Step::Claim => self.queue(jobs::write(core, id, Command::Claim)),
             Step::Adopt => {
-                let Some(agent) = core.registry.find(&session.info.agent_id) else { return };
+                let place = core.place(Some(&session.info.agent_id), session.state.machine.as_deref());
+                let Ok(Place::Here(agent)) = place else { return };
                 let permit = core.admission.turns.take().ok().filter(|_| core.adopts());
                 // Turns of our own behind it already count against the limit, and would wait for ever.
                 if permit.is_some() || !self.held.is_empty() {

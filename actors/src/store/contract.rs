@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{Abandoned, Applied, Changes, Claim, Command, Filter, SessionStatus, Store, Submission};
+use super::{Abandoned, Applied, Changes, Claim, Command, Filter, SessionStatus, Store, Submission, Taker};
 use crate::{
     Event, Outcome, Permission, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, now_ms,
 };
@@ -32,6 +32,8 @@ macro_rules! store_contract {
             a_turn_has_one_outcome_and_a_repeated_write_adds_nothing
             any_node_cancels_and_decides
             a_dead_nodes_turns_are_interrupted_or_adopted
+            a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing_nodes
+            a_session_stays_on_the_machine_that_first_took_it
             racing_nodes_leave_a_journal_without_gaps
             text_is_read_by_range
             lists_filter_and_page_newest_first
@@ -73,7 +75,16 @@ async fn create(store: &dyn Store) -> SessionId {
 
 fn submission(turn: &str) -> Submission {
     let input = Arc::new(TurnInput::new(AWKWARD));
-    Submission { create: None, id: turn.into(), input, timeout_ms: None, fingerprint: None, max_queued: 100 }
+    Submission {
+        create: None,
+        id: turn.into(),
+        input,
+        timeout_ms: None,
+        fingerprint: None,
+        max_queued: 100,
+        resumable: false,
+        taker: Some(Taker::default()),
+    }
 }
 
 async fn submit(store: &dyn Store, id: &SessionId, turn: &str) -> Applied {
@@ -96,6 +107,11 @@ async fn finish(store: &dyn Store, id: &SessionId, claim: &Claim) -> Result<Appl
 
 async fn outcome(store: &dyn Store, id: &SessionId, turn: &str) -> Arc<Outcome> {
     store.finished_turn(id, &turn.into()).await.unwrap().unwrap().outcome.unwrap()
+}
+
+fn question(gate: bool) -> Event {
+    let (title, kind) = ("go?".into(), "edit".into());
+    Event::PermissionAsked(Permission { permission_id: "p".into(), title, kind, detail: json!(null), gate })
 }
 
 fn text(offset: u64, text: &str) -> Event {
@@ -191,9 +207,7 @@ pub async fn any_node_cancels_and_decides(backend: &impl Backend) {
     let id = create(&*a).await;
     let claim = running(&submit(&*a, &id, "running").await).unwrap();
     submit(&*a, &id, "queued").await;
-    let question =
-        Permission { permission_id: "p".into(), title: "go?".into(), kind: "edit".into(), detail: json!(null) };
-    append(&*a, &id, &claim, 0, vec![Event::PermissionAsked(question)]).await.unwrap();
+    append(&*a, &id, &claim, 0, vec![question(false)]).await.unwrap();
 
     b.write(&id, Command::Decide("p".into(), true)).await.unwrap();
     let late = Event::PermissionDecided { permission_id: "p".into(), allow: false };
@@ -225,8 +239,8 @@ pub async fn a_dead_nodes_turns_are_interrupted_or_adopted(backend: &impl Backen
     assert_eq!(finish(&*b, &id, &claim).await.unwrap_err().reason(), "claim_lost");
 
     assert_eq!(b.abandoned().await.unwrap(), left(None));
-    assert!(c.write(&id, Command::Adopt("queued".into())).await.unwrap().changed);
-    assert!(!b.write(&id, Command::Adopt("queued".into())).await.unwrap().changed);
+    assert!(c.write(&id, Command::Adopt("queued".into(), Taker::default())).await.unwrap().changed);
+    assert!(!b.write(&id, Command::Adopt("queued".into(), Taker::default())).await.unwrap().changed);
     assert_eq!(running(&c.write(&id, Command::Claim).await.unwrap()).unwrap().turn.as_str(), "queued");
     assert_eq!(b.abandoned().await.unwrap(), []);
 }
@@ -304,4 +318,38 @@ pub async fn a_node_hears_of_anothers_write(backend: &impl Backend) {
     submit(&*b, &id, "t").await;
     let heard = async { while matches!(a.changes().await, Changes::Sessions(ids) if !ids.contains(&id)) {} };
     tokio::time::timeout(Duration::from_secs(30), heard).await.unwrap();
+}
+
+pub async fn a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing_nodes(backend: &impl Backend) {
+    let a = backend.node().await;
+    let id = create(&*a).await;
+    a.write(&id, Command::Submit(Submission { resumable: true, taker: None, ..submission("t") })).await.unwrap();
+    let attempt = async |events: Vec<Event>| {
+        a.write(&id, Command::Adopt("t".into(), Taker::default())).await.unwrap();
+        let claim = running(&a.write(&id, Command::Claim).await.unwrap()).unwrap();
+        append(&*a, &id, &claim, 0, events).await.unwrap();
+        let released = a.write(&id, Command::Release(a.node().clone())).await.unwrap();
+        assert_eq!(finish(&*a, &id, &claim).await.unwrap_err().reason(), "claim_lost");
+        released.session.state.open.into_iter().next()
+    };
+    for _ in 0..5 {
+        assert!(attempt(vec![question(true)]).await.unwrap().permission.is_some());
+    }
+    a.write(&id, Command::Decide("p".into(), true)).await.unwrap();
+    assert_eq!(attempt(vec![question(true)]).await.unwrap().permission, None);
+    assert!(attempt(Vec::new()).await.is_some() && attempt(Vec::new()).await.is_none());
+    assert_eq!(outcome(&*a, &id, "t").await.stop_reason, StopReason::Interrupted);
+}
+
+pub async fn a_session_stays_on_the_machine_that_first_took_it(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let id = create(&*a).await;
+    let on = |machine: &str| Taker { machine: Some(machine.into()) };
+    let submit =
+        |turn: &str, machine: &str| Command::Submit(Submission { taker: Some(on(machine)), ..submission(turn) });
+    let first = a.write(&id, submit("1", "north")).await.unwrap();
+    finish(&*a, &id, &running(&first).unwrap()).await.unwrap();
+    assert_eq!(b.write(&id, submit("2", "south")).await.unwrap().session.state.open[0].holder, None);
+    assert!(!b.write(&id, Command::Adopt("2".into(), on("south"))).await.unwrap().changed);
+    assert!(a.write(&id, Command::Adopt("2".into(), on("north"))).await.unwrap().changed);
 }

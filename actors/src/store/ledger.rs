@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::{Session, SessionState, TurnRecord};
 use crate::{
-    Entry, Error, ErrorKind, Event, NodeId, Outcome, PermissionId, Result, SessionInfo, StopReason, TurnId, TurnInput,
-    headline,
+    Entry, Error, ErrorKind, Event, NodeId, Outcome, Permission, PermissionId, Result, SessionInfo, StopReason, TurnId,
+    TurnInput, headline,
 };
 
 const TITLE_CHARS: usize = 80;
+/// How many nodes may die under a resumable turn that gets no further. The turn may be what kills them.
+const MAX_STRIKES: u32 = 3;
 
 /// A change to one session.
 #[derive(Clone, Debug)]
@@ -20,7 +22,7 @@ pub enum Command {
     /// Starts the first turn of the inbox, if it is queued and this node holds it.
     Claim,
     /// Takes hold of a queued turn that nobody holds.
-    Adopt(TurnId),
+    Adopt(TurnId, Taker),
     /// Journals a running turn's events, and ends the turn if there is an outcome.
     Append {
         /// The right to write.
@@ -32,6 +34,8 @@ pub enum Command {
         /// How it ended.
         outcome: Option<Box<Outcome>>,
     },
+    /// Puts a running, resumable turn back in the queue, for any node.
+    Suspend(Claim),
     /// Ends queued turns and asks the running one to stop: the one named, or all.
     Cancel(Option<TurnId>),
     /// Fails a turn if it is still queued.
@@ -40,7 +44,7 @@ pub enum Command {
     Decide(PermissionId, bool),
     /// Cancels everything and takes no more prompts.
     Close(Option<String>),
-    /// Interrupts the turn that a dead node was running, and frees the ones it had queued.
+    /// Interrupts or suspends the turn that a dead node was running, and frees the ones it had queued.
     Release(NodeId),
 }
 
@@ -59,6 +63,17 @@ pub struct Submission {
     pub fingerprint: Option<String>,
     /// How many turns may wait behind the first.
     pub max_queued: usize,
+    /// Whether the turn is queued again when its node goes away.
+    pub resumable: bool,
+    /// `None` if this node lacks the agent, and leaves the turn for another to adopt.
+    pub taker: Option<Taker>,
+}
+
+/// A node that is willing to run a turn.
+#[derive(Clone, Debug, Default)]
+pub struct Taker {
+    /// Its machine, if the agent's sessions stay on the machine that first runs them.
+    pub machine: Option<String>,
 }
 
 /// The right to write to a running turn.
@@ -124,7 +139,8 @@ pub fn apply(
         Command::Create(_) => {}
         Command::Submit(submission) => ledger.submit(submission, earlier)?,
         Command::Claim => ledger.claim(),
-        Command::Adopt(turn) => ledger.adopt(&turn),
+        Command::Adopt(turn, taker) => ledger.adopt(&turn, taker),
+        Command::Suspend(claim) => ledger.claimed(&claim).map(drop).map(|()| ledger.suspend())?,
         Command::Append { claim, written, events, outcome } => {
             ledger.append(&claim, written, events, outcome.map(|boxed| *boxed))?
         }
@@ -140,6 +156,11 @@ pub fn apply(
 }
 
 impl TurnRecord {
+    fn knows(&self, question: &PermissionId) -> bool {
+        let (open, answered) = (self.permission.as_ref().map(|open| &open.permission_id), self.decision.as_ref());
+        open == Some(question) || answered.is_some_and(|(answered, _)| answered == question)
+    }
+
     /// Refuses to join this turn under its idempotency key with other work.
     pub(crate) fn check_repeat(&self, fingerprint: Option<&str>) -> Result<()> {
         if self.fingerprint.as_deref() == fingerprint {
@@ -202,7 +223,11 @@ impl Ledger<'_> {
             text_len: 0,
             timeout_ms: submission.timeout_ms,
             fingerprint: submission.fingerprint,
-            holder: Some(self.node.clone()),
+            holder: None,
+            resumable: submission.resumable,
+            resumed: 0,
+            strikes: 0,
+            spent: None,
             epoch: None,
             written: 0,
             cancel: false,
@@ -215,8 +240,12 @@ impl Ledger<'_> {
         if state.latest.replace(turn.id.clone()).is_none() {
             state.title = headline(&submission.input.prompt, TITLE_CHARS);
         }
+        let id = turn.id.clone();
         state.open.push(turn);
         self.log(Some(index), Event::Accepted(submission.input));
+        if let Some(taker) = submission.taker {
+            self.adopt(&id, taker);
+        }
         if index == 0 {
             self.claim();
         }
@@ -233,20 +262,25 @@ impl Ledger<'_> {
         self.log(Some(0), Event::Started);
     }
 
-    fn adopt(&mut self, id: &TurnId) {
-        let mut open = self.applied.session.state.open.iter_mut();
-        if let Some(turn) = open.find(|turn| turn.id == *id && turn.holder.is_none()) {
+    fn adopt(&mut self, id: &TurnId, taker: Taker) {
+        let state = &mut self.applied.session.state;
+        let Some(turn) = state.open.iter_mut().find(|turn| turn.id == *id && turn.holder.is_none()) else { return };
+        if taker.machine.is_none_or(|ours| *state.machine.get_or_insert_with(|| ours.clone()) == ours) {
             turn.holder = Some(self.node.clone());
             self.applied.changed = true;
         }
     }
 
-    fn append(&mut self, claim: &Claim, written: u64, events: Vec<Event>, outcome: Option<Outcome>) -> Result<()> {
-        let first = self.applied.session.state.open.first();
-        let Some(turn) = first.filter(|turn| turn.id == claim.turn && turn.epoch == Some(claim.epoch)) else {
+    fn claimed(&self, claim: &Claim) -> Result<&TurnRecord> {
+        let Session { info, state } = &self.applied.session;
+        state.open.first().filter(|turn| turn.id == claim.turn && turn.epoch == Some(claim.epoch)).ok_or_else(|| {
             let message = format!("turn {} is no longer this process's to write", claim.turn);
-            return self.refuse(Error::new(ErrorKind::Transport, "claim_lost", message));
-        };
+            Error::new(ErrorKind::Transport, "claim_lost", message).at(&info.id, None)
+        })
+    }
+
+    fn append(&mut self, claim: &Claim, written: u64, events: Vec<Event>, outcome: Option<Outcome>) -> Result<()> {
+        let turn = self.claimed(claim)?;
         let stored = usize::try_from(turn.written.saturating_sub(written)).unwrap_or(usize::MAX);
         for event in events.into_iter().skip(stored) {
             self.applied.changed = true;
@@ -254,6 +288,10 @@ impl Ledger<'_> {
             turn.written += 1;
             match &event {
                 Event::Text { offset, text } => turn.text_len = offset + text.len() as u64,
+                Event::Usage { usage, cost_usd } => turn.spent.get_or_insert_default().spend(*usage, *cost_usd),
+                Event::ToolResult(_) => turn.strikes = 0,
+                // A resumed turn asks its gate again, which may be open still or have been answered meanwhile.
+                Event::PermissionAsked(Permission { permission_id, .. }) if turn.knows(permission_id) => continue,
                 Event::PermissionAsked(permission) => turn.permission = Some(permission.clone()),
                 // The runner's own denial at the deadline loses to a caller's answer that came first.
                 Event::PermissionDecided { permission_id, allow } => {
@@ -280,13 +318,14 @@ impl Ledger<'_> {
         let outcome = Arc::new(outcome);
         self.log(Some(index), Event::Finished(outcome.clone()));
         let turn = self.state().open.remove(index);
-        let (holder, activity, permission, decision) = (None, None, None, None);
+        let (holder, activity, permission, decision, spent) = Default::default();
         self.applied.finished.push(TurnRecord {
             outcome: Some(outcome),
             holder,
             activity,
             permission,
             decision,
+            spent,
             ..turn
         });
         if single_turn {
@@ -299,7 +338,7 @@ impl Ledger<'_> {
         while let Some(turn) = self.state().open.get_mut(index) {
             let chosen = only.is_none_or(|id| *id == turn.id);
             if chosen && turn.epoch.is_none() {
-                self.finish(index, Outcome::stopped(StopReason::Cancelled));
+                self.give_up(index, Ok(StopReason::Cancelled));
                 continue;
             }
             if chosen && !turn.cancel {
@@ -313,7 +352,7 @@ impl Ledger<'_> {
 
     fn withdraw(&mut self, id: &TurnId, error: Error) {
         if let Some(index) = self.state().open.iter().position(|turn| turn.id == *id && turn.epoch.is_none()) {
-            self.finish(index, Outcome::default().ending(Err(error)));
+            self.give_up(index, Err(error));
         }
     }
 
@@ -356,9 +395,30 @@ impl Ledger<'_> {
                 interrupted |= turn.epoch.is_some();
             }
         }
-        if interrupted {
-            let error = Error::interrupted("the Callboard process that ran it ended");
-            self.finish(0, Outcome::default().ending(Err(error)));
+        let Some(turn) = self.state().open.first_mut().filter(|_| interrupted) else { return };
+        turn.strikes += u32::from(turn.permission.is_none());
+        let cause = match turn {
+            TurnRecord { resumable: false, .. } => "the Callboard process that ran it ended",
+            TurnRecord { strikes: MAX_STRIKES.., .. } => "every process that took it up ended before it got further",
+            _ => return self.suspend(),
+        };
+        self.give_up(0, Err(Error::interrupted(cause)));
+    }
+
+    fn suspend(&mut self) {
+        let turn = &mut self.state().open[0];
+        if turn.cancel {
+            return self.give_up(0, Ok(StopReason::Cancelled));
         }
+        (turn.holder, turn.epoch, turn.written) = (None, None, 0);
+        turn.resumed += 1;
+        turn.permission.take_if(|question| !question.gate);
+        self.log(Some(0), Event::Suspended);
+    }
+
+    /// Ends a turn that has no runner to do it.
+    fn give_up(&mut self, index: usize, ending: Result<StopReason>) {
+        let so_far = self.state().open[index].spent.take().unwrap_or_default();
+        self.finish(index, so_far.ending(ending));
     }
 }

@@ -12,13 +12,13 @@ mod ledger;
 mod memory;
 mod records;
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 
-pub use ledger::{Applied, Claim, Command, Submission, apply};
+pub use ledger::{Applied, Claim, Command, Submission, Taker, apply};
 pub use memory::MemoryStore;
-pub use records::{Session, SessionState, SessionStatus, TurnRecord};
+pub use records::{NodeAgent, NodeInfo, Session, SessionState, SessionStatus, TurnRecord};
 
 use crate::{Entry, Error, NodeId, Result, SessionId, TurnId};
 
@@ -54,6 +54,21 @@ pub trait Store: Send + Sync + 'static {
 
     /// Waits until another node has written. It has one caller at a time, and may report more than changed.
     async fn changes(&self) -> Changes;
+
+    /// The name of this node's machine, in a store that spans machines. Only such a store needs the next two methods.
+    fn machine(&self) -> Option<&str> {
+        None
+    }
+
+    /// Publishes the agents that this node runs. Until the first call it has none.
+    async fn advertise(&self, _agents: Vec<NodeAgent>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The other living nodes, as last seen.
+    fn peers(&self) -> Arc<[NodeInfo]> {
+        Arc::default()
+    }
 
     /// Why the latest write failed, until one succeeds.
     fn fault(&self) -> Option<Error> {
@@ -105,4 +120,8 @@ pub enum Changes {
     Sessions(Vec<SessionId>),
     /// Possibly anything.
     Unknown,
+    /// A turn that nobody holds, which this node may want to adopt.
+    Offered,
+    /// Nothing, but this node's lease has run out, and others may take it for dead.
+    LeaseLost,
 }

@@ -3,7 +3,7 @@ use std::{borrow::Cow, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId};
+use crate::{AgentInfo, NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId};
 
 /// A stored session.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,9 @@ pub struct SessionState {
     pub last_activity_at: u64,
     /// Whether it takes no more prompts.
     pub closed: bool,
+    /// The one machine that can run its turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// The turn accepted last.
     pub latest: Option<TurnId>,
     /// Whether the turn that ended last failed.
@@ -64,6 +67,18 @@ pub struct TurnRecord {
     /// How many of its runner's events are stored, so that a write repeated after a lost reply adds nothing twice.
     #[serde(default)]
     pub written: u64,
+    /// Whether it is queued again when its node goes away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumable: bool,
+    /// How often it was queued again.
+    #[serde(default, skip_serializing_if = "crate::values::is_zero")]
+    pub resumed: u32,
+    /// How many nodes died under it since it last got further.
+    #[serde(default, skip_serializing_if = "crate::values::is_zero")]
+    pub strikes: u32,
+    /// The usage and cost in its journal so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Box<Outcome>>,
     /// Whether a caller asked it to stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cancel: bool,
@@ -79,6 +94,30 @@ pub struct TurnRecord {
     /// How it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Arc<Outcome>>,
+}
+
+/// Another node on a store that spans machines.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeInfo {
+    /// Its id.
+    pub id: NodeId,
+    /// Its machine.
+    pub machine: String,
+    /// The agents that it runs.
+    pub agents: Vec<NodeAgent>,
+}
+
+/// An agent as its node advertises it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeAgent {
+    /// What `agents_discover` shows.
+    pub info: AgentInfo,
+    /// Whether its turns are resumed.
+    #[serde(default)]
+    pub resumable: bool,
+    /// Whether it is left out of `agents_discover`.
+    #[serde(default)]
+    pub internal: bool,
 }
 
 /// Where a session stands.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Live, Turn};
+use super::{Live, LiveState, Turn};
 use crate::{Event, Permission, PermissionId, Result, headline};
 
 /// The longest title and the longest detail, as JSON, that reach the caller. They ride on every result of the turn.
@@ -32,36 +32,40 @@ impl PermissionRequest {
         self
     }
 
-    fn into_permission(self) -> Permission {
+    pub(super) fn into_permission(self, gate: Option<PermissionId>) -> Permission {
         let json = self.detail.to_string();
-        let detail = if json.len() > DETAIL_CHARS { headline(&json, DETAIL_CHARS).into() } else { self.detail };
-        // A command must not hide its second line from the person who approves it.
-        let title = headline(&self.title.trim().replace(['\r', '\n'], " ⏎ "), TITLE_CHARS);
-        Permission { permission_id: PermissionId::generate(), title, kind: headline(&self.kind, 40), detail }
+        Permission {
+            gate: gate.is_some(),
+            permission_id: gate.unwrap_or_else(PermissionId::generate),
+            // A command must not hide its second line from the person who approves it.
+            title: headline(&self.title.trim().replace(['\r', '\n'], " ⏎ "), TITLE_CHARS),
+            kind: headline(&self.kind, 40),
+            detail: if json.len() > DETAIL_CHARS { headline(&json, DETAIL_CHARS).into() } else { self.detail },
+        }
     }
 }
 
-/// Denies a question that is still open, when its asker gives up or goes away.
-struct Withdrawal<'a>(&'a Live, &'a PermissionId);
+/// An open question. It is denied if its asker goes away while the turn goes on.
+struct Question<'a>(&'a Live, &'a PermissionId);
 
-impl Withdrawal<'_> {
+impl Question<'_> {
     fn deny(&self) {
         self.0.record(Event::PermissionDecided { permission_id: self.1.clone(), allow: false });
     }
 
+    fn decided(&self, state: &LiveState) -> Option<bool> {
+        state.record.decision.as_ref().filter(|(decided, _)| decided == self.1).map(|(_, allow)| *allow)
+    }
+
     async fn decision(&self) -> bool {
-        self.0.until(|state| decision(state, self.1).or(state.sealed.then_some(false))).await
+        self.0.until(|state| self.decided(state).or(state.sealed.then_some(false))).await
     }
 }
 
-fn decision(state: &super::live::State, id: &PermissionId) -> Option<bool> {
-    state.record.decision.as_ref().filter(|(decided, _)| decided == id).map(|(_, allow)| *allow)
-}
-
-impl Drop for Withdrawal<'_> {
+impl Drop for Question<'_> {
     fn drop(&mut self) {
-        let open = decision(&self.0.state(), self.1).is_none();
-        if open {
+        let open = self.decided(&self.0.state()).is_none();
+        if open && !self.0.is_stopped() {
             self.deny();
         }
     }
@@ -73,14 +77,46 @@ impl Turn {
     /// Questions of one turn are put one at a time. One that gets no answer within `limits.permissionTimeoutMs` is
     /// denied, with a warning.
     pub async fn ask(&self, request: PermissionRequest) -> Result<bool> {
+        self.put(request.into_permission(None), Some(self.limits().permission_timeout_ms)).await
+    }
+
+    /// As [`Turn::ask`] with no deadline, for a resumable agent. `key` names the question within the turn: a later
+    /// attempt that uses the same key finds the question still open, or the answer given meanwhile.
+    pub async fn gate(&self, key: &str, request: PermissionRequest) -> Result<bool> {
+        let id = PermissionId::for_key(self.id(), key);
+        if self.attempt() > 1
+            && let Some(allow) = self.earlier_decision(&id).await?
+        {
+            return Ok(allow);
+        }
+        self.put(request.into_permission(Some(id)), None).await
+    }
+
+    async fn earlier_decision(&self, id: &PermissionId) -> Result<Option<bool>> {
+        let mut after = self.live.state().record.accepted_seq;
+        while after < self.history_end {
+            let entries = self.core.store.journal(&self.session().id, after, 1024).await?;
+            after = entries.last().map_or(u64::MAX, |entry| entry.seq);
+            for entry in entries {
+                match entry.event {
+                    Event::PermissionDecided { permission_id, allow } if permission_id == *id => {
+                        return Ok(Some(allow));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn put(&self, permission: Permission, patience_ms: Option<u64>) -> Result<bool> {
         let _alone = self.live.asking.lock().await;
-        let permission = request.into_permission();
         let (id, title) = (permission.permission_id.clone(), permission.title.clone());
         self.live.record(Event::PermissionAsked(permission));
-        let question = Withdrawal(&self.live, &id);
+        let question = Question(&self.live, &id);
         self.commit().await?;
 
-        let patience = self.limits().permission_timeout_ms;
+        let Some(patience) = patience_ms else { return Ok(question.decision().await) };
         if let Ok(allow) = tokio::time::timeout(Duration::from_millis(patience), question.decision()).await {
             return Ok(allow);
         }

@@ -8,10 +8,10 @@ use std::{
 };
 
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::{
-    Error, Event, Outcome, Result, SessionInfo, StopReason, TurnId, admission::Permit, lock, store::TurnRecord,
+    Budget, Error, Event, Outcome, Result, SessionInfo, StopReason, TurnId, admission::Permit, lock, store::TurnRecord,
 };
 
 /// The most text in one journal entry, so that a page of a long answer is a small read.
@@ -21,9 +21,24 @@ const EVENT_BYTES: usize = 128;
 /// Warnings kept in one outcome.
 const MAX_WARNINGS: usize = 64;
 
+/// Children of one turn that run at once.
+const MAX_CHILDREN: usize = 64;
+
+/// What a turn starts with in this process.
+#[derive(Default)]
+pub(crate) struct Beginning {
+    pub permit: Option<Permit>,
+    pub parent: Option<Arc<Live>>,
+    /// What earlier attempts wrote.
+    pub text: String,
+}
+
 pub(crate) struct Live {
     pub session: Arc<SessionInfo>,
     pub id: TurnId,
+    pub(super) parent: Option<Arc<Live>>,
+    pub(super) budget: Budget,
+    pub(super) children: Semaphore,
     state: Mutex<State>,
     /// The record, the stop, the fault or `detached` changed.
     changed: Notify,
@@ -58,12 +73,19 @@ pub(crate) struct State {
 }
 
 impl Live {
-    pub fn new(session: Arc<SessionInfo>, record: TurnRecord, room: usize, permit: Option<Permit>) -> Self {
-        let id = record.id.clone();
+    pub fn new(
+        session: Arc<SessionInfo>,
+        record: TurnRecord,
+        room: usize,
+        budget: Budget,
+        beginning: Beginning,
+    ) -> Self {
+        let Beginning { permit, parent, text } = beginning;
+        let (id, draft) = (record.id.clone(), *record.spent.clone().unwrap_or_default());
         let state = State {
             record,
-            text: String::new(),
-            draft: Outcome::default(),
+            text,
+            draft,
             fault: None,
             sealed: false,
             detached: false,
@@ -76,7 +98,8 @@ impl Live {
             permit,
         };
         let (changed, dirty, urgent, asking) = Default::default();
-        Self { session, id, state: Mutex::new(state), changed, dirty, urgent, asking }
+        let children = Semaphore::new(MAX_CHILDREN);
+        Self { session, id, parent, budget, children, state: Mutex::new(state), changed, dirty, urgent, asking }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -132,6 +155,11 @@ impl Live {
 
     pub(super) fn is_stopped(&self) -> bool {
         self.state().stop.is_some()
+    }
+
+    /// Whether it was stopped because this process is losing its turns.
+    pub(super) fn is_interrupted(&self) -> bool {
+        matches!(&self.state().stop, Some(Err(error)) if error.reason() == "interrupted")
     }
 
     pub(super) async fn stopped(&self) {

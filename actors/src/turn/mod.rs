@@ -1,8 +1,10 @@
 //! A running turn: what an agent sees of it, and how it reaches the journal.
 
 mod ask;
+mod children;
 mod live;
 mod runner;
+mod spend;
 mod structured;
 mod transcript;
 
@@ -11,14 +13,14 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 pub use ask::PermissionRequest;
-pub(crate) use live::{Live, State as LiveState};
+pub(crate) use live::{Beginning, Live, State as LiveState};
 pub(crate) use runner::run;
 pub(crate) use structured::compile;
 pub(crate) use transcript::Transcript;
 
 use crate::{
     Attachment, Event, Limits, Message, Opaque, PlanStep, Result, RuntimeParams, SessionInfo, ToolCall, ToolResult,
-    TurnId, TurnInput, Usage, lock, runtime::Core,
+    TurnId, TurnInput, lock, runtime::Core,
 };
 
 /// One prompt, as the agent that answers it sees it.
@@ -55,6 +57,15 @@ impl Turn {
         Self { core, live, input, transcript, history_end, attempt: None }
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.core
+    }
+
+    pub(crate) fn set_output(&self, output: Value) {
+        self.live.amend(|outcome| outcome.output = Some(output));
+    }
+
     /// The turn's id.
     pub fn id(&self) -> &TurnId {
         &self.live.id
@@ -86,6 +97,11 @@ impl Turn {
         self.session().params().unwrap_or_default().merge(&self.input.runtime_params)
     }
 
+    /// 1, or more for a turn of a resumable agent that has been taken up again.
+    pub fn attempt(&self) -> u32 {
+        self.live.state().record.resumed + 1
+    }
+
     /// The runtime's limits.
     pub fn limits(&self) -> &Limits {
         self.core.registry.limits()
@@ -98,12 +114,6 @@ impl Turn {
             Arc::make_mut(&mut messages).extend_from_slice(&attempt.earlier);
         }
         Ok(messages)
-    }
-
-    /// Whether this prompt asks for the repair of an answer that did not match its schema.
-    #[doc(hidden)]
-    pub fn is_repair(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| !attempt.earlier.is_empty())
     }
 
     /// The value last given to [`Turn::remember`] under `key` in this session, by any process.
@@ -165,12 +175,6 @@ impl Turn {
         }
     }
 
-    /// Adds to the turn's token count.
-    pub fn add_usage(&self, usage: Usage) {
-        self.live.amend(|outcome| *outcome.usage.get_or_insert_default() += usage);
-        self.live.record(Event::Usage(usage));
-    }
-
     /// Tells the caller that something was left out, changed or lost. A repeat is dropped.
     pub fn warn(&self, text: impl Into<String>) {
         self.live.warn(text.into());
@@ -186,6 +190,12 @@ impl Turn {
     /// Sets the account of what the agent did.
     pub fn set_receipt(&self, receipt: Value) {
         self.live.amend(|outcome| outcome.receipt = Some(receipt));
+    }
+
+    /// Sets a top-level field of the result. It must not have the name of one that every turn has.
+    #[doc(hidden)]
+    pub fn set_field(&self, key: &str, value: Value) {
+        self.live.amend(|outcome| drop(outcome.extra.insert(key.to_owned(), value)));
     }
 
     /// Keeps a small value in the session's journal, for [`Turn::recall`]. It must hold no secret.

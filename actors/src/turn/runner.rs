@@ -77,7 +77,18 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
         if batch.is_empty() && outcome.is_none() {
             continue;
         }
-        let command = Command::Append { claim: claim.clone(), written, events: batch.clone(), outcome };
+        let resumable = live.state().record.resumable;
+        let suspending =
+            outcome.as_ref().is_some_and(|outcome| outcome.failure.is_some()) && resumable && live.is_interrupted();
+        let command = match suspending {
+            true if batch.is_empty() => Command::Suspend(claim.clone()),
+            _ => Command::Append {
+                claim: claim.clone(),
+                written,
+                events: batch.clone(),
+                outcome: outcome.filter(|_| !suspending),
+            },
+        };
         match turn.core.write(&turn.session().id, command).await {
             Ok(applied) => {
                 written += std::mem::take(&mut batch).len() as u64;
@@ -86,13 +97,13 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
                 if let Some(record) = state.turn(&claim.turn).or(applied.finished.first()) {
                     live.observe(record, state.version);
                 }
-                if let Some(outcome) = applied.finished.first().and_then(|turn| turn.outcome.as_ref()) {
-                    tracing::info!(stop_reason = %outcome.stop_reason, "the turn ended");
+                if state.turn(&claim.turn).is_none_or(|record| record.epoch.is_none()) {
+                    tracing::info!(stop_reason = %live.state().draft.stop_reason, "the turn ended");
                     return Ok(applied.session);
                 }
             }
             Err(error) if is_final(&error) => {
-                live.stop(Err(error.clone()));
+                live.stop(Err(Error::interrupted("another process took this one for dead")));
                 return Err(error);
             }
             Err(error) => {

@@ -39,7 +39,7 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
         let text = attempt.0.text();
         let faults = match check(&validator, &text) {
             Ok(output) => {
-                turn.live.amend(|outcome| outcome.output = Some(output));
+                turn.set_output(output);
                 return Ok(reason);
             }
             Err(_) if matches!(reason, StopReason::Cancelled | StopReason::Budget) => return Ok(reason),
@@ -64,9 +64,7 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
                 "That reply does not match the JSON Schema: {faults}\nReply again with only the corrected JSON."
             ),
             attachments: Vec::new(),
-            runtime_params: turn.input.runtime_params.clone(),
-            output_schema: Some(schema.clone()),
-            ..TurnInput::default()
+            ..(*turn.input).clone()
         });
     }
 }

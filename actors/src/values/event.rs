@@ -70,7 +70,15 @@ pub enum Event {
     /// State for the provider that made it.
     Opaque(Opaque),
     /// More tokens were used.
-    Usage(Usage),
+    #[non_exhaustive]
+    Usage {
+        /// How many.
+        #[serde(flatten)]
+        usage: Usage,
+        /// What they cost in US dollars, where prices are configured.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cost_usd: Option<f64>,
+    },
     /// Something was left out, changed or lost.
     #[non_exhaustive]
     Warning {
@@ -95,6 +103,8 @@ pub enum Event {
         /// The value.
         value: Value,
     },
+    /// The process that ran the turn went away, and the turn waits to be resumed by another.
+    Suspended,
     /// A caller asked the running turn to stop.
     CancelRequested,
     /// The turn ended.
@@ -136,6 +146,7 @@ impl Event {
             Self::Activity { text } => headline(text, 200).into(),
             Self::ToolCall(call) => format!("running {}", headline(&call.name, 200)).into(),
             Self::PermissionAsked(_) => "waiting for permission".into(),
+            Self::Suspended => "waiting to be resumed".into(),
             Self::CancelRequested => "stopping".into(),
             _ => return None,
         })

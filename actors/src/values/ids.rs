@@ -76,10 +76,20 @@ impl SessionId {
     pub(crate) fn for_key(principal: Option<&str>, key: &str) -> Self {
         Self::from_uuid(digest(&("session", principal, key)))
     }
+
+    pub(crate) fn for_child(parent: &Self, key: &str) -> Self {
+        Self::from_uuid(digest(&("child", parent, key)))
+    }
 }
 
 impl TurnId {
     pub(crate) fn for_key(session: &SessionId, key: &str) -> Self {
         Self::from_uuid(digest(&("turn", session, key)))
+    }
+}
+
+impl PermissionId {
+    pub(crate) fn for_key(turn: &TurnId, key: &str) -> Self {
+        Self::from_uuid(digest(&("gate", turn, key)))
     }
 }

@@ -3,7 +3,7 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Attachment, JsonObject, Result, RuntimeParams, SessionId, ids::digest, parse_at};
+use super::{Attachment, Budget, JsonObject, Result, RuntimeParams, SessionId, ids::digest, parse_at};
 
 /// What a session was created with. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,15 @@ pub struct TurnInput {
     /// The JSON Schema that the answer must match.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// What it may spend.
+    #[serde(skip_serializing_if = "Budget::is_empty")]
+    pub budget: Budget,
+    /// Whether the caller is on another machine, and so confined to the roots.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub remote: bool,
+    /// How many turns are above it.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub depth: u32,
     /// The caller's W3C trace context.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<Arc<str>>,

@@ -22,6 +22,8 @@ pub struct Limits {
     pub max_attachment_bytes: usize,
     /// All that one turn produces: text, thoughts and tool calls.
     pub max_answer_bytes: usize,
+    /// How deeply turns may start other turns.
+    pub max_depth: u32,
     /// How long a tool call waits for its turn when it gives no `waitMs`. Null waits for the end.
     pub default_wait_ms: Option<u64>,
     /// The length of one page of an MCP result. Null never pages.
@@ -46,6 +48,7 @@ impl Default for Limits {
             max_metadata_bytes: 64 << 10,
             max_attachment_bytes: 20 << 20,
             max_answer_bytes: 64 << 20,
+            max_depth: 4,
             default_wait_ms: Some(45_000),
             max_result_chars: Some(24_000),
             cancel_grace_ms: 5_000,

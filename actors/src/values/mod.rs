@@ -1,5 +1,6 @@
 //! Plain data shared by every layer. Most of it is stored, so its serialized form may only grow.
 
+mod budget;
 mod content;
 mod error;
 mod event;
@@ -10,6 +11,7 @@ mod outcome;
 mod params;
 mod permission;
 
+pub use budget::{Budget, Price};
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Entry, Event, PlanStep};
@@ -65,4 +67,8 @@ pub fn nests_deeper(value: &serde_json::Value, levels: usize) -> bool {
         serde_json::Value::Object(fields) => levels == 0 || fields.values().any(deeper),
         _ => false,
     }
+}
+
+pub(crate) fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

@@ -84,6 +84,9 @@ pub struct Outcome {
     /// Tokens used, where the agent reports them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// What the tokens cost in US dollars, where prices are configured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     /// The provider that answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
@@ -108,8 +111,16 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    #[cfg(test)]
     pub(crate) fn stopped(stop_reason: StopReason) -> Self {
         Self { stop_reason, ..Self::default() }
+    }
+
+    pub(crate) fn spend(&mut self, usage: Usage, cost_usd: Option<f64>) {
+        *self.usage.get_or_insert_default() += usage;
+        if let Some(cost) = cost_usd {
+            *self.cost_usd.get_or_insert_default() += cost;
+        }
     }
 
     /// This outcome, ended by `result`.

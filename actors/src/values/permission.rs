@@ -18,6 +18,9 @@ pub struct Permission {
     /// The action's input, such as a command line.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub detail: Value,
+    /// Whether it waits without a deadline, and outlasts a restart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gate: bool,
 }
 
 /// What happens when an agent wants to act.
