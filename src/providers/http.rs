@@ -173,7 +173,7 @@ async fn within<T>(endpoint: &Endpoint, deadline: Instant, stage: &str, step: im
     Err(Error::new(ErrorKind::Timeout, "provider_timeout", message))
 }
 
-fn client(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::Error>> {
+pub(crate) fn client(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::Error>> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other backend doubles a clean build")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
@@ -234,7 +234,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 /// The innermost cause, which is the one that says something.
-fn cause(mut error: &dyn std::error::Error) -> String {
+pub(crate) fn cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

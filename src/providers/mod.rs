@@ -25,7 +25,7 @@ mod fault;
 mod files;
 mod formats;
 mod frames;
-mod http;
+pub(crate) mod http;
 mod json;
 mod media;
 mod output_schema;

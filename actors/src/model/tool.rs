@@ -176,7 +176,7 @@ impl ToolOutput {
     }
 
     /// The result of `call` as a model is given it, with text past `max_chars` cut.
-    pub(super) fn into_result(mut self, call: &ToolCall, max_chars: usize) -> ToolResult {
+    pub(crate) fn into_result(mut self, call: &ToolCall, max_chars: usize) -> ToolResult {
         if let Some(structured) = self.structured.filter(|_| !self.has_text) {
             self.blocks.insert(0, structured.to_string());
         }

@@ -30,7 +30,7 @@ pub(crate) enum Incoming {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Frame {
+pub(crate) enum Frame {
     Incoming(Incoming),
     Answer(Option<u64>, Answer),
 }
@@ -49,7 +49,7 @@ struct Envelope<'a> {
     error: Option<&'a RawValue>,
 }
 
-pub(super) async fn read(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Frame> {
+pub(crate) async fn read(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Frame> {
     loop {
         let mut line = Vec::new();
         if read_some(reader, &mut line, limit + 1).await? > limit && !line.ends_with(b"\n") {
@@ -75,7 +75,7 @@ fn head(line: &[u8]) -> String {
     String::from_utf8_lossy(&line[..line.len().min(HEAD_BYTES)]).trim().to_owned()
 }
 
-fn parse(line: &str) -> Option<Frame> {
+pub(crate) fn parse(line: &str) -> Option<Frame> {
     let (before, json) = line.split_at(line.find('{')?);
     let Envelope { id, method, params, result, error } = serde_json::from_str(json).ok()?;
     let Some(method) = method else {
@@ -108,7 +108,7 @@ fn value(raw: &RawValue) -> serde_json::Result<Value> {
 }
 
 /// JavaScript writes half of a surrogate pair when it cuts a string inside an emoji, and Rust strings cannot hold one.
-fn without_lone_surrogates(mut json: &str) -> String {
+pub(crate) fn without_lone_surrogates(mut json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let mut repaired = String::with_capacity(json.len());
     while let Some(at) = json.find('\\') {

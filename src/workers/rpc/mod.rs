@@ -1,6 +1,6 @@
 //! JSON-RPC 2.0, one message a line, in both directions. Workers and the ACP server share it.
 
-mod frame;
+pub(crate) mod frame;
 
 use std::{
     collections::HashMap,
@@ -60,7 +60,7 @@ pub(crate) enum CallError {
     Refused(Refusal),
 }
 
-type Answer = Result<Value, Refusal>;
+pub(crate) type Answer = Result<Value, Refusal>;
 
 struct Outgoing {
     line: Vec<u8>,

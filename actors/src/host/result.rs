@@ -1,0 +1,83 @@
+//! The result of a tool call in MCP's shape, and its way to a model.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{Attachment, ToolCall, ToolResult, model::ToolOutput};
+
+/// What a tool gave back. It serializes as MCP's `{content, structuredContent?, isError}`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct CallResult {
+    /// MCP content blocks: text, images, audio, resources and links to resources.
+    pub content: Vec<Value>,
+    /// The result as JSON, if the tool gave it so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Value>,
+    /// Whether the tool says that it failed.
+    pub is_error: bool,
+}
+
+impl CallResult {
+    /// The result as a model that takes no images reads it, uncut.
+    pub fn text(&self) -> String {
+        whole(self.output(false)).text
+    }
+
+    pub(super) fn output(&self, with_images: bool) -> ToolOutput {
+        let output = self.structured_content.iter().cloned().fold(ToolOutput::default(), ToolOutput::with_structured);
+        self.content.iter().fold(output.with_error(self.is_error), |output, block| add(output, block, with_images))
+    }
+
+    /// The output of a tool that is not on a server.
+    pub(super) fn of_native(output: ToolOutput) -> Self {
+        let ToolResult { text, attachments, is_error, .. } = whole(output);
+        let images = attachments.iter().filter_map(|attachment| {
+            let Attachment::ImageUrl { image_url, .. } = attachment else { return None };
+            let (mime, data) = image_url.url.strip_prefix("data:")?.split_once(";base64,")?;
+            Some(json!({"type": "image", "mimeType": mime, "data": data}))
+        });
+        let content = [json!({"type": "text", "text": text})].into_iter().chain(images).collect();
+        Self { content, structured_content: None, is_error }
+    }
+}
+
+fn whole(output: ToolOutput) -> ToolResult {
+    output.into_result(&ToolCall::new("", "", Value::Null), usize::MAX)
+}
+
+fn add(output: ToolOutput, block: &Value, with_images: bool) -> ToolOutput {
+    let field = |name: &str| block[name].as_str().unwrap_or_default();
+    match (field("type"), &block["resource"]) {
+        ("text", _) => output.with_text(field("text")),
+        ("image", _) if with_images => output.with_image(field("mimeType"), field("data")),
+        ("resource", resource) => match resource["text"].as_str() {
+            Some(text) => output.with_text(text),
+            None => output.with_placeholder("blob resource", resource["uri"].as_str().unwrap_or_default()),
+        },
+        ("resource_link", _) => output.with_placeholder("resource link", field("uri")),
+        (kind, _) => output.with_placeholder(kind, field("mimeType")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_content_reads_as_text() {
+        let cases = [
+            (json!({"type": "text", "text": " as\nis "}), " as\nis "),
+            (json!({"type": "resource", "resource": {"uri": "a:b", "text": "inside"}}), "inside"),
+            (json!({"type": "resource", "resource": {"uri": "a:b", "blob": "AA=="}}), "7\n[blob resource: a:b]"),
+            (json!({"type": "resource_link", "uri": "a:b", "name": "b"}), "7\n[resource link: a:b]"),
+            (json!({"type": "image", "mimeType": "image/png", "data": "AA=="}), "7\n[image: image/png]"),
+            (json!({"type": "audio", "mimeType": "audio/wav", "data": "AA=="}), "7\n[audio: audio/wav]"),
+        ];
+        for (block, text) in cases {
+            let result = CallResult { content: vec![block], structured_content: Some(json!(7)), is_error: false };
+            assert_eq!(result.text(), text);
+        }
+    }
+}

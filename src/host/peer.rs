@@ -1,0 +1,128 @@
+//! The server at the other end of a connection, and its failures in words that hold no secret.
+
+use std::{sync::Arc, time::Duration};
+
+use callboard_actors::headline;
+use rmcp::{ErrorData, service::ClientInitializeError, transport::DynamicTransportError};
+use tokio::time::timeout;
+
+use super::{
+    line::{Ending, Trouble},
+    remote::Remote,
+};
+use crate::{Error, ErrorKind, process::Process};
+
+/// A child's exit and the end of its output come in either order, and the first waits this long for the second.
+const SETTLE: Duration = Duration::from_secs(1);
+const MAX_WORDS_CHARS: usize = 2000;
+
+pub(super) struct Peer {
+    pub id: String,
+    pub place: Place,
+    pub ending: Ending,
+}
+
+pub(super) enum Place {
+    Child(Arc<Process>),
+    Remote(Arc<Remote>),
+}
+
+impl Peer {
+    /// A sentence that starts with the server's name and goes on with `words`, which may be the server's own.
+    pub fn says(&self, words: impl ToString) -> String {
+        let (at, words) = match &self.place {
+            Place::Child(process) => (String::new(), process.mask(words.to_string())),
+            Place::Remote(remote) => {
+                (format!(" at {}", remote.url.origin().ascii_serialization()), remote.mask(words.to_string()))
+            }
+        };
+        format!("MCP server {:?}{at} {}", self.id, headline(&words.replace(char::is_control, " "), MAX_WORDS_CHARS))
+    }
+
+    pub fn error(&self, trouble: &Trouble) -> Error {
+        let (kind, reason, remedy) = match trouble {
+            Trouble::Unreachable(_) => (ErrorKind::Transport, "connection_failed", "; start it or correct its url"),
+            Trouble::Forgotten | Trouble::Unwritable | Trouble::Cut(_) => (ErrorKind::Transport, "interrupted", ""),
+            Trouble::Status(401 | 403, _) => {
+                (ErrorKind::Auth, "unauthorized", "; put a valid token in its \"headers\", such as Authorization")
+            }
+            Trouble::Status(429 | 500.., _) => (ErrorKind::Upstream, "server_error", "; try again"),
+            Trouble::Status(300..=399, _) => {
+                (ErrorKind::Config, "redirected", "; a redirect is not followed, so give its url as the final address")
+            }
+            Trouble::Status(..) | Trouble::Foreign(_) => (ErrorKind::Protocol, "bad_response", "; check its url"),
+            Trouble::TooLarge => (ErrorKind::Upstream, "too_large", "; ask it for less"),
+        };
+        let error = Error::new(kind, reason, self.says(trouble) + remedy);
+        if reason == "server_error" { error.retryable(true) } else { error }
+    }
+
+    pub fn refused(&self, what: &str, ErrorData { code, message, .. }: &ErrorData) -> Error {
+        let message = self.says(format!("refused {what}: {message} (code {})", code.0));
+        Error::new(ErrorKind::Upstream, "server_error", message)
+    }
+
+    pub fn nonsense(&self, words: impl ToString) -> Error {
+        Error::new(ErrorKind::Protocol, "bad_response", self.says(words))
+    }
+
+    pub async fn handshake_failed(&self, mut error: ClientInitializeError) -> Error {
+        while let ClientInitializeError::LegacyFallbackFailed { fallback, .. } = error {
+            error = *fallback;
+        }
+        match (error, &self.place) {
+            (ClientInitializeError::TransportError { error, .. }, Place::Remote(_)) => self.error(&trouble(&error)),
+            (ClientInitializeError::TransportError { .. } | ClientInitializeError::ConnectionClosed(_), _) => {
+                self.lost().await
+            }
+            (ClientInitializeError::JsonRpcError(error), _) => self.refused("the handshake", &error),
+            (ClientInitializeError::NoCompatibleProtocolVersion { server_supported, .. }, _) => {
+                let versions: Vec<_> = server_supported.iter().map(|version| version.as_str()).collect();
+                self.nonsense(format!("speaks only these revisions of MCP: {}", versions.join(", ")))
+            }
+            (error, _) => self.nonsense(format!("did not follow the handshake: {error}")),
+        }
+    }
+
+    /// Waits for the end of the connection, and says why it came.
+    pub async fn lost(&self) -> Error {
+        let exit = match &self.place {
+            Place::Child(process) => tokio::select! {
+                exit = process.exited() => {
+                    let _ = timeout(SETTLE, self.ending.wait()).await;
+                    Some(exit)
+                }
+                () = self.ending.wait() => timeout(SETTLE, process.exited()).await.ok(),
+            },
+            Place::Remote(_) => {
+                self.ending.wait().await;
+                None
+            }
+        };
+        let how = match (self.ending.cause(), exit) {
+            (Some(trouble @ Trouble::TooLarge), _) | (Some(trouble), None) => return self.error(trouble),
+            (_, Some(exit)) => format!("exited ({exit})"),
+            (None, None) => "closed its connection".to_owned(),
+        };
+        Error::new(ErrorKind::Transport, "server_crashed", self.with_stderr(&self.says(how)))
+    }
+
+    pub fn with_stderr(&self, message: &str) -> String {
+        match &self.place {
+            Place::Child(process) => process.with_stderr(message),
+            Place::Remote(_) => message.to_owned(),
+        }
+    }
+
+    /// Ends the child, if there is one, and waits until it is gone.
+    pub async fn stop(&self) {
+        self.ending.declare(Trouble::Unwritable);
+        if let Place::Child(process) = &self.place {
+            process.stop().await;
+        }
+    }
+}
+
+pub(super) fn trouble(error: &DynamicTransportError) -> Trouble {
+    error.error.downcast_ref::<Trouble>().cloned().unwrap_or_else(|| Trouble::Cut(error.error.to_string()))
+}

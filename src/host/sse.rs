@@ -1,0 +1,101 @@
+//! The HTTP+SSE transport of revision 2024-11-05.
+//!
+//! One long GET brings every message of the server's. Its first event names the address that ours are posted to.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use futures::{FutureExt, Stream, StreamExt};
+use reqwest::{
+    Client, RequestBuilder, Response, Url,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use sse_stream::{Sse, SseStream};
+use tokio::sync::mpsc;
+
+use super::{
+    line::{self, Ending, Line, MAX_MESSAGE_BYTES, Trouble},
+    remote,
+};
+use crate::{providers::http, workers::rpc::frame};
+
+const EVENT_STREAM: &str = "text/event-stream";
+
+pub(super) async fn open(client: Client, url: &Url, ending: &Ending) -> Result<Line, Trouble> {
+    let response = send(client.get(url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("no content type");
+    if !kind.to_ascii_lowercase().starts_with(EVENT_STREAM) {
+        return Err(Trouble::Foreign(format!("it sent {kind} in place of an event stream")));
+    }
+    let base = response.url().clone();
+    let mut events = Box::pin(events(response));
+    let endpoint = loop {
+        let event = events.next().await.ok_or_else(|| Trouble::Foreign("its stream named no endpoint".into()))??;
+        if event.event.as_deref() == Some("endpoint") {
+            break endpoint(&base, event.data.as_deref().unwrap_or_default())?;
+        }
+    };
+
+    let post = move |message| {
+        let posted = send(client.post(endpoint.clone()).json(&message));
+        posted
+            .map(|posted| match posted {
+                Err(Trouble::Status(404, _)) => Err(Trouble::Forgotten),
+                posted => posted.map(drop),
+            })
+            .boxed()
+    };
+    let cause = ending.clone();
+    let read = |inbox: mpsc::Sender<_>| async move {
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Sse { event, data: Some(data), .. }) if matches!(event.as_deref(), None | Some("" | "message")) => {
+                    if let Some(message) = frame::parse(&data).and_then(line::message) {
+                        let _ = inbox.send(message).await;
+                    }
+                }
+                Ok(_) => {}
+                Err(trouble) => return cause.explain(trouble),
+            }
+        }
+    };
+    Ok(Line::new(post, read, ending.clone()))
+}
+
+/// Our headers go with every post, so the server may not send them to another origin.
+fn endpoint(base: &Url, named: &str) -> Result<Url, Trouble> {
+    let endpoint = base.join(named.trim()).map_err(|_| Trouble::Foreign("its endpoint is no address".into()))?;
+    if endpoint.origin() != base.origin() {
+        let origin = endpoint.origin().ascii_serialization();
+        return Err(Trouble::Foreign(format!("it wants messages sent to another origin, {origin}")));
+    }
+    Ok(endpoint)
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
+    let mut response = request.send().await.map_err(remote::trouble)?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let body = response.chunk().await.ok().flatten().unwrap_or_default();
+    Err(remote::status(response.status().as_u16(), &String::from_utf8_lossy(&body)))
+}
+
+/// The parser has no limit of its own, so the bytes since the last event are counted on their way in.
+fn events(response: Response) -> impl Stream<Item = Result<Sse, Trouble>> {
+    let pending = Arc::new(AtomicUsize::new(0));
+    let counted = pending.clone();
+    let bytes = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(remote::trouble)?;
+        if counted.fetch_add(chunk.len(), Relaxed) > MAX_MESSAGE_BYTES { Err(Trouble::TooLarge) } else { Ok(chunk) }
+    });
+    SseStream::from_bytes_stream(bytes).map(move |event| {
+        pending.store(0, Relaxed);
+        event.map_err(|error| {
+            let ours = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<Trouble>());
+            ours.cloned().unwrap_or_else(|| Trouble::Cut(http::cause(&error)))
+        })
+    })
+}
