@@ -26,6 +26,7 @@ use crate::{
     },
 };
 
+const INVALID_REQUEST: i64 = -32600;
 const RESOURCE_NOT_FOUND: i64 = -32002;
 /// Requests being answered. Past it, reading waits. It is far above the limit on turns, so cancels still get in.
 const MAX_REQUESTS: usize = 16_384;
@@ -104,7 +105,7 @@ pub(crate) async fn serve(
             }
             Incoming::Oversize(_) => {
                 let message = format!("the line is longer than {} MiB", MAX_LINE_BYTES >> 20);
-                peer.answer(Value::Null, Err(Refusal::new(rpc::INVALID_REQUEST, message))).await;
+                peer.answer(Value::Null, Err(Refusal::new(INVALID_REQUEST, message))).await;
             }
         }
     }

@@ -38,6 +38,8 @@ impl Tail {
             let mut buffer = vec![0; 16 * 1024];
             while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
                 lock(&shared).feed(&buffer[..read]);
+                // A flood must not starve other tasks.
+                tokio::task::yield_now().await;
             }
         });
         Self { lines, ended, _reader: AbortOnDropHandle::new(reader) }

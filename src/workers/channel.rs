@@ -134,7 +134,9 @@ impl Channel {
     /// Agents often say only "Internal error", and put the cause in `data`.
     pub fn words_of(&self, refusal: &Refusal) -> String {
         let Refusal { code, message, data } = refusal;
-        let detail = [&data["details"], &data["message"], data].into_iter().find(|detail| !detail.is_null());
+        // Another Callboard's `data` only classifies its message.
+        let whole = Some(data).filter(|data| !data["retryable"].is_boolean());
+        let detail = [&data["details"], &data["message"]].into_iter().chain(whole).find(|detail| !detail.is_null());
         let words = match detail.map(|detail| detail.as_str().map_or_else(|| detail.to_string(), str::to_owned)) {
             Some(detail) if !message.contains(&detail) => format!("{message}: {detail} (code {code})"),
             _ => format!("{message} (code {code})"),

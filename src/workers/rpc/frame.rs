@@ -51,6 +51,8 @@ struct Envelope<'a> {
 
 pub(crate) async fn read(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Frame> {
     loop {
+        // Lines that are already buffered never make this task wait, and a flood of them would starve every other.
+        tokio::task::consume_budget().await;
         let mut line = Vec::new();
         if read_some(reader, &mut line, limit + 1).await? > limit && !line.ends_with(b"\n") {
             let head = head(&line);

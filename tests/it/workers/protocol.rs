@@ -10,6 +10,12 @@ async fn greetings_floods_and_unknown_messages_do_not_disturb_a_turn() {
 }
 
 #[tokio::test]
+async fn an_endless_flood_on_stdout_holds_up_no_deadline() {
+    let rig = Rig::with(&["chatter"], json!({"command": "yes", "startTimeoutMs": 300}), json!({})).await;
+    assert_has(rig.failure("hello").await, &["did not answer initialize", "(stdout) chatter"]);
+}
+
+#[tokio::test]
 async fn an_oversize_update_is_skipped_and_an_oversize_answer_restarts_the_worker() {
     let rig = Rig::new(&[]).await;
     let turn = rig.task("oversize update").await;

@@ -73,7 +73,7 @@ async fn twenty_crashes_leave_nothing_behind() {
 }
 
 #[tokio::test]
-#[ignore = "takes a minute or two; run it with `cargo test thousand_crashes -- --ignored --nocapture`"]
+#[ignore = "takes a few minutes; run it with `cargo test thousand_crashes -- --ignored --nocapture`"]
 async fn a_thousand_crashes_leave_memory_descriptors_and_processes_flat() {
     // The warm-up fills the store's cache.
     soak(1000, 1000, 1024).await;
