@@ -29,7 +29,7 @@ impl Turn {
         self.family().filter_map(|live| live.budget.tokens_left(live.state().draft.usage.unwrap_or_default())).min()
     }
 
-    pub(super) fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
+    pub(crate) fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
         for live in self.family() {
             let mut spent = false;
             live.amend(|outcome| {
