@@ -1,5 +1,8 @@
 //! `callboard serve`.
 
+#[cfg(feature = "http")]
+mod http;
+
 use std::process::ExitCode;
 
 use futures::FutureExt;
@@ -7,18 +10,30 @@ use futures::FutureExt;
 use super::{Global, global::termination, stdio};
 use crate::{Result, mcp};
 
-/// Run the MCP server on standard input and output
+/// Run the MCP server, on standard input and output or over HTTP
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The sets of tools to offer
     #[arg(long, value_name = "SETS", value_delimiter = ',', default_value = "core")]
     tools: Vec<mcp::ToolSet>,
+    /// Serve MCP, the web API and the dashboard at HOST:PORT, or at a port of 127.0.0.1
+    #[cfg(feature = "http")]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<String>,
+    /// Ask for no token (only on a loopback address)
+    #[cfg(feature = "http")]
+    #[arg(long, requires = "http")]
+    no_auth: bool,
 }
 
-pub(super) async fn run(Args { tools }: Args, global: &Global) -> Result<ExitCode> {
+pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    #[cfg(feature = "http")]
+    if let Some(address) = args.http {
+        return http::run(http::Options { address, no_auth: args.no_auth, tools: args.tools }, global.config()?).await;
+    }
     let signal = termination();
     let runtime = global.config()?.builder().await?.start().await?;
     let (input, output, _restore) = stdio::open();
-    mcp::serve_until(mcp::Server::new(runtime, &tools), input, output, signal.map(|_| ())).await?;
+    mcp::serve_until(mcp::Server::new(runtime, &args.tools), input, output, signal.map(|_| ())).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,1 +1,168 @@
-//! Callboard over HTTP.
+//! Callboard over HTTP: MCP at `/mcp`, the web API under `/api`, `/metrics`, `/healthz` and the dashboard at `/`.
+//!
+//! A [`Server`] either listens by itself, or gives a router to nest in an axum service:
+//!
+//! ```
+//! use axum::{Extension, Router};
+//! use callboard::{Caller, Runtime, http::Server};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> callboard::Result<()> {
+//! let runtime = Runtime::builder().start().await?;
+//! // A real host puts the `Caller` in from its authentication middleware.
+//! let agents = Server::new(runtime).router()?.layer(Extension(Caller::named("ada")));
+//! let app: Router = Router::new().nest_service("/agents", agents);
+//! # Ok(())
+//! # }
+//! ```
+
+mod api;
+mod dashboard;
+mod events;
+mod guard;
+mod listener;
+mod mcp;
+mod metrics;
+mod openapi;
+mod refusal;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::State,
+    http::StatusCode,
+    middleware::from_fn_with_state,
+    routing::{any, get},
+};
+use secrecy::SecretString;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Caller, Config, Result, Runtime,
+    api::{ToolSet, max_request_bytes},
+    config::http::HttpConfig,
+};
+use guard::Guard;
+use metrics::Metrics;
+
+/// Describes the HTTP front of a [`Runtime`].
+///
+/// It is shut until told otherwise. A request gets in with a [token](Server::token), or with a [`Caller`] that the
+/// host's middleware has put in its extensions. Every caller counts as [remote](Caller::remote).
+#[must_use]
+pub struct Server {
+    runtime: Runtime,
+    settings: HttpConfig,
+    tokens: Vec<(SecretString, Caller)>,
+    open: bool,
+    tools: Vec<ToolSet>,
+}
+
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Server").field("runtime", &self.runtime).finish_non_exhaustive()
+    }
+}
+
+/// What every route shares.
+struct App {
+    runtime: Runtime,
+    guard: Guard,
+    metrics: Metrics,
+    streams: events::Streams,
+}
+
+impl Server {
+    /// A server with the core tools and the default limits, which answers to `localhost` and to IP addresses.
+    pub fn new(runtime: Runtime) -> Self {
+        Self { runtime, settings: HttpConfig::default(), tokens: Vec::new(), open: false, tools: vec![ToolSet::Core] }
+    }
+
+    /// A server as the `http` section of `config` describes it.
+    pub fn from_config(runtime: Runtime, config: &Config) -> Self {
+        Self { settings: config.http.clone(), ..Self::new(runtime) }
+    }
+
+    /// Lets in requests that have this bearer token, as `caller`.
+    pub fn token(mut self, token: impl Into<String>, caller: Caller) -> Self {
+        self.tokens.push((token.into().into(), caller));
+        self
+    }
+
+    /// Lets in everybody who can reach the server, with sight of every session. Workers run commands, so use it only
+    /// on a loopback address or behind a door of your own.
+    pub fn without_auth(self) -> Self {
+        Self { open: true, ..self }
+    }
+
+    /// Answers also to this name in the `Host` header, on any port. `*` allows every name.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.settings.allowed_hosts.push(name.into());
+        self
+    }
+
+    /// Accepts this `Origin`, such as `https://example.com`, besides the request's own host.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.settings.allowed_origins.push(origin.into());
+        self
+    }
+
+    /// Chooses the tools that MCP offers. The web API has these and the core ones.
+    pub fn tools(self, sets: impl IntoIterator<Item = ToolSet>) -> Self {
+        Self { tools: sets.into_iter().collect(), ..self }
+    }
+
+    /// The routes, to nest in an axum service under any path. Limits on connections are then the host's to set.
+    ///
+    /// Event streams end when the runtime shuts down.
+    pub fn router(self) -> Result<Router> {
+        self.routes(CancellationToken::new())
+    }
+
+    /// Serves on `listener` until `stop` resolves, and then gives requests in flight a few seconds. The runtime goes
+    /// on: to drain it first, await [`Runtime::shutdown`] inside `stop`.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
+        self.prepare()?.serve(listener, stop).await;
+        Ok(())
+    }
+
+    /// Checks the settings, so that the command line can announce a server that will really serve.
+    pub(crate) fn prepare(self) -> Result<listener::Acceptor> {
+        let (max_connections, timeout) = (self.settings.max_connections(), self.settings.client_timeout());
+        let closing = CancellationToken::new();
+        Ok(listener::Acceptor { router: self.routes(closing.clone())?, max_connections, timeout, closing })
+    }
+
+    fn routes(self, closing: CancellationToken) -> Result<Router> {
+        let Self { runtime, settings, tokens, open, tools } = self;
+        let max_body = settings.max_body_bytes.map_or_else(|| max_request_bytes(runtime.limits()), usize::from);
+        let app = Arc::new(App {
+            guard: Guard::new(&settings, tokens, open, max_body)?,
+            metrics: Metrics::observe(&runtime),
+            streams: events::Streams::new(settings.max_event_streams(), closing.clone()),
+            runtime: runtime.clone(),
+        });
+        let mcp = Arc::new(mcp::Endpoint::new(crate::mcp::Server::new(runtime.clone(), &tools), closing));
+        let private = api::routes(&runtime, tools)
+            .route("/mcp", any(move |State(app), request| mcp.clone().handle(app, request)))
+            .route("/metrics", get(metrics::show))
+            .route_layer(from_fn_with_state(app.clone(), guard::authenticate));
+        Ok(private
+            .route("/", get(dashboard::page))
+            .route("/healthz", get(alive))
+            .fallback(refusal::no_route)
+            .method_not_allowed_fallback(refusal::no_method)
+            .layer(from_fn_with_state(app.clone(), guard::screen))
+            .with_state(app))
+    }
+}
+
+/// Tells a load balancer whether to send work here.
+async fn alive(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
+    match app.runtime.health().await {
+        Ok(health) if health.healthy => (StatusCode::OK, "ok\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "unavailable\n"),
+    }
+}

@@ -1,0 +1,227 @@
+// A session's journal as a transcript. Each entry only adds to the page or amends one element.
+
+/**
+ * @param {string} label
+ * @param {...(Node | string)} content
+ * @returns {HTMLDetailsElement}
+ */
+function folded(label, ...content) {
+  return make('details', '', make('summary', '', label), ...content);
+}
+
+/**
+ * @param {Record<string, any>} receipt
+ * @returns {HTMLElement}
+ */
+function receiptView(receipt) {
+  /** @type {(items: any[] | undefined, line: (item: any) => string) => string} */
+  const lines = (items, line) => (Array.isArray(items) ? items.map(line).join('\n') : '');
+  const facts = {
+    'Tool calls': lines(receipt.toolCalls, (call) => `${call.title} (${call.status})`) || 'none',
+    Allowed: lines(receipt.permissions?.granted, (action) => action.title),
+    Denied: lines(receipt.permissions?.denied, (action) => action.title),
+    'Files changed': lines(receipt.filesChanged, (file) => `${file.path} (${file.change})`),
+    Cost: receipt.cost && `${receipt.cost.amount} ${receipt.cost.currency}`,
+    Context: receipt.context && pretty(receipt.context),
+    'Not listed': receipt.omitted && pretty(receipt.omitted),
+  };
+  const given = Object.entries(facts).filter(([, fact]) => fact);
+  const view = folded('Receipt', make('dl', '', ...given.flatMap(([name, fact]) => [make('dt', '', name), make('dd', 'text', fact)])));
+  view.open = Boolean(facts['Files changed']);
+  return view;
+}
+
+class TurnView {
+  flow = make('div', 'flow');
+  word = state('queued');
+  note = make('span', 'quiet');
+  /** @type {Map<string, {view: HTMLElement, word: HTMLElement}>} */
+  calls = new Map();
+  /** @type {Map<string, HTMLElement>} */
+  questions = new Map();
+  /** @type {HTMLElement | undefined} */
+  plan;
+  /** @type {HTMLElement | undefined} */
+  steps;
+
+  /**
+   * @param {string} session
+   * @param {Entry} accepted
+   */
+  constructor(session, { at, event }) {
+    this.session = session;
+    this.acceptedAt = at;
+    const attached = event.attachments?.length ? [make('p', 'quiet', `${event.attachments.length} attached`)] : [];
+    const asked = make('div', 'asked text', event.prompt ?? '', ...attached);
+    this.element = make('article', 'turn', asked, this.flow, make('footer', '', this.word, this.note));
+  }
+
+  /**
+   * @param {Entry} entry
+   * @returns {void}
+   */
+  add({ at, event }) {
+    switch (event.type) {
+      case 'started': return void state('running', this.word);
+      case 'suspended': return void state('queued', this.word);
+      case 'cancel_requested': return void state('stopping', this.word);
+      case 'activity': return setText(this.note, event.text);
+      case 'text': return this.last('answer', () => make('p', 'text')).append(event.text);
+      case 'thought': return this.last('thought', () => folded('Thinking', make('p', 'text quiet'))).lastElementChild?.append(event.text);
+      case 'warning': return this.flow.append(make('p', 'text warning', `Warning: ${event.text}`));
+      case 'plan': return this.showPlan(event.steps);
+      case 'tool_call': return this.startCall(event);
+      case 'tool_result': return this.endCall(event);
+      case 'permission_asked': return this.ask(event);
+      case 'permission_decided': return this.settle(event.permissionId, event.allow ? 'allowed' : 'denied');
+      case 'finished': return this.finish(event, at);
+    }
+  }
+
+  /**
+   * The last block if it is of this kind, so that streamed pieces join.
+   * @param {string} kind
+   * @param {() => HTMLElement} create
+   * @returns {Element}
+   */
+  last(kind, create) {
+    if (this.flow.lastElementChild?.classList.contains(kind)) return this.flow.lastElementChild;
+    const block = this.flow.appendChild(create());
+    block.classList.add(kind);
+    return block;
+  }
+
+  /**
+   * @param {string} title
+   * @returns {HTMLElement}
+   */
+  list(title) {
+    const list = make('ol');
+    this.flow.append(make('section', 'steps', make('h3', '', title), list));
+    return list;
+  }
+
+  /**
+   * @param {{content: string, status: string}[]} steps
+   * @returns {void}
+   */
+  showPlan(steps) {
+    this.plan ??= this.list('Plan');
+    this.plan.replaceChildren(...steps.map((step) => make('li', '', step.content, state(step.status))));
+  }
+
+  /**
+   * @param {Record<string, any>} call
+   * @returns {void}
+   */
+  startCall({ id, name, kind, arguments: input }) {
+    const word = state('running');
+    const label = kind === 'step' ? [] : [make('span', 'quiet', kind ?? 'tool')];
+    const view = make('details', 'call', make('summary', '', word, ...label, name));
+    if (input != null) view.append(make('pre', '', pretty(input)));
+    this.calls.set(id, { view, word });
+    if (kind === 'step') (this.steps ??= this.list('Steps')).append(make('li', '', view));
+    else this.flow.append(view);
+  }
+
+  /**
+   * @param {Record<string, any>} result
+   * @returns {void}
+   */
+  endCall({ id, text, isError }) {
+    const call = this.calls.get(id);
+    if (!call) return;
+    this.calls.delete(id);
+    state(isError ? 'failed' : 'done', call.word);
+    if (text) call.view.append(make('pre', '', text));
+  }
+
+  /**
+   * @param {Record<string, any>} permission
+   * @returns {void}
+   */
+  ask({ permissionId, title, kind, detail }) {
+    /** @type {(allow: boolean) => () => Promise<void>} */
+    const decide = (allow) => async () => {
+      await call(`${sessionPath(this.session)}/permit`, { permissionId, allow, waitMs: 0 });
+      part('prompt', HTMLElement).focus();
+    };
+    const answers = make('div', 'bar', button('Allow', decide(true), 'primary'), button('Deny', decide(false)));
+    const question = make('p', 'text', make('span', 'quiet', `Permission (${kind}): `), make('strong', '', title));
+    this.flow.append(make('div', 'permission', question, ...(detail == null ? [] : [make('pre', '', pretty(detail))]), answers));
+    this.questions.set(permissionId, answers);
+    state('waiting', this.word);
+  }
+
+  /**
+   * @param {string} id
+   * @param {string} answer
+   * @returns {void}
+   */
+  settle(id, answer) {
+    this.questions.get(id)?.replaceChildren(state(answer));
+    this.questions.delete(id);
+    state('running', this.word);
+  }
+
+  /**
+   * @param {Record<string, any>} outcome
+   * @param {number} at
+   * @returns {void}
+   */
+  finish({ stopReason, failure, receipt, usage, model, costUsd, output, result, results }, at) {
+    [...this.questions.keys()].forEach((id) => this.settle(id, 'unanswered'));
+    this.calls.forEach((call) => state('unfinished', call.word));
+    for (const [label, value] of Object.entries({ Output: output, Result: result, Results: results })) {
+      if (value != null) this.flow.append(folded(label, make('pre', '', pretty(value))));
+    }
+    if (failure) this.flow.append(make('p', 'text bad', failure.error));
+    if (receipt) this.flow.append(receiptView(receipt));
+    state(stopReason === 'end_turn' ? 'done' : stopReason === 'error' ? 'failed' : stopReason, this.word);
+    const tokens = usage && `${usage.inputTokens} tokens in, ${usage.outputTokens} out`;
+    const facts = [duration(at - this.acceptedAt), model, tokens, costUsd && `$${costUsd.toFixed(4)}`];
+    setText(this.note, facts.filter(Boolean).join(' · '));
+  }
+}
+
+class Transcript {
+  /**
+   * Turns that have not ended.
+   * @type {Map<string | undefined, TurnView>}
+   */
+  open = new Map();
+  closed = false;
+
+  /**
+   * @param {HTMLElement} element
+   * @param {string} session
+   */
+  constructor(element, session) {
+    this.element = element;
+    this.session = session;
+    element.replaceChildren();
+  }
+
+  /**
+   * @param {Entry[]} entries
+   * @returns {void}
+   */
+  add(entries) {
+    const { element } = this;
+    const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
+    for (const entry of entries) {
+      const { type, reason } = entry.event;
+      if (type === 'accepted') {
+        const turn = new TurnView(this.session, entry);
+        this.open.set(entry.requestId, turn);
+        element.append(turn.element);
+      } else if (type === 'closed') {
+        this.closed = true;
+        element.append(make('p', 'quiet', `The session is closed${reason ? `: ${reason}` : '.'}`));
+      }
+      this.open.get(entry.requestId)?.add(entry);
+      if (type === 'finished') this.open.delete(entry.requestId);
+    }
+    if (atEnd) element.scrollTop = element.scrollHeight;
+  }
+}

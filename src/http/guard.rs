@@ -1,0 +1,221 @@
+//! The door: which hosts, origins and tokens get in, and how much they may send.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, Bytes, HttpBody},
+    extract::{MatchedPath, Request, State},
+    http::{HeaderMap, HeaderValue, Uri, header, uri::Authority},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use callboard_actors::headline;
+use futures::TryStreamExt;
+use secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
+use tracing::Instrument;
+
+use super::{App, refusal::Refusal};
+use crate::{Caller, Error, ErrorKind, Result, config::http::HttpConfig};
+
+pub(super) struct Guard {
+    tokens: Vec<(SecretString, Caller)>,
+    open: bool,
+    hosts: Vec<String>,
+    origins: Vec<Origin>,
+    max_body: usize,
+    timeout: Duration,
+}
+
+/// A scheme, a host in lower case and a port.
+#[derive(PartialEq)]
+struct Origin(String, String, u16);
+
+impl Origin {
+    fn parse(text: &str) -> Option<Self> {
+        let uri = text.parse::<Uri>().ok().filter(|uri| uri.path() == "/")?;
+        Some(Self::new(uri.scheme_str()?, uri.authority()?))
+    }
+
+    fn new(scheme: &str, authority: &Authority) -> Self {
+        let port = authority.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 });
+        Self(scheme.to_owned(), authority.host().to_ascii_lowercase(), port)
+    }
+}
+
+impl Guard {
+    pub fn new(settings: &HttpConfig, given: Vec<(SecretString, Caller)>, open: bool, max_body: usize) -> Result<Self> {
+        let configured = settings.tokens.iter().map(|(name, entry)| {
+            let caller = if entry.admin { Caller::named(name).admin() } else { Caller::named(name) };
+            (format!("http.tokens.{name}"), entry.token.clone(), caller)
+        });
+        let given = given.into_iter().map(|(token, caller)| ("the server's token".to_owned(), token, caller));
+        let mut tokens: Vec<(SecretString, Caller)> = Vec::new();
+        for (place, token, caller) in given.chain(configured) {
+            // One that was read from a file often ends in a line break.
+            let token = token.expose_secret().trim();
+            if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(Error::config(format!("{place} must be printable ASCII with no spaces, and not empty")));
+            }
+            if tokens.iter().any(|(other, _)| other.expose_secret() == token) {
+                return Err(Error::config(format!("{place} is the same as another token; give each holder its own")));
+            }
+            tokens.push((token.into(), caller));
+        }
+        let host = |name: &String| match name.parse::<Authority>() {
+            Ok(authority) if name == "*" || !name.contains('*') => Ok(authority.host().to_ascii_lowercase()),
+            _ => Err(Error::config(format!("http.allowedHosts: {name:?} is not a name such as \"example.com\""))),
+        };
+        let origin = |text: &String| {
+            let message = format!("http.allowedOrigins: {text:?} is not an origin such as \"https://example.com\"");
+            Origin::parse(text).ok_or(Error::config(message))
+        };
+        let hosts = settings.allowed_hosts.iter().map(host).collect::<Result<_>>()?;
+        let origins = settings.allowed_origins.iter().map(origin).collect::<Result<_>>()?;
+        Ok(Self { tokens, open, hosts, origins, max_body, timeout: settings.client_timeout() })
+    }
+
+    /// Keeps out web pages of other sites, also when their name has been pointed at this machine.
+    fn check_site(&self, uri: &Uri, headers: &HeaderMap) -> Result<()> {
+        let named = text(headers, "host").or(uri.authority().map(Authority::as_str)).unwrap_or_default();
+        let Some(host) = named.parse::<Authority>().ok().filter(|host| self.answers_to(host.host())) else {
+            let message =
+                format!("this server does not answer to {:?}; add it to http.allowedHosts", headline(named, 80));
+            return Err(Error::new(ErrorKind::Auth, "host_not_allowed", message));
+        };
+        let allowed = |origin: Origin| self.origins.contains(&origin) || origin == Origin::new(&origin.0, &host);
+        match headers.get(header::ORIGIN).map(|origin| origin.to_str().unwrap_or_default()) {
+            Some(origin) if !Origin::parse(origin).is_some_and(allowed) => {
+                let origin = headline(origin, 80);
+                let message = format!("pages of {origin:?} may not call this server; add it to http.allowedOrigins");
+                Err(Error::new(ErrorKind::Auth, "origin_not_allowed", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// DNS rebinding needs a name, so an address is always safe.
+    fn answers_to(&self, host: &str) -> bool {
+        host.eq_ignore_ascii_case("localhost")
+            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || self.hosts.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(host))
+    }
+
+    fn holder(&self, headers: &HeaderMap) -> Option<&Caller> {
+        let (scheme, sent) = text(headers, "authorization")?.split_once(' ')?;
+        let sent = sent.trim().as_bytes();
+        let holder = self.tokens.iter().fold(None, |found, (token, caller)| {
+            if token.expose_secret().as_bytes().ct_eq(sent).into() { Some(caller) } else { found }
+        });
+        holder.filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+    }
+
+    /// A whole body, if it comes in time and is not too large.
+    pub async fn read(&self, body: Body) -> Result<Bytes> {
+        let limit = self.max_body;
+        let too_large = || Error::too_large(format!("the body is over {limit} bytes (http.maxBodyBytes); send less"));
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let chunks = body.into_data_stream().map_err(|error| Error::invalid(format!("the body was cut off: {error}")));
+        let reading = chunks.try_fold(Vec::new(), async |mut whole, chunk| {
+            if whole.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            whole.extend_from_slice(&chunk);
+            Ok(whole)
+        });
+        let slow = |_| {
+            let message = format!("the body did not arrive within {:?} (http.clientTimeoutMs)", self.timeout);
+            Error::new(ErrorKind::Timeout, "slow_request", message)
+        };
+        tokio::time::timeout(self.timeout, reading).await.map_err(slow)?.map(Bytes::from)
+    }
+}
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Stands before every route.
+pub(super) async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+    let traceparent = text(request.headers(), "traceparent");
+    let span = tracing::info_span!("http", method = %request.method(), route, traceparent);
+    let mut response = match app.guard.check_site(request.uri(), request.headers()) {
+        Ok(()) => next.run(request).instrument(span.clone()).await,
+        Err(error) => Refusal::from(error).into_response(),
+    };
+    tracing::debug!(parent: &span, status = response.status().as_u16(), "answered");
+    app.metrics.count_response(&response);
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}
+
+/// Finds out who is calling, and leaves the [`Caller`] in the request.
+pub(super) async fn authenticate(
+    State(app): State<Arc<App>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let known = request.extensions().get::<Caller>().or_else(|| app.guard.holder(request.headers()));
+    let Some(caller) = known.or(app.guard.open.then(|| app.runtime.caller())) else {
+        let message = "the token is missing or wrong; send the header \"Authorization: Bearer TOKEN\"";
+        return Err(Error::new(ErrorKind::Auth, "unauthorized", message).into());
+    };
+    let caller = text(request.headers(), "traceparent").into_iter().fold(caller.clone().remote(), Caller::traced);
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn guard(settings: serde_json::Value) -> Result<Guard> {
+        Guard::new(&serde_json::from_value(settings).unwrap(), Vec::new(), false, 0)
+    }
+
+    #[test]
+    fn hosts_and_origins_are_matched_whole() {
+        let settings = json!({"allowedHosts": ["Board.test:8443"], "allowedOrigins": ["https://front.test/"]});
+        let guard = guard(settings).unwrap();
+        for (host, origin, refused) in [
+            ("localhost:80", None, None),
+            ("[::1]:7", Some("http://[::1]:7"), None),
+            ("board.TEST", Some("https://board.test"), None),
+            ("board.test:443", Some("https://board.test"), None),
+            ("127.0.0.1:7", Some("https://front.test:443"), None),
+            ("", None, Some("host_not_allowed")),
+            ("localhost.other.test", None, Some("host_not_allowed")),
+            ("other.test", Some("http://other.test"), Some("host_not_allowed")),
+            ("localhost:7", Some("http://localhost:8"), Some("origin_not_allowed")),
+            ("localhost:7", Some("http://front.test"), Some("origin_not_allowed")),
+            ("localhost:7", Some("null"), Some("origin_not_allowed")),
+        ] {
+            let mut headers = HeaderMap::from_iter([(header::HOST, HeaderValue::from_static(host))]);
+            headers.extend(origin.map(|origin| (header::ORIGIN, HeaderValue::from_static(origin))));
+            let error = guard.check_site(&Uri::from_static("/"), &headers).err();
+            assert_eq!(error.as_ref().map(Error::reason), refused, "{host} {origin:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_setting_is_named_without_its_secret() {
+        for (settings, place) in [
+            (json!({"tokens": {"a": {"token": " "}}}), "http.tokens.a must"),
+            (json!({"tokens": {"a": {"token": "s3 cret"}}}), "http.tokens.a must"),
+            (json!({"tokens": {"a": {"token": "s3"}, "b": {"token": "s3\n"}}}), "http.tokens.b is the same"),
+            (json!({"allowedHosts": ["https://a.test"]}), "http.allowedHosts"),
+            (json!({"allowedHosts": ["*.a.test"]}), "http.allowedHosts"),
+            (json!({"allowedOrigins": ["a.test"]}), "http.allowedOrigins"),
+        ] {
+            let message = guard(settings).err().unwrap().to_string();
+            assert!(message.starts_with(place) && !message.contains("s3"), "{message}");
+        }
+    }
+}
