@@ -9,6 +9,9 @@ mod flows;
 mod host;
 #[cfg(feature = "http")]
 mod http;
+mod mcp;
 mod providers;
+mod runtime;
+mod store;
 mod support;
 mod workers;

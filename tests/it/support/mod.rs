@@ -2,12 +2,16 @@
 
 #![allow(dead_code)]
 
+mod model;
 mod server;
 
 use std::{path::PathBuf, time::Duration};
 
 #[allow(unused_imports)]
-pub use server::{Home, Server};
+pub use {
+    model::Model,
+    server::{Home, Server},
+};
 
 /// Long enough for anything that works, on a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(30);

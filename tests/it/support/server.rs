@@ -78,6 +78,11 @@ impl Server {
         Some(serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON on stdout: {line}")))
     }
 
+    /// As [`Server::read`], from a server that may have been killed in the middle of a line.
+    pub async fn read_whole(&mut self) -> Option<Value> {
+        serde_json::from_str(&soon(self.stdout.next_line()).await.ok()??).ok()
+    }
+
     pub async fn notify(&mut self, method: &str, params: Value) {
         self.write(format!("{}\n", json!({"jsonrpc": "2.0", "method": method, "params": params}))).await;
     }

@@ -1,0 +1,85 @@
+//! A loopback model in OpenAI's format. The first word of the prompt chooses what it does.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{Json, Router, body::Body, routing::post};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+pub struct Model {
+    url: String,
+    /// One clone is inside every response that is still open.
+    open: Arc<()>,
+    heard: Arc<Mutex<Vec<String>>>,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Model {
+    /// `hang` streams a word and never ends, `slow MS` streams a word and ends after that long, `big N` answers with
+    /// N copies of [`Model::PIECE`], `recall` lists the conversation, and anything else is echoed.
+    pub async fn start() -> Self {
+        let (open, heard) = (Arc::new(()), Arc::new(Mutex::new(Vec::new())));
+        let (weak, log) = (Arc::downgrade(&open), heard.clone());
+        let answer = async move |Json(request): Json<Value>| {
+            let messages = request["messages"].as_array().unwrap();
+            let said: Vec<&str> = messages.iter().filter_map(|message| message["content"].as_str()).collect();
+            let prompt = *said.last().unwrap();
+            log.lock().unwrap().push(prompt.to_owned());
+            let mut words = prompt.split(' ');
+            let (word, number) = (words.next().unwrap(), words.next().and_then(|n| n.parse().ok()).unwrap_or(0));
+            let (first, pause, rest) = match word {
+                "hang" => ("so far".to_owned(), 1 << 30, vec![]),
+                "slow" => ("so far".to_owned(), number, vec![", done".to_owned()]),
+                "big" => (String::new(), 0, vec![Self::PIECE.repeat(1000); number as usize / 1000]),
+                "recall" => (said.join("|"), 0, vec![]),
+                _ => (prompt.to_owned(), 0, vec![]),
+            };
+            let chunk =
+                |text: String| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": text}}]}));
+            let end = format!(
+                "data: {}\n\ndata: [DONE]\n\n",
+                json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+            );
+            let guard = weak.upgrade();
+            let later = stream::once(async move {
+                tokio::time::sleep(Duration::from_millis(pause)).await;
+                drop(guard);
+                stream::iter(rest.into_iter().map(chunk).chain([end]))
+            });
+            let body = stream::iter([chunk(first)]).chain(later.flatten()).map(Ok::<_, Infallible>);
+            ([("content-type", "text/event-stream")], Body::from_stream(body))
+        };
+        let app = Router::new().route("/chat/completions", post(answer));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
+        Self { url, open, heard, _server: AbortOnDropHandle::new(server) }
+    }
+
+    /// Ten bytes, with characters of every width.
+    pub const PIECE: &str = "aé語🎭";
+
+    /// A config whose default agent, `model`, uses this server, with `more` laid over it.
+    pub fn config(&self, more: Value) -> Value {
+        let provider =
+            json!({"type": "openai", "baseUrl": self.url, "apiKey": "test", "models": ["m"], "maxRetries": 0});
+        let mut config = json!({"providers": {"local": provider}, "agents": {"model": {}}});
+        config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        config
+    }
+
+    /// Responses that have neither ended nor lost their connection.
+    pub fn open(&self) -> usize {
+        Arc::strong_count(&self.open) - 1
+    }
+
+    /// The prompt of every request so far.
+    pub fn heard(&self) -> Vec<String> {
+        self.heard.lock().unwrap().clone()
+    }
+}
