@@ -1,7 +1,7 @@
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
-use super::{Global, global::termination};
-use crate::{Result, acp_server, workers::Start};
+use super::{Global, lifetime::with_runtime};
+use crate::{Result, acp_server};
 
 /// Serve an agent over ACP on stdio, to an editor or another Callboard
 #[derive(clap::Args)]
@@ -11,20 +11,13 @@ pub(super) struct Args {
     agent: Option<String>,
 }
 
+/// Workers start lazily here, which matters because this process may itself be one of the config's eager workers.
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let terminated = termination();
-    let mut config = global.config()?;
-    // This process may itself be one of the config's workers, and must not start another copy of itself.
-    config.workers.values_mut().for_each(|worker| worker.start = Start::Lazy);
-    let runtime = config.builder().await?.adopt_queued_turns(false).start().await?;
-    let served = async {
+    let served = with_runtime(global, async |runtime| {
         let agent = runtime.registry().agent(args.agent.as_deref())?.id().to_owned();
-        Ok(tokio::select! {
-            () = acp_server::serve(runtime.clone(), &agent, tokio::io::stdin(), tokio::io::stdout()) => false,
-            interrupted = terminated => interrupted,
-        })
-    };
-    let interrupted: Result<bool> = served.await;
-    runtime.shutdown(Duration::ZERO).await;
-    Ok(if interrupted? { ExitCode::from(130) } else { ExitCode::SUCCESS })
+        acp_server::serve(runtime.clone(), &agent, tokio::io::stdin(), tokio::io::stdout()).await;
+        Ok(ExitCode::SUCCESS)
+    });
+    // For a server, SIGTERM is an ordinary end.
+    served.await.or_else(|error| if error.reason() == "terminated" { Ok(ExitCode::SUCCESS) } else { Err(error) })
 }

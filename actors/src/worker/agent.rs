@@ -144,6 +144,10 @@ impl Agent for WorkerAgent {
         self.spec.description.clone()
     }
 
+    fn stays_on_machine(&self) -> bool {
+        true
+    }
+
     fn status(&self) -> AgentStatus {
         if self.instances.iter().all(|instance| instance.is_unavailable()) {
             AgentStatus::Unavailable

@@ -120,9 +120,20 @@ impl Receipt {
             Update::Permission(asking) => return Some(asking),
             Update::Usage(usage) => {
                 *self.usage.get_or_insert_default() += usage;
-                turn.add_usage(usage);
+                // A worker that has named its own price is not priced again from the config.
+                if self.cost_reported && self.session_cost.as_ref().is_some_and(Cost::is_usd) {
+                    turn.spend(usage, None);
+                } else {
+                    turn.add_usage(usage);
+                }
             }
-            Update::Cost(cost) => (self.session_cost, self.cost_reported) = (Some(cost), true),
+            Update::Cost(cost) => {
+                let more = spent(self.session_cost.as_ref(), &cost);
+                if more.is_usd() && more.amount > 0.0 {
+                    turn.spend(Usage::default(), Some(more.amount));
+                }
+                (self.session_cost, self.cost_reported) = (Some(cost), true);
+            }
             Update::Warning(text) => turn.warn(text),
             Update::Alive => {}
         }
@@ -268,6 +279,12 @@ impl Call {
         let mut summary = self.action.summary();
         summary["status"] = self.status.as_str().into();
         summary
+    }
+}
+
+impl Cost {
+    fn is_usd(&self) -> bool {
+        self.currency.eq_ignore_ascii_case("USD")
     }
 }
 

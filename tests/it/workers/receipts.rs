@@ -33,6 +33,19 @@ async fn what_a_worker_reports_becomes_events_and_a_receipt() {
 }
 
 #[tokio::test]
+async fn the_cost_that_a_worker_reports_counts_once_and_against_the_budget() {
+    let prices = json!({"prices": {"small": {"inputPerMillion": 1e6, "outputPerMillion": 1e6}}});
+    let rig = Rig::with(&["--options"], json!({}), prices).await;
+    let session = rig.session().await;
+    for _ in 0..2 {
+        assert_eq!(rig.say(&session, "report").await.cost_usd, Some(0.1));
+    }
+    assert_eq!(rig.task("no cost of its own").await.cost_usd, Some(10.0));
+    let frugal: Prompt = serde_json::from_value(json!({"prompt": "report", "budget": {"maxCostUsd": 0.05}})).unwrap();
+    assert_eq!(rig.task(frugal).await.stop_reason, callboard::StopReason::Budget);
+}
+
+#[tokio::test]
 async fn in_a_git_folder_the_receipt_lists_what_really_changed() {
     let (rig, repository) = (Rig::new(&[]).await, tempfile::tempdir().unwrap());
     let commit = "git add -A; git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false commit -qm t";
