@@ -7,6 +7,7 @@ use callboard_actors::{
 };
 use dashmap::DashMap;
 use reqwest::{Method, header::CONTENT_TYPE};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
     endpoint::Endpoint,
     fault::Fault,
     formats::{Decoder, anthropic, chat, gemini, ollama, responses},
-    frames::{Frames, Framing},
+    frames::{Frames, Framing, Rest},
     http::{Body, Http},
     json::Json,
     refusable::Features,
@@ -78,8 +79,7 @@ impl Adapter {
         };
         let response = self.http.send(request.header(CONTENT_TYPE, "application/json").body(body)).await?;
         let framing = if self.kind() == ProviderType::Ollama { Framing::Lines } else { Framing::Events };
-        read(response, framing, &mut *decoder, answer).await?;
-        decoder.finish(answer)?.ok_or_else(|| Fault::Cut("it ended without its closing event".into()))
+        read(response, framing, &mut *decoder, answer).await
     }
 
     fn remember(&self, model: &str, features: Features) {
@@ -95,7 +95,8 @@ async fn read(
     framing: Framing,
     decoder: &mut dyn Decoder,
     answer: &mut Answer,
-) -> Result<(), Fault> {
+) -> Result<StopReason, Fault> {
+    let cut = |cause: &str| Fault::Cut(cause.into());
     let mut frames = Frames::new(framing);
     let ending = loop {
         match body.chunk().await {
@@ -108,29 +109,28 @@ async fn read(
         }
         if decoder.is_done() {
             body.release().await;
-            return Ok(());
+            return decoder.finish(answer).ok_or_else(|| cut("it gave no stop reason"));
         }
     };
-    // Even a broken connection may have brought an error that says why.
-    for rest in frames.finish() {
-        let rest = rest.trim_ascii();
-        match decoder.document(rest, answer) {
-            Err(Fault::Malformed(_)) if ending.is_err() => break,
-            Err(Fault::Malformed(_))
-                if !rest.starts_with(b"{") && !rest.starts_with(b"[") && rest.len() > "data:".len() =>
-            {
-                return Err(Fault::foreign(rest));
-            }
-            Err(Fault::Malformed(_)) if serde_json::from_slice::<serde::de::IgnoredAny>(rest).is_err() => {
-                return Err(Fault::Cut("it ended in the middle of an event".into()));
-            }
-            other => other?,
-        }
-        if decoder.is_done() {
-            return Ok(());
+    // Even a broken connection may have brought the last event, or an error that says why it broke.
+    let Rest { event, bare } = frames.finish();
+    let is_whole = |rest: &[u8]| rest == b"[DONE]" || serde_json::from_slice::<IgnoredAny>(rest).is_ok();
+    let (event, bare) = (event.trim_ascii(), bare.trim_ascii());
+    for rest in [event, bare] {
+        if !decoder.is_done() && is_whole(rest) {
+            decoder.document(rest, answer)?;
         }
     }
-    ending
+    if !decoder.is_done() {
+        ending?;
+        if !event.is_empty() && !is_whole(event) {
+            return Err(cut("it ended in the middle of an event"));
+        }
+    }
+    decoder.finish(answer).ok_or_else(|| {
+        let is_ours = bare.is_empty() || bare.starts_with(b"{") && (framing == Framing::Lines || !is_whole(bare));
+        if is_ours { cut("it ended without its closing event") } else { Fault::foreign(bare) }
+    })
 }
 
 #[async_trait]

@@ -8,6 +8,8 @@ use serde_json::Value;
 /// How much of a service's own words an error repeats.
 const MAX_QUOTE_CHARS: usize = 600;
 
+pub(super) const NOT_FOUND_REMEDY: &str = "; check the model's name and the provider's baseUrl";
+
 const NO_QUOTA: [&str; 8] = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -90,10 +92,10 @@ impl Fault {
         Self::Refused(Box::new(refusal))
     }
 
-    /// A body that is no JSON at all.
+    /// A body that has nothing of the format.
     pub(super) fn foreign(body: &[u8]) -> Self {
         let text = String::from_utf8_lossy(body);
-        Self::Malformed(page(&text).unwrap_or_else(|| format!("text that is not JSON: {text}")))
+        Self::Malformed(page(&text).unwrap_or_else(|| format!("something that is not in its format: {text}")))
     }
 
     /// The error to report for provider `id`. `clean` takes secrets out of the service's words.
@@ -118,7 +120,7 @@ impl Fault {
             "rejected_key" => format!("; check {key_hint}"),
             "quota_exhausted" => "; add credit or raise the limit there, or use another provider".into(),
             "rate_limited" => "; try again later".into(),
-            "not_found" => "; check the model's name and the provider's baseUrl".into(),
+            "not_found" => NOT_FOUND_REMEDY.into(),
             CONTEXT_OVERFLOW => "; send less, or use a model with a larger context".into(),
             _ if refusal.page => "; check the provider's baseUrl and any proxy".into(),
             _ => String::new(),

@@ -9,7 +9,7 @@ use reqwest::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ProviderConfig, ProviderType, endpoint::Endpoint, environment, http::Http};
+use super::{ProviderConfig, ProviderType, endpoint::Endpoint, environment, fault::NOT_FOUND_REMEDY, http::Http};
 use crate::{Attachment, Config, Error, ErrorKind, Result};
 
 /// The largest file that OpenAI takes.
@@ -119,7 +119,8 @@ impl Files {
         let part = part.file_name(name.to_owned()).mime_str(mime.as_ref());
         let part = part.map_err(|error| Error::internal(error.to_string()))?;
         let form = Form::new().text("purpose", "user_data").part("file", part);
-        self.0.json(self.0.request(Method::POST, &["files"], &[]).await?.multipart(form)).await
+        let reply = self.0.json(self.0.request(Method::POST, &["files"], &[]).await?.multipart(form)).await;
+        reply.map_err(|error| remedy(error, "; check that the provider has a Files API"))
     }
 
     /// Deletes the file `id` at the provider.
@@ -127,11 +128,17 @@ impl Files {
         if !id.starts_with(|c: char| c.is_ascii_alphanumeric()) {
             return Err(Error::invalid(format!("{id:?} is not a file id; one looks like file-abc123")));
         }
-        let reply: Value = self.0.json(self.0.request(Method::DELETE, &["files", id], &[]).await?).await?;
+        let reply = self.0.json::<Value>(self.0.request(Method::DELETE, &["files", id], &[]).await?).await;
+        let reply = reply.map_err(|error| remedy(error, "; check the file's id"))?;
         if reply["deleted"] == false {
             let message = format!("provider {:?} did not delete {id:?}, and gave no reason", self.0.endpoint.id);
             return Err(Error::new(ErrorKind::Upstream, "request_refused", message));
         }
         Ok(())
     }
+}
+
+/// What is not found here is never a model.
+fn remedy(error: Error, when_not_found: &str) -> Error {
+    error.map_message(|message| message.replace(NOT_FOUND_REMEDY, when_not_found))
 }

@@ -5,6 +5,9 @@
 
 use std::io::BufRead;
 
+const DATA: &[u8] = b"data:";
+const SKIPPED: [&[u8]; 4] = [b":", b"event:", b"id:", b"retry:"];
+
 /// How a format separates its documents.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Framing {
@@ -24,6 +27,14 @@ pub(super) struct Frames {
     bare: Vec<u8>,
 }
 
+/// What is left when a body ends.
+pub(super) struct Rest {
+    /// The data of an event that lacks its blank line.
+    pub event: Vec<u8>,
+    /// The text outside any event, or a line that lacks its end.
+    pub bare: Vec<u8>,
+}
+
 impl Frames {
     pub(super) fn new(framing: Framing) -> Self {
         Self { framing, line: Vec::new(), event: Vec::new(), bare: Vec::new() }
@@ -37,14 +48,13 @@ impl Frames {
         Ok(())
     }
 
-    /// What the body ended with: an event or line without its end, and the text outside any event.
-    pub(super) fn finish(mut self) -> impl Iterator<Item = Vec<u8>> {
+    pub(super) fn finish(mut self) -> Rest {
         if self.framing == Framing::Lines {
             self.bare.append(&mut self.line);
-        } else if !self.line.trim_ascii().is_empty() {
+        } else if !SKIPPED.iter().chain([&DATA]).any(|field| field.starts_with(self.line.trim_ascii())) {
             self.sort_line();
         }
-        [self.event, self.bare].into_iter().filter(|rest| !rest.trim_ascii().is_empty())
+        Rest { event: self.event, bare: self.bare }
     }
 
     fn end_line<E>(&mut self, emit: &mut impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
@@ -65,9 +75,8 @@ impl Frames {
     }
 
     fn sort_line(&mut self) {
-        const SKIPPED: [&[u8]; 4] = [b":", b"event:", b"id:", b"retry:"];
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
-        if let Some(data) = line.strip_prefix(b"data:") {
+        if let Some(data) = line.strip_prefix(DATA) {
             self.event.extend_from_slice(data);
         } else if !SKIPPED.iter().any(|field| line.starts_with(field)) {
             self.bare.extend_from_slice(line);
@@ -89,7 +98,8 @@ mod tests {
             };
             frames.push(piece, keep).unwrap();
         }
-        found.extend(frames.finish());
+        let Rest { event, bare } = frames.finish();
+        found.extend([event, bare].into_iter().filter(|rest| !rest.is_empty()));
         found.iter().map(|document| String::from_utf8_lossy(document).trim().to_owned()).collect()
     }
 

@@ -121,7 +121,9 @@ impl Assistant {
         let target = Target::new(backend, model, &params).await;
         let mut chain = Chain { agent: self, params, target, rest: self.settings.fallback.iter() };
 
-        let sources = self.sources.select(self.settings.mcp_servers.as_deref());
+        // A repair does not see the calls that were made, and would make them again.
+        let chosen = if turn.is_repair() { Some(&[][..]) } else { self.settings.mcp_servers.as_deref() };
+        let sources = self.sources.select(chosen);
         let toolbox = Toolbox::gather(turn, &self.settings, sources).await?;
         let (tools, history) = (toolbox.definitions(), turn.history().await?);
         let mut own = vec![Message::User(turn.input().clone())];

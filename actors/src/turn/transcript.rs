@@ -11,6 +11,14 @@ use crate::{
 
 const READ_BATCH: u64 = 1024;
 
+impl super::Turn {
+    /// Whether this is a further try at an answer that did not match its schema. The history then has the text of
+    /// the earlier tries, but not their tool calls.
+    pub(crate) fn is_repair(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| !attempt.earlier.is_empty())
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Transcript {
     seen: u64,

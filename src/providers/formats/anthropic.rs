@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Decoder, Text, text};
+use super::{Decoder, Text, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments, calls_of, is_content, parse_arguments},
     endpoint::ANTHROPIC_VERSION,
@@ -199,7 +199,7 @@ impl Stream {
             "" => return,
             "stop_sequence" | "tool_use" => StopReason::EndTurn,
             "model_context_window_exceeded" => StopReason::MaxTokens,
-            other => other.into(),
+            other => stop_reason(other),
         });
     }
 }
@@ -261,10 +261,10 @@ impl Decoder for Stream {
         self.done
     }
 
-    fn finish(&mut self, answer: &mut Answer) -> Result<Option<StopReason>, Fault> {
+    fn finish(&mut self, answer: &mut Answer) -> Option<StopReason> {
         for (block, arguments) in std::mem::take(&mut self.open).into_values().filter(|_| self.done) {
             close(block, &arguments, answer);
         }
-        Ok(self.done.then(|| self.stop.take().unwrap_or_default()))
+        self.done.then(|| self.stop.take().unwrap_or_default())
     }
 }

@@ -7,7 +7,7 @@ use callboard_actors::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Decoder, Text, text};
+use super::{Decoder, Text, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments_text, calls_of, is_portable_id, parse_arguments, says_something, text_of},
     fault::Fault,
@@ -314,7 +314,7 @@ impl Decoder for Stream {
                 "stop" | "tool_calls" | "function_call" | "eos" => StopReason::EndTurn,
                 "length" | "model_length" => StopReason::MaxTokens,
                 "error" => return Err(Fault::in_stream(&"the model stopped with an error".into())),
-                other => other.into(),
+                other => stop_reason(other),
             });
         }
         Ok(())
@@ -324,9 +324,9 @@ impl Decoder for Stream {
         self.done
     }
 
-    fn finish(&mut self, answer: &mut Answer) -> Result<Option<StopReason>, Fault> {
+    fn finish(&mut self, answer: &mut Answer) -> Option<StopReason> {
         // Some servers leave out the finish reason, and some the closing event. One of the two must come.
-        let Some(stop) = self.stop.take().or(self.done.then_some(StopReason::EndTurn)) else { return Ok(None) };
+        let stop = self.stop.take().or(self.done.then_some(StopReason::EndTurn))?;
         if !self.reasoning_details.is_empty() {
             answer.keep(json!({"reasoning_details": self.reasoning_details}));
         } else if !self.reasoning.is_empty() {
@@ -340,6 +340,6 @@ impl Decoder for Stream {
             };
             answer.call(ToolCall::new(call.id, call.name, parse_arguments(&call.arguments)), state);
         }
-        Ok(Some(if self.refused { StopReason::Refusal } else { stop }))
+        Some(if self.refused { StopReason::Refusal } else { stop })
     }
 }

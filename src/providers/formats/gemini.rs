@@ -7,7 +7,7 @@ use callboard_actors::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, Text, text};
+use super::{Decoder, Text, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments, calls_of, is_content, says_something},
     fault::Fault,
@@ -195,6 +195,7 @@ struct Tokens {
 #[derive(Default)]
 pub struct Stream {
     stop: Option<StopReason>,
+    done: bool,
 }
 
 fn take(part: WirePart, answer: &mut Answer) {
@@ -222,7 +223,7 @@ impl Decoder for Stream {
         if let Some(error) = &chunk.error {
             return Err(Fault::in_stream(error));
         }
-        if let Some(tokens) = chunk.usage_metadata {
+        if let Some(tokens) = &chunk.usage_metadata {
             let output = tokens.candidates_token_count.saturating_add(tokens.thoughts_token_count);
             answer.usage(Usage::new(tokens.prompt_token_count, output));
         }
@@ -247,18 +248,19 @@ impl Decoder for Stream {
                     let said = candidate.finish_message.unwrap_or_default();
                     return Err(Fault::in_stream(&format!("the model stopped with {slip} {said}").into()));
                 }
-                Some(other) => other.to_lowercase().as_str().into(),
+                Some(other) => stop_reason(&other.to_lowercase()),
             });
         }
+        // There is no closing event, and the last usage may follow the finish reason.
+        self.done = self.stop.is_some() && chunk.usage_metadata.is_some();
         Ok(())
     }
 
-    /// There is no closing event, and usage may follow the finish reason.
     fn is_done(&self) -> bool {
-        false
+        self.done
     }
 
-    fn finish(&mut self, _: &mut Answer) -> Result<Option<StopReason>, Fault> {
-        Ok(self.stop.take())
+    fn finish(&mut self, _: &mut Answer) -> Option<StopReason> {
+        self.stop.take()
     }
 }

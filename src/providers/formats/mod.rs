@@ -22,7 +22,7 @@ pub(super) trait Decoder: Send {
     fn is_done(&self) -> bool;
 
     /// Hands over what was held back. `None` means that the response stopped short.
-    fn finish(&mut self, answer: &mut Answer) -> Result<Option<StopReason>, Fault>;
+    fn finish(&mut self, answer: &mut Answer) -> Option<StopReason>;
 }
 
 /// A string that is borrowed from the document unless it has escapes. Inside an `Option`, a bare `Cow` never borrows.
@@ -32,4 +32,13 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 /// The text, or none as the empty string.
 fn text<'a>(text: &'a Option<Text<'_>>) -> &'a str {
     text.as_ref().map_or("", |text| &text.0)
+}
+
+/// A service's own word for why it stopped. One that means something else in a turn, such as `running`, is marked.
+fn stop_reason(word: &str) -> StopReason {
+    use StopReason::{ContentFilter, EndTurn, MaxTokens, Other, Refusal};
+    match StopReason::from(word) {
+        reason @ (EndTurn | MaxTokens | ContentFilter | Refusal | Other(_)) => reason,
+        _ => Other(format!("provider_{word}")),
+    }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::{Decoder, Text, chat, text};
+use super::{Decoder, Text, chat, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments, calls_of, says_something, text_of},
     fault::{Fault, Refusal},
@@ -230,6 +230,9 @@ impl Decoder for Stream {
         if let Some(error) = &line.error {
             return Err(Fault::in_stream(error));
         }
+        if line.message.is_none() && !line.done {
+            return Err(Fault::foreign(json));
+        }
         if let Some(said) = line.message {
             answer.think(text(&said.thinking));
             answer.write(text(&said.content));
@@ -245,7 +248,7 @@ impl Decoder for Stream {
             self.stop = Some(match line.done_reason.as_deref() {
                 None | Some("stop" | "") => StopReason::EndTurn,
                 Some("length") => StopReason::MaxTokens,
-                Some(other) => other.into(),
+                Some(other) => stop_reason(other),
             });
         }
         Ok(())
@@ -255,7 +258,7 @@ impl Decoder for Stream {
         self.stop.is_some()
     }
 
-    fn finish(&mut self, _: &mut Answer) -> Result<Option<StopReason>, Fault> {
-        Ok(self.stop.take())
+    fn finish(&mut self, _: &mut Answer) -> Option<StopReason> {
+        self.stop.take()
     }
 }

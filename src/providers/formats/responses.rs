@@ -7,7 +7,7 @@ use callboard_actors::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, Text, text};
+use super::{Decoder, Text, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments_text, calls_of, is_content, parse_arguments},
     fault::Fault,
@@ -162,7 +162,7 @@ impl Stream {
         }
         self.stop = Some(match response["incomplete_details"]["reason"].as_str() {
             Some("max_output_tokens") => StopReason::MaxTokens,
-            Some(other) => other.into(),
+            Some(other) => stop_reason(other),
             None if response["status"] == "incomplete" => "incomplete".into(),
             None if self.refused => StopReason::Refusal,
             None => StopReason::EndTurn,
@@ -212,7 +212,7 @@ impl Decoder for Stream {
         self.stop.is_some()
     }
 
-    fn finish(&mut self, _: &mut Answer) -> Result<Option<StopReason>, Fault> {
-        Ok(self.stop.take())
+    fn finish(&mut self, _: &mut Answer) -> Option<StopReason> {
+        self.stop.take()
     }
 }

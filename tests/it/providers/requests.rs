@@ -1,0 +1,52 @@
+//! One request in each format that uses all that the format can take, compared with a file in `requests/`.
+//!
+//! The interoperability suite checks those files against the official SDKs' types. After a deliberate change, write
+//! them again with `UPDATE_REQUESTS=1 cargo test providers::requests`.
+
+use std::path::Path;
+
+use callboard::providers::ToolOutput;
+
+use super::*;
+
+for_each_format!(the_fullest_request_is_as_recorded);
+
+async fn the_fullest_request_is_as_recorded(wire: Wire) {
+    let (chat, mock) = Chat::new(wire).await;
+    let camera = tool_fn("camera.snap", "Takes a picture.", |_: Place| async {
+        Ok(ToolOutput::from("taken").with_image("image/png", "c25hcA=="))
+    });
+    chat.runtime.add_tool(camera).unwrap();
+    let name = callboard::providers::portable_name("camera.snap");
+    let calls = Said::text("Looking.").signed("c2lnMQ==").call(&name, json!({"city": "Oslo"})).call(&name, json!({}));
+    mock.play([wire.says(calls), wire.says(Said::text("Done.").signed("c2lnMg==")), wire.text(r#"{"score": 1}"#)]);
+    chat.ask("Take two pictures.").await;
+
+    let uploaded = if wire == Wire::Gemini { "https://files.example.test/abc" } else { "file-abc" };
+    let mut attachments = vec![
+        json!({"type": "text", "text": "A caption."}),
+        json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,aW1hZ2U="}, "detail": "low"}),
+        json!({"type": "image_url", "image_url": {"url": "https://example.test/cat.jpg"}}),
+        json!({"type": "file", "file": {"filename": "inline.pdf", "file_data": "cGRm"}}),
+        json!({"type": "file", "file": {"filename": "uploaded.pdf", "file_id": uploaded}}),
+    ];
+    attachments.truncate(if wire == Wire::Ollama { 2 } else { 5 });
+    let params = json!({"systemPrompt": "Be fair.", "temperature": 0.5, "topP": 0.9, "topK": 40, "maxTokens": 100,
+        "stopSequences": ["END"], "detail": "original"});
+    let schema =
+        json!({"type": "object", "properties": {"score": {"type": "number", "maximum": 1}}, "required": ["score"]});
+    let fields =
+        json!({"prompt": "Score these.", "attachments": attachments, "runtimeParams": params, "outputSchema": schema});
+    let turn = chat.ask(prompt(fields)).await;
+
+    let left_out: Vec<_> = turn.outcome.warnings.iter().filter_map(|warning| warning.split(' ').next()).collect();
+    let expected: [&[&str]; 5] =
+        [&["topK"], &["topK", "stopSequences"], &["temperature", "topP", "topK", "detail"], &[], &["detail"]];
+    assert_eq!(left_out, expected[wire as usize]);
+
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/it/providers/requests/{}.json", wire.name()));
+    if std::env::var_os("UPDATE_REQUESTS").is_some() {
+        std::fs::write(&path, format!("{:#}\n", mock.last().json)).unwrap();
+    }
+    assert_eq!(mock.last().json, serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap());
+}
