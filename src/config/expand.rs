@@ -55,7 +55,13 @@ fn string(mut rest: &str, lookup: Lookup) -> Result<(String, Vec<String>), Strin
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
         let name = name.strip_prefix("env:").unwrap_or(name);
-        if name.is_empty() || !name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_') {
+        if name.starts_with("input:") {
+            return Err(format!(
+                "${{{name}}} is a question that only the editor can ask; put the value in an environment variable, \
+                 and write ${{env:NAME}}"
+            ));
+        }
+        if !is_name(name) {
             return Err(format!(
                 "${{{name}}} is not an environment variable; use ${{NAME}}, or \"$${{\" for a literal \"${{\""
             ));
@@ -66,6 +72,10 @@ fn string(mut rest: &str, lookup: Lookup) -> Result<(String, Vec<String>), Strin
         used.push(name.to_owned());
     }
     Ok((out + rest, used))
+}
+
+pub(super) fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_')
 }
 
 #[cfg(test)]
@@ -92,9 +102,11 @@ mod tests {
 
     #[test]
     fn a_bad_reference_is_reported_with_its_place() {
-        for (text, cause) in
-            [("${UNSET}", "UNSET is not set"), ("${input:key}", "${input:key} is not"), ("${SET", "never closed")]
-        {
+        for (text, cause) in [
+            ("${UNSET}", "UNSET is not set"),
+            ("${input:key}", "${input:key} is a question"),
+            ("${SET", "never closed"),
+        ] {
             let message = tree(&mut json!({"a": {"args": ["", text]}}), &lookup).unwrap_err().to_string();
             assert!(message.starts_with("a.args[1]: ") && message.contains(cause), "{message}");
         }

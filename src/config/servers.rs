@@ -62,6 +62,11 @@ impl ServerConfig {
             (None, None, None) => Err(" needs a command to start, or a url"),
         }
     }
+
+    /// Whether both entries start or reach the same thing, as when two clients' files list one server.
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        (&self.command, &self.args, &self.cwd, &self.url) == (&other.command, &other.args, &other.cwd, &other.url)
+    }
 }
 
 /// How an MCP server is reached.
@@ -71,6 +76,7 @@ pub(crate) enum ServerTransport {
     /// A child process.
     Stdio,
     /// Streamable HTTP.
+    #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamablehttp")]
     Http,
     /// The older HTTP with server-sent events.
     Sse,

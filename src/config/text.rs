@@ -1,8 +1,8 @@
 //! From a file as people save it to typed values, with errors that give the place.
 
-use std::{io::Read, path::Path};
+use std::{collections::HashSet, io::Read, path::Path};
 
-use jsonc_parser::ParseOptions;
+use jsonc_parser::{ParseOptions, ast, errors::ParseError};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -29,9 +29,43 @@ pub(crate) fn read(path: &Path) -> Result<String> {
 
 /// JSON with comments and trailing commas. An empty file is an empty object.
 pub(crate) fn parse(text: &str) -> Result<Value> {
-    let value: Option<Value> = jsonc_parser::parse_to_serde_value(text, &ParseOptions::default())
-        .map_err(|error| Error::config(format!("not valid JSON: {error}")))?;
+    // JSON5's escapes would silently take the backslashes out of a Windows path.
+    let options =
+        ParseOptions { allow_extended_string_escapes: false, allow_non_finite_numbers: false, ..Default::default() };
+    let invalid = |error: ParseError| {
+        let hint =
+            if error.to_string().contains("escape") { "; in a Windows path, write each backslash twice" } else { "" };
+        Error::config(format!("not valid JSON: {error}{hint}"))
+    };
+    let tree = jsonc_parser::parse_to_ast(text, &Default::default(), &options).map_err(invalid)?.value;
+    if let Some(again) = tree.as_ref().and_then(repeated_key) {
+        let (line, key) = (text[..again.range.start].matches('\n').count() + 1, again.name.as_str());
+        return Err(Error::config(format!(
+            "line {line}: {key:?} is given twice in one object; merge or rename the two"
+        )));
+    }
+    let value: Option<Value> = jsonc_parser::parse_to_serde_value(text, &options).map_err(invalid)?;
     Ok(value.unwrap_or_else(|| Value::Object(Default::default())))
+}
+
+/// Pasting a snippet into a file easily repeats a key, and the first value would be lost without a word.
+fn repeated_key<'a>(value: &'a ast::Value<'a>) -> Option<&'a ast::ObjectProp<'a>> {
+    match value {
+        ast::Value::Array(array) => array.elements.iter().find_map(repeated_key),
+        ast::Value::Object(object) => {
+            let mut seen = HashSet::new();
+            object.properties.iter().find_map(|property| match property.name.as_str() {
+                key if !seen.insert(key) && !is_remark(key) => Some(property),
+                _ => repeated_key(&property.value),
+            })
+        }
+        _ => None,
+    }
+}
+
+/// Where comments are not allowed, people write them as keys.
+pub(super) fn is_remark(key: &str) -> bool {
+    key.starts_with("//") || matches!(key, "_comment" | "$comment")
 }
 
 /// Reads `value` as a `T`. An unknown key is reported with the nearest known one.
