@@ -1,11 +1,122 @@
+//! `callboard call`.
+
 use std::process::ExitCode;
 
-use super::Global;
-use crate::{Error, Result};
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
 
+use super::{
+    Global,
+    ask::Permissions,
+    follow::Follow,
+    lifetime::{INTERRUPTED, with_config},
+    terminal,
+    tools::own_tools,
+};
+use crate::{
+    Error, JsonObject, Result, Runtime,
+    api::{Answer, Operation, Role},
+    host::CallResult,
+};
+
+const MAX_STDIN_BYTES: u64 = 64 << 20;
+
+/// Call a hosted tool, or one of Callboard's own
 #[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    /// A name from `callboard tools` or `callboard tools --own`. A hosted tool wins over one of Callboard's
+    tool: String,
+    /// The arguments as a JSON object, or - to read them from standard input
+    #[arg(value_name = "JSON")]
+    arguments: Option<String>,
+    /// Start and ask only this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Call Callboard's own tool of this name, and start no server to look for another
+    #[arg(long, conflicts_with = "server")]
+    own: bool,
+    /// What to do when an agent that the call starts asks for permission
+    #[arg(long, value_enum, default_value_t)]
+    permissions: Permissions,
+}
 
-pub(super) async fn run(_args: Args, _global: &Global) -> Result<ExitCode> {
-    Err(Error::invalid("this command is not available yet"))
+pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let arguments = read_arguments(args.arguments.as_deref()).await?;
+    with_config(global.config()?, async |runtime| {
+        let name = &args.tool;
+        if let Some(server) = &args.server {
+            return show(&runtime.call_server_tool(server, name, arguments.into()).await?, global.json);
+        }
+        match own_tools(runtime).into_iter().find(|tool| tool.name == *name) {
+            Some(tool) if args.own || !is_hosted(runtime, name).await? => {
+                call_own(runtime, &tool, arguments, args.permissions).await.or_else(|error| {
+                    if global.json {
+                        terminal::json(&tool.failure(&error))?;
+                    }
+                    Ok(super::fail(&error, false))
+                })
+            }
+            None if args.own => {
+                Err(Error::invalid(format!("Callboard has no tool {name:?}; `callboard tools --own` lists them")))
+            }
+            _ => show(&runtime.call_tool(name, arguments.into()).await?, global.json),
+        }
+    })
+    .await
+}
+
+async fn read_arguments(given: Option<&str>) -> Result<JsonObject> {
+    let mut piped = String::new();
+    if given == Some("-") {
+        let read = tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_string(&mut piped).await;
+        let length = read.map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
+        if length as u64 > MAX_STDIN_BYTES {
+            return Err(Error::invalid(format!("the arguments are over {} MiB", MAX_STDIN_BYTES >> 20)));
+        }
+    }
+    let text = given.filter(|given| *given != "-").unwrap_or(&piped).trim_start_matches('\u{feff}');
+    let example = r#"write them like '{"path": "notes.txt"}'"#;
+    match serde_json::from_str(text) {
+        Ok(Value::Object(arguments)) => Ok(arguments),
+        Ok(_) => Err(Error::invalid(format!("the arguments must be a JSON object; {example}"))),
+        Err(_) if given.is_none() => Ok(JsonObject::new()),
+        Err(error) => Err(Error::invalid(format!("the arguments are not JSON ({error}); {example}"))),
+    }
+}
+
+/// A server that is down may be the one that has the tool, so the user hears of it.
+async fn is_hosted(runtime: &Runtime, name: &str) -> Result<bool> {
+    let list = runtime.tools().await?;
+    list.failures.values().for_each(terminal::warn);
+    Ok(list.tools.iter().any(|tool| tool.name == name))
+}
+
+fn show(result: &CallResult, json: bool) -> Result<ExitCode> {
+    match (json, result.is_error) {
+        (true, _) => terminal::json(result)?,
+        (false, true) => terminal::error(format_args!("the tool failed: {}", result.text())),
+        (false, false) => terminal::print(result.text())?,
+    }
+    Ok(if result.is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn call_own(
+    runtime: &Runtime,
+    tool: &Operation,
+    arguments: JsonObject,
+    permissions: Permissions,
+) -> Result<ExitCode> {
+    let (result, interrupted) = match tool.start(runtime, arguments).await? {
+        Answer::Now(result) => (result, false),
+        Answer::Later(pending) if pending.role == Role::Watcher => {
+            (pending.conclude(runtime, pending.turn.wait(pending.wait).await?).await?, false)
+        }
+        // The turn would end with this process, so it is seen through whatever `waitMs` says.
+        Answer::Later(pending) => {
+            let followed = Follow { quiet: true, permissions }.turn(runtime, &pending.turn).await?;
+            (pending.conclude(runtime, followed.turn).await?, followed.interrupted)
+        }
+    };
+    terminal::json(&result)?;
+    Ok(if interrupted { ExitCode::from(INTERRUPTED) } else { ExitCode::SUCCESS })
 }

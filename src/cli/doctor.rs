@@ -1,11 +1,181 @@
-use std::process::ExitCode;
+//! `callboard doctor`.
 
-use super::Global;
-use crate::{Error, Result};
+use std::{process::ExitCode, time::Duration};
 
+use callboard_actors::headline;
+use console::style;
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
+use indexmap::IndexSet;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::{
+    Global,
+    lifetime::with_config,
+    terminal::{self, clean, one_line},
+};
+use crate::{
+    BackendStatus, Config, Error, ErrorKind, ListQuery, Result, Runtime,
+    providers::{ProviderConfig, ProviderType},
+};
+
+/// How much of a list of models is shown.
+const MODELS_SHOWN_CHARS: usize = 300;
+
+/// Contact every provider, worker and MCP server, and say how to fix what fails
 #[derive(clap::Args)]
 pub(super) struct Args {}
 
-pub(super) async fn run(_args: Args, _global: &Global) -> Result<ExitCode> {
-    Err(Error::invalid("this command is not available yet"))
+struct Check {
+    kind: &'static str,
+    id: String,
+    verdict: Verdict,
+}
+
+enum Verdict {
+    Good(String),
+    /// It works, but something will get in the way.
+    Doubtful(String),
+    Failed(Error),
+}
+
+impl From<Result<String>> for Verdict {
+    fn from(result: Result<String>) -> Self {
+        result.map_or_else(Self::Failed, Self::Good)
+    }
+}
+
+pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
+    let mut config = global.config()?;
+    let mut report = Report { json: global.json, checks: Vec::new() };
+    let found = "no file, so the environment and PATH are used; `callboard init` writes one";
+    let source = config.path.as_ref().map_or(found.to_owned(), |path| path.display().to_string());
+    report.add(Check { kind: "config", id: String::new(), verdict: Verdict::Good(source) })?;
+    report.add(Check { kind: "store", id: String::new(), verdict: check_store(&config).await.into() })?;
+    // The rest is worth knowing even when the store is broken.
+    config.store = Some("memory".into());
+
+    let providers = config.providers.clone();
+    with_config(config, async |runtime| {
+        let health = runtime.health().await?;
+        let mut checks = FuturesOrdered::new();
+        for (id, provider) in &providers {
+            checks.push_back(check("provider", id, check_provider(runtime, id, provider)));
+        }
+        for id in ids(&health.workers) {
+            checks.push_back(check("worker", id, runtime.check_worker(id).map(opened)));
+        }
+        for id in ids(&health.mcp_servers) {
+            let listed = runtime.server_tools(id).map(|tools| tools.map(|tools| count(tools.len(), "tool")).into());
+            checks.push_back(check("MCP server", id, listed));
+        }
+        while let Some(check) = checks.next().await {
+            report.add(check)?;
+        }
+        if let Err(collision) = runtime.tools().await {
+            report.add(Check { kind: "tools", id: String::new(), verdict: Verdict::Failed(collision) })?;
+        }
+        let verdict = match runtime.registry().agent(None) {
+            Ok(agent) => Verdict::Good(agent.id().to_owned()),
+            Err(error) => Verdict::Doubtful(error.to_string()),
+        };
+        report.add(Check { kind: "default agent", id: String::new(), verdict })?;
+        report.finish()
+    })
+    .await
+}
+
+fn check<'a>(
+    kind: &'static str,
+    id: &'a str,
+    verdict: impl Future<Output = Verdict> + 'a,
+) -> LocalBoxFuture<'a, Check> {
+    verdict.map(move |verdict| Check { kind, id: id.to_owned(), verdict }).boxed_local()
+}
+
+/// A worker is listed once for each of its processes.
+fn ids(backends: &[BackendStatus]) -> impl Iterator<Item = &str> {
+    backends.iter().map(|backend| backend.id.as_str()).collect::<IndexSet<_>>().into_iter()
+}
+
+fn opened(result: Result<()>) -> Verdict {
+    result.map(|()| "started, and opened a session".to_owned()).into()
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+async fn check_store(config: &Config) -> Result<String> {
+    let runtime = crate::store::select(Runtime::builder(), config).await?.adopt_queued_turns(false).start().await?;
+    let (listed, health) = (runtime.list(ListQuery::default()).await, runtime.health().await);
+    runtime.shutdown(Duration::ZERO).await;
+    listed?;
+    if let Some(problem) = health?.problem {
+        return Err(Error::new(ErrorKind::Transport, "store_failed", problem));
+    }
+    // A URL is not shown, since it may hold a password.
+    Ok(match config.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret) {
+        "sqlite" => format!("SQLite in {}", crate::store::state_dir()?.display()),
+        "memory" => "memory, so sessions end with the process".to_owned(),
+        _ => "PostgreSQL".to_owned(),
+    })
+}
+
+async fn check_provider(runtime: &Runtime, id: &str, config: &ProviderConfig) -> Verdict {
+    let offered = match runtime.check_provider(id).await {
+        Ok(offered) => offered,
+        Err(error) => return Verdict::Failed(error),
+    };
+    let names = headline(&offered.join(", "), MODELS_SHOWN_CHARS);
+    // Ollama lists `name:latest` for `name`, and vendors list dated versions of an alias.
+    let is_offered = |model: &str| offered.iter().any(|name| name.starts_with(model));
+    match config.defaults.model.as_ref().or(config.models.first()) {
+        _ if offered.is_empty() => Verdict::Doubtful("it answers, but offers no model; install one there".to_owned()),
+        Some(model) if is_offered(model) => Verdict::Good(format!("{}; uses {model}", count(offered.len(), "model"))),
+        Some(model) => Verdict::Doubtful(format!(
+            "it answers, but does not list {model:?}; check providers.{id}.models. It offers: {names}"
+        )),
+        // Ollama's default is one of the models that are installed.
+        None if config.kind(id) == Ok(ProviderType::Ollama) => Verdict::Good(format!("offers {names}")),
+        None => Verdict::Doubtful(format!(
+            "it answers, but no model is chosen; set providers.{id}.models. It offers: {names}"
+        )),
+    }
+}
+
+struct Report {
+    json: bool,
+    checks: Vec<Value>,
+}
+
+impl Report {
+    fn add(&mut self, Check { kind, id, verdict }: Check) -> Result<()> {
+        let (status, detail) = match &verdict {
+            Verdict::Good(detail) => (style("ok").green(), detail.as_str()),
+            Verdict::Doubtful(detail) => (style("warning").yellow(), detail.as_str()),
+            Verdict::Failed(error) => (style("failed").red().bold(), error.message()),
+        };
+        let word = status.clone().force_styling(false).to_string();
+        let mut entry = json!({"kind": kind, "id": id, "status": word, "detail": detail});
+        if let Verdict::Failed(error) = &verdict {
+            entry["failure"] = crate::api::json(error);
+        }
+        self.checks.push(entry);
+        if self.json {
+            return Ok(());
+        }
+        let detail = clean(detail).replace('\n', "\n         ");
+        terminal::write(&format!("{status:<8} {}: {detail}\n", one_line(format!("{kind} {id}").trim_end())))
+    }
+
+    fn finish(&self) -> Result<ExitCode> {
+        let failed = self.checks.iter().filter(|check| check.get("failure").is_some()).count();
+        if self.json {
+            terminal::json(&json!({"ok": failed == 0, "checks": self.checks}))?;
+        } else if failed > 0 {
+            terminal::error(format_args!("{failed} of {} failed", count(self.checks.len(), "check")));
+        }
+        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
 }

@@ -1,0 +1,75 @@
+//! The snippet that adds Callboard to an MCP client.
+//!
+//! A desktop client starts its servers in `/` with a bare `PATH`, so every path is absolute, and `PATH` is passed on
+//! for the agents and servers that Callboard starts in turn.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::absolute;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(super) enum Client {
+    /// Claude Desktop, Cursor, Kiro, Gemini CLI and others that read "mcpServers"
+    #[default]
+    #[value(aliases = ["claude-desktop", "cursor", "kiro", "gemini"])]
+    Json,
+    /// A command for Claude Code
+    ClaudeCode,
+    /// VS Code's mcp.json
+    Vscode,
+    /// Codex's config.toml
+    Codex,
+}
+
+/// How a client starts the server.
+pub(super) struct Launch {
+    command: String,
+    args: Vec<String>,
+    path: String,
+}
+
+impl Launch {
+    pub fn new(config: &Path, mcp_configs: &[PathBuf]) -> Result<Self> {
+        let text = |path: &Path| absolute(path).map(|path| path.to_string_lossy().into_owned());
+        let program =
+            std::env::current_exe().map_err(|error| Error::config(format!("cannot find this program: {error}")))?;
+        let mut args = vec!["serve".to_owned(), "--config".to_owned(), text(config)?];
+        for file in mcp_configs {
+            args.extend(["--mcp-config".to_owned(), text(file)?]);
+        }
+        Ok(Self { command: text(&program)?, args, path: std::env::var("PATH").unwrap_or_default() })
+    }
+}
+
+impl Client {
+    pub fn instruction(self) -> &'static str {
+        match self {
+            Self::Json => "Add this to your client's MCP settings (--client has other forms):",
+            Self::ClaudeCode => "Run this:",
+            Self::Vscode => "Add this to mcp.json (\"MCP: Open User Configuration\"):",
+            Self::Codex => "Add this to ~/.codex/config.toml:",
+        }
+    }
+
+    pub fn snippet(self, Launch { command, args, path }: &Launch) -> String {
+        let mut server = json!({"command": command, "args": args, "env": {"PATH": path}});
+        match self {
+            Self::Json => format!("{:#}", json!({"mcpServers": {"callboard": server}})),
+            Self::Vscode => {
+                server["type"] = "stdio".into();
+                format!("{:#}", json!({"servers": {"callboard": server}}))
+            }
+            Self::ClaudeCode => {
+                format!("claude mcp add-json --scope user callboard '{}'", server.to_string().replace('\'', r"'\''"))
+            }
+            // JSON's strings and arrays of strings are TOML's too.
+            Self::Codex => {
+                let [command, args, path]: [Value; 3] = [json!(command), json!(args), json!(path)];
+                format!("[mcp_servers.callboard]\ncommand = {command}\nargs = {args}\nenv = {{ PATH = {path} }}")
+            }
+        }
+    }
+}

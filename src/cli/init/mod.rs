@@ -1,0 +1,108 @@
+//! `callboard init`.
+
+mod client;
+mod survey;
+mod template;
+
+use std::{
+    fs::OpenOptions,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use serde_json::{Value, json};
+
+use self::{client::Client, survey::Survey};
+use super::{Global, terminal};
+use crate::{Config, Error, Result};
+
+const SCHEMA_FILE: &str = "callboard.schema.json";
+
+/// Write a config from what is installed, and print the snippet for your MCP client
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The client to print the snippet for
+    #[arg(long, value_enum, default_value_t)]
+    client: Client,
+    /// Print the config's JSON Schema, and write nothing
+    #[arg(long, conflicts_with = "client")]
+    schema: bool,
+}
+
+pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    if args.schema {
+        terminal::write(&schema())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let path = config_path(global)?;
+    let mut created = false;
+    if !path.exists() {
+        let survey = Survey::take().await?;
+        survey.findings().iter().for_each(terminal::note);
+        created = create(&path, &template::config(&survey))?;
+    }
+    if created {
+        create(&path.with_file_name(SCHEMA_FILE), &schema())?;
+        terminal::note(format_args!("Wrote {}. Check it with `callboard doctor`.", path.display()));
+    } else {
+        terminal::note(format_args!("{} is already there, and was left as it is.", path.display()));
+    }
+
+    let snippet = args.client.snippet(&client::Launch::new(&path, &global.mcp_config)?);
+    if global.json {
+        terminal::json(&json!({"config": path.to_string_lossy(), "created": created, "snippet": snippet}))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    terminal::note(format_args!("\n{}", args.client.instruction()));
+    terminal::print(snippet)?;
+    let keys = survey::key_variables();
+    if !keys.is_empty() {
+        let keys = keys.join(", ");
+        terminal::note(format_args!(
+            "\nMost clients do not pass on your shell's variables. Add to the snippet's env: {keys}."
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn config_path(global: &Global) -> Result<PathBuf> {
+    let named = std::env::var_os("CALLBOARD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let path = global.config.clone().or(named).or_else(Config::default_path);
+    let path =
+        absolute(&path.ok_or_else(|| Error::config("this user has no config folder; name a file with --config"))?)?;
+    if path.is_dir() {
+        return Err(Error::config(format!("{} is a folder; name a file in it", path.display())));
+    }
+    Ok(path)
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|error| Error::config(format!("{}: {error}", path.display())))
+}
+
+/// Writes a file that only this user can read, since keys tend to end up in it. It says false if there is one already.
+fn create(path: &Path, text: &str) -> Result<bool> {
+    let failed = |error: io::Error| Error::config(format!("cannot write {}: {error}", path.display()));
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        // Half a config would never be replaced.
+        opened => opened.map_err(failed)?.write_all(text.as_bytes()).map(|()| true).map_err(|error| {
+            let _ = std::fs::remove_file(path);
+            failed(error)
+        }),
+    }
+}
+
+fn schema() -> String {
+    let mut schema: Value = schemars::schema_for!(Config).to_value();
+    schema["title"] = "Callboard configuration".into();
+    // VS Code reads these two, and otherwise marks each comment as an error.
+    schema["allowComments"] = true.into();
+    schema["allowTrailingCommas"] = true.into();
+    format!("{schema:#}\n")
+}
