@@ -35,7 +35,8 @@ pub(super) struct Followed {
 impl Follow {
     /// Shows `turn` from its start. Ctrl-C cancels it, and so does an output that can no longer be written.
     pub async fn turn(self, runtime: &Runtime, turn: &TurnHandle) -> Result<Followed> {
-        let mut follower = Follower { how: self, runtime, turn, screen: Screen::new(), activity: "queued".into() };
+        let mut follower =
+            Follower { how: self, runtime, turn, screen: Screen::new(), activity: "queued".into(), last_call: None };
         let (mut ctrl_c, mut interrupted) = (CtrlC::claim(), false);
         let cancelling = async {
             ctrl_c.pressed().await;
@@ -65,6 +66,15 @@ impl Follow {
 }
 
 impl Followed {
+    /// Tells a person at a terminal who answered, and what it took.
+    pub fn sum_up(&self) {
+        let mut facts = wording::facts(&self.turn);
+        if terminal::attended() && self.turn.failure.is_none() && !facts.is_empty() {
+            facts.push(wording::span(callboard_actors::now_ms().saturating_sub(self.turn.accepted_at)));
+            terminal::note(facts.join(" · "));
+        }
+    }
+
     /// Ends a command with this turn: its error if it failed, and otherwise its JSON if that is wanted.
     pub fn finish(self, json: bool) -> Result<ExitCode> {
         let turn = self.turn.into_result()?;
@@ -85,6 +95,7 @@ struct Follower<'a> {
     turn: &'a TurnHandle,
     screen: Screen,
     activity: String,
+    last_call: Option<String>,
 }
 
 impl Follower<'_> {
@@ -106,7 +117,7 @@ impl Follower<'_> {
             };
             if !asking.is_terminated() && held.last().is_some_and(settled) {
                 asking.set(Fuse::terminated());
-                self.screen.line_taken();
+                self.screen.end_question();
                 if let Some(Event::PermissionDecided { allow, .. }) = held.last() {
                     self.screen.step(" ", Style::new(), if *allow { "allowed elsewhere" } else { "denied elsewhere" });
                 }
@@ -151,11 +162,17 @@ impl Follower<'_> {
         }
         match event {
             Event::Text { text, .. } if !self.how.quiet => self.screen.answer(text).await?,
-            Event::ToolCall(call) => self.screen.step("●", Style::new().cyan(), &wording::call(call)),
+            Event::ToolCall(call) => {
+                self.last_call = Some(call.id.clone());
+                self.screen.step("●", Style::new().cyan(), &wording::call(call));
+            }
             Event::ToolResult(result) => {
                 let (mark, colour) =
                     if result.is_error { ("  ✗", Style::new().red()) } else { ("  ✓", Style::new().green()) };
-                self.screen.step(mark, colour, &wording::result(result));
+                // Calls run side by side, so a result that does not stand under its own call is named.
+                let apart = self.last_call.take().is_none_or(|id| id != result.id);
+                let name = if apart { terminal::one_line(&result.name) + ": " } else { String::new() };
+                self.screen.step(mark, colour, &(name + &wording::result(result)));
             }
             Event::Plan { steps, .. } => {
                 steps.iter().for_each(|step| self.screen.step("·", Style::new().dim(), &wording::step(step)));

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::EnvFilter;
 
 use crate::{Config, Result};
 
 #[derive(clap::Args)]
-#[allow(dead_code)]
-pub(super) struct Global {
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
     /// The config file [default: $CALLBOARD_CONFIG, or callboard/callboard.json in the user's config folder]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -23,7 +23,6 @@ pub(super) struct Global {
     pub json: bool,
 }
 
-#[allow(dead_code)]
 impl Global {
     pub fn config(&self) -> Result<Config> {
         let mut config = self.config.as_ref().map_or_else(Config::discover, Config::from_file)?;
@@ -33,15 +32,14 @@ impl Global {
     }
 }
 
-/// Logs go to stderr, filtered by `CALLBOARD_LOG` or else `RUST_LOG`.
-pub(super) fn start_logging() {
+/// Logs go to stderr, filtered by `CALLBOARD_LOG` or else `RUST_LOG`, or else `default`.
+pub(super) fn start_logging(default: &str) {
     let wanted = std::env::var("CALLBOARD_LOG").or_else(|_| std::env::var("RUST_LOG")).unwrap_or_default();
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).parse_lossy(wanted);
+    let filter = EnvFilter::new(if wanted.is_empty() { default } else { &wanted });
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false).init();
 }
 
 /// Resolves on SIGTERM, SIGHUP or Ctrl-C, with whether it was Ctrl-C. The handlers are installed by the call itself.
-#[allow(dead_code)]
 pub(super) fn termination() -> impl Future<Output = bool> + Send {
     #[cfg(unix)]
     let signals = {

@@ -1,23 +1,35 @@
 //! The command line. Answers go to stdout and everything else to stderr.
 
-#![allow(clippy::print_stderr, dead_code)]
-
 mod acp;
-mod ask;
+mod agents;
+pub(crate) mod ask;
 mod call;
+mod chat;
 mod clean;
+mod completions;
+pub(crate) mod conversation;
 mod doctor;
+mod export;
 mod files;
 mod follow;
 mod global;
 mod init;
+mod input;
 mod lifetime;
+mod resume;
+mod run;
 mod screen;
 mod serve;
+mod sessions;
+pub(crate) mod slash;
 mod stdio;
 mod store;
 pub(crate) mod terminal;
 mod tools;
+#[cfg_attr(not(feature = "tui"), allow(dead_code))]
+pub(crate) mod transcript;
+#[cfg(feature = "tui")]
+mod tui;
 pub(crate) mod wording;
 mod workflow;
 
@@ -28,9 +40,16 @@ use clap::{Parser, Subcommand};
 use crate::{Error, ErrorKind, Result};
 use global::Global;
 
+const EXAMPLES: &str = "\
+Examples:
+  callboard init                              find your keys and agents, and write a config
+  git diff | callboard run \"review this\"      one prompt, with what is piped in
+  callboard resume last \"now fix the first\"   go on from there
+  callboard chat --agent echo                 try it with no model";
+
 /// Hands work to models and supervised ACP agents, over MCP or from a terminal.
 #[derive(Parser)]
-#[command(name = "callboard", version)]
+#[command(name = "callboard", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(flatten)]
     global: Global,
@@ -40,6 +59,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Chat(chat::Args),
+    #[cfg(feature = "tui")]
+    Tui(tui::Args),
+    Resume(resume::Args),
+    Sessions(sessions::Args),
+    Agents(agents::Args),
     Serve(serve::Args),
     Tools(tools::Args),
     Call(call::Args),
@@ -49,13 +75,21 @@ enum Command {
     Store(store::Args),
     Acp(acp::Args),
     Files(files::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
     crate::process::reap_if_asked();
     let Cli { global, command } = Cli::parse();
-    global::start_logging();
+    match command {
+        // A line on stderr would be drawn over the screen.
+        #[cfg(feature = "tui")]
+        Command::Tui(_) if terminal::attended() => {}
+        Command::Serve(_) | Command::Acp(_) => global::start_logging("warn,rmcp=off"),
+        // These tell the person of each failure themselves.
+        _ => global::start_logging("error,rmcp=off"),
+    }
     let tokio = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(tokio) => tokio,
         Err(error) => {
@@ -73,16 +107,21 @@ fn fail(error: &Error, json: bool) -> ExitCode {
     if error.reason() == terminal::CLOSED_PIPE {
         return ExitCode::SUCCESS;
     }
-    if json {
-        let _ = terminal::json(error);
-    }
-    terminal::error(error);
+    terminal::report(error, json);
     let misuse = error.kind() == ErrorKind::Config || matches!(error.reason(), "invalid_arguments" | "agent_not_found");
     ExitCode::from(if misuse { 2 } else { 1 })
 }
 
 async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
+        Command::Run(args) => run::run(args, global).await,
+        Command::Chat(args) => chat::run(args, global).await,
+        #[cfg(feature = "tui")]
+        Command::Tui(args) => tui::run(args, global).await,
+        Command::Resume(args) => resume::run(args, global).await,
+        Command::Sessions(args) => sessions::run(args, global).await,
+        Command::Agents(args) => agents::run(args, global).await,
+        Command::Completions(args) => completions::run(&args),
         Command::Serve(args) => serve::run(args, global).await,
         Command::Tools(args) => tools::run(args, global).await,
         Command::Call(args) => call::run(args, global).await,

@@ -13,7 +13,6 @@ use crate::{Error, Result};
 
 /// How often the spinner moves.
 pub(super) const FRAME: Duration = Duration::from_millis(100);
-const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
 pub(super) struct Screen {
     cleaner: Cleaner,
@@ -32,7 +31,11 @@ impl Screen {
 
     /// Prints more of the answer.
     pub async fn answer(&mut self, piece: &str) -> Result<()> {
-        let text = self.cleaner.push(piece);
+        let mut text = self.cleaner.push(piece);
+        if self.ended_by_remark() && text.starts_with('\n') {
+            text.remove(0);
+            self.unended = false;
+        }
         if text.is_empty() {
             return Ok(());
         }
@@ -46,12 +49,16 @@ impl Screen {
 
     /// Ends the answer's last line, and puts the cursor on a clear one.
     pub async fn end(&mut self) -> Result<()> {
-        // After a remark, the line on a terminal has been ended already.
-        if self.unended && (self.mid_line || !Term::stdout().is_term()) {
+        if self.unended {
             self.answer("\n").await?;
         }
         self.clear_line();
         Ok(())
+    }
+
+    /// Whether the answer's open line is on a terminal where a remark has ended it already.
+    fn ended_by_remark(&self) -> bool {
+        self.unended && !self.mid_line && Term::stdout().is_term()
     }
 
     /// Moves the spinner on, if there is a terminal and a free line for it.
@@ -59,9 +66,8 @@ impl Screen {
         if self.mid_line || !terminal::attended() || console::is_dumb() {
             return;
         }
-        let elapsed = millis(self.started.elapsed());
-        let frame = style(SPINNER[(elapsed / millis(FRAME)) as usize % SPINNER.len()]).for_stderr().cyan();
-        let words = fit(&format!("{} {}", terminal::one_line(activity), wording::span(elapsed)), 5);
+        let (frame, words) = wording::progress(activity, millis(self.started.elapsed()));
+        let (frame, words) = (style(frame).for_stderr().cyan(), fit(&words, 5));
         terminal::write_stderr(format_args!("\r{frame} {}\x1b[K", style(words).for_stderr().dim()));
         self.spinning = true;
     }
@@ -76,9 +82,10 @@ impl Screen {
         }
     }
 
-    /// Notes that somebody else has left the cursor inside a line.
-    pub fn line_taken(&mut self) {
+    /// Ends the line of a question that was withdrawn.
+    pub fn end_question(&mut self) {
         self.mid_line = true;
+        self.clear_line();
     }
 
     /// Puts the cursor at the start of an empty line, for a remark.

@@ -85,3 +85,11 @@ pub(super) fn warn(text: impl Display) {
 pub(super) fn error(text: impl Display) {
     write_stderr(format_args!("{} {}\n", style("callboard:").for_stderr().red().bold(), clean(&text.to_string())));
 }
+
+/// Reports a failure on stderr, and with `as_json` also on stdout, as a tool would return it.
+pub(super) fn report(failure: &Error, as_json: bool) {
+    if as_json {
+        let _ = json(failure);
+    }
+    error(failure);
+}

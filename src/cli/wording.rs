@@ -4,7 +4,7 @@ use callboard_actors::headline;
 use serde_json::Value;
 
 use super::terminal::{one_line, spelled_out};
-use crate::{Outcome, Permission, PlanStep, StopReason, ToolCall, ToolResult};
+use crate::{Attachment, Outcome, Permission, PlanStep, StopReason, ToolCall, ToolResult};
 
 const SUMMARY_CHARS: usize = 200;
 
@@ -84,6 +84,12 @@ pub(crate) fn facts(outcome: &Outcome) -> Vec<String> {
     [source, tokens, files].into_iter().flatten().collect()
 }
 
+/// A spinner's frame, and the words beside it.
+pub(crate) fn progress(activity: &str, elapsed_ms: u64) -> (char, String) {
+    const FRAMES: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+    (FRAMES[(elapsed_ms / 100 % 10) as usize], format!("{} {}", one_line(activity), span(elapsed_ms)))
+}
+
 /// A length of time in its one or two largest units.
 pub(crate) fn span(ms: u64) -> String {
     match ms / 1000 {
@@ -102,4 +108,18 @@ pub(crate) fn ago(at: u64) -> String {
         minutes @ ..2880 => format!("{}h ago", minutes / 60),
         minutes => format!("{}d ago", minutes / 1440),
     }
+}
+
+/// What came with a prompt, in a few words.
+pub(crate) fn attachment(attachment: &Attachment) -> String {
+    one_line(&match attachment {
+        Attachment::Text { text } => headline(text, 80),
+        Attachment::File { file } => file.filename.clone().or(file.file_id.clone()).unwrap_or("a file".into()),
+        _ => "an image".into(),
+    })
+}
+
+/// What became of a request for permission that is no longer open.
+pub(crate) fn decision(allow: Option<bool>) -> &'static str {
+    allow.map_or("not answered", |allow| if allow { "allowed" } else { "denied" })
 }

@@ -1,0 +1,74 @@
+//! `callboard run`: one prompt.
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+    time::Duration,
+};
+
+use tokio::io::AsyncReadExt;
+
+use super::{
+    Global,
+    conversation::{Conversation, Opening, Settings, with_conversation},
+    follow::Follow,
+    input, terminal,
+};
+use crate::{Error, Prompt, Result};
+
+/// How long a silent stdin is waited for before the person is told that this is the hold-up.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Send one prompt and stream the answer
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// What to ask. Piped standard input is added to it
+    prompt: Vec<String>,
+    #[command(flatten)]
+    opening: Opening,
+    #[command(flatten)]
+    settings: Settings,
+    /// Stop the turn after this many milliseconds
+    #[arg(long, value_name = "MS")]
+    timeout: Option<u64>,
+}
+
+pub(super) async fn run(Args { prompt, opening, settings, timeout }: Args, global: &Global) -> Result<ExitCode> {
+    with_conversation(global, None, opening, settings, async |talk| once(talk, &prompt, timeout, global).await).await
+}
+
+/// Sends `words` and what is piped in, and shows the turn.
+pub(super) async fn once(
+    mut conversation: Conversation,
+    words: &[String],
+    timeout_ms: Option<u64>,
+    global: &Global,
+) -> Result<ExitCode> {
+    let piped = piped(conversation.runtime.limits().max_prompt_bytes).await?;
+    let parts: Vec<String> = [words.join(" "), piped].into_iter().filter(|part| !part.trim().is_empty()).collect();
+    if parts.is_empty() && conversation.files.is_empty() {
+        return Err(Error::invalid("there is no prompt; give one as an argument, or pipe it in"));
+    }
+    let mut prompt = Prompt::new(parts.join("\n\n"));
+    prompt.timeout_ms = timeout_ms;
+    let turn = conversation.send(prompt).await?;
+    let how = Follow { quiet: global.json, permissions: conversation.permissions };
+    let followed = how.turn(&conversation.runtime, &turn).await?;
+    followed.sum_up();
+    if followed.turn.failure.is_none() {
+        super::resume::hint(&conversation);
+    }
+    followed.finish(global.json)
+}
+
+async fn piped(limit: usize) -> Result<String> {
+    if io::stdin().is_terminal() {
+        return Ok(String::new());
+    }
+    let (mut stdin, mut bytes) = (tokio::io::stdin().take((limit as u64).saturating_add(1)), Vec::new());
+    if tokio::time::timeout(PATIENCE, stdin.read_to_end(&mut bytes)).await.is_err() && bytes.is_empty() {
+        terminal::note("waiting for standard input to end; with nothing to pipe in, add </dev/null");
+    }
+    stdin.read_to_end(&mut bytes).await.map_err(input::unreadable)?;
+    input::decode(&bytes, limit)
+}
