@@ -1,27 +1,50 @@
 //! The stores that outlast the process.
 
+#[cfg(all(feature = "postgres", feature = "cli"))]
+pub(crate) mod copy;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod sqlite;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
-use callboard_actors::store::failure;
+use callboard_actors::{
+    NodeId,
+    store::{SessionState, failure},
+};
 use secrecy::ExposeSecret;
 use serde::{Serialize, de::DeserializeOwned};
 
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
 
-use crate::{Builder, Config, Error, Result};
+use crate::{Builder, Config, Error, Event, Result};
 
 /// Gives `builder` the store that the `store` setting names.
 pub(crate) async fn select(builder: Builder, config: &Config) -> Result<Builder> {
     match config.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret) {
         "memory" => Ok(builder),
-        "sqlite" => Ok(builder.store(SqliteStore::open_or_wait(state_dir()?.join("callboard.db")).await?)),
+        "sqlite" => Ok(builder.store(SqliteStore::open_or_wait(sqlite_file()?).await?)),
+        #[cfg(feature = "postgres")]
+        url if is_postgres_url(url) => {
+            let lease = std::time::Duration::from_millis(config.limits.lease_ms);
+            Ok(builder.store(PostgresStore::open_or_wait(url, lease).await?))
+        }
+        #[cfg(not(feature = "postgres"))]
+        url if is_postgres_url(url) => Err(Error::config("this Callboard was built without the feature postgres")),
         // The value is not repeated, since it may be a URL with a password.
-        _ => Err(Error::config("store must be \"sqlite\" or \"memory\"")),
+        _ => Err(Error::config("store must be \"sqlite\", \"memory\" or a postgres:// URL")),
     }
+}
+
+pub(crate) fn is_postgres_url(store: &str) -> bool {
+    ["postgres://", "postgresql://"].iter().any(|scheme| store.trim_start().starts_with(scheme))
+}
+
+/// The file of the store "sqlite".
+pub(crate) fn sqlite_file() -> Result<PathBuf> {
+    Ok(state_dir()?.join("callboard.db"))
 }
 
 /// `CALLBOARD_STATE_DIR`, or else Callboard's place in the user's state folder.
@@ -42,4 +65,31 @@ fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
     parser.disable_recursion_limit();
     let damaged = |error| failure(format!("the store holds a record that cannot be read: {error}")).retryable(false);
     T::deserialize(&mut parser).map_err(damaged)
+}
+
+/// A number as a database holds it. Only a limit that means "all" is too large.
+fn int(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// The nodes that hold a session's unfinished turns, each once, with "" for nobody.
+fn holders(state: &SessionState) -> Vec<&str> {
+    let nodes = state.open.iter().map(|turn| turn.holder.as_ref().map_or("", NodeId::as_str));
+    Vec::from_iter(BTreeSet::from_iter(nodes))
+}
+
+fn text_offset(event: &Event) -> Option<i64> {
+    if let Event::Text { offset, .. } = event { Some(int(*offset)) } else { None }
+}
+
+/// Pieces of a turn's text, joined, with the offset of the first.
+fn join_text(pieces: Vec<Event>) -> (u64, String) {
+    let (mut base, mut joined) = (None, String::new());
+    for piece in pieces {
+        if let Event::Text { offset, text, .. } = piece {
+            base.get_or_insert(offset);
+            joined.push_str(&text);
+        }
+    }
+    (base.unwrap_or_default(), joined)
 }

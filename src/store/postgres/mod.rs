@@ -1,1 +1,202 @@
-//! The PostgreSQL store.
+//! The PostgreSQL store: one database that nodes on any number of machines share.
+//!
+//! Nodes never talk to each other. Each keeps a lease in the database ([`keeper`]), makes every write as one guarded
+//! statement ([`writer`]), and finds the others' writes by asking ([`feed`]).
+
+mod database;
+mod fault;
+mod feed;
+#[cfg(feature = "cli")]
+mod import;
+mod keeper;
+mod lease;
+mod peers;
+mod rows;
+mod schema;
+mod tls;
+mod url;
+mod writer;
+
+use std::{
+    ops::{Range, RangeInclusive},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use callboard_actors::{
+    NodeId, lock,
+    store::{Abandoned, Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Store, TurnRecord},
+};
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::join_text;
+use crate::{Entry, Error, ErrorKind, Result, SessionId, TurnId};
+use database::{Database, within};
+use fault::{Fault, Outcome};
+use feed::Feed;
+use lease::Lease;
+
+const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
+/// How long closing may take. A node that could not leave is taken for dead when its lease ends.
+const LEAVING: Duration = Duration::from_secs(2);
+
+/// Keeps sessions in PostgreSQL 13 or later, for [`Builder::store`](crate::Builder::store). Runtimes that share the
+/// database act as one service.
+///
+/// ```no_run
+/// # async fn start() -> callboard::Result<callboard::Runtime> {
+/// let lease = std::time::Duration::from_secs(15);
+/// let store = callboard::store::PostgresStore::open("postgres://callboard@localhost/callboard", lease).await?;
+/// callboard::Runtime::builder().store(store).start().await
+/// # }
+/// ```
+pub struct PostgresStore {
+    shared: Arc<Shared>,
+    keeper: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    node: NodeId,
+    db: Database,
+    lease: Lease,
+    feed: Feed,
+    held: writer::Held,
+    machine: String,
+    /// What this node advertises, as JSON.
+    agents: Mutex<Option<String>>,
+    peers: Mutex<peers::Peers>,
+    /// Why the keeper has no connection.
+    fault: Mutex<Option<Fault>>,
+}
+
+impl PostgresStore {
+    /// Connects, creates or migrates the schema `callboard`, and joins the other nodes. If this one is silent for
+    /// `lease`, which may be from a second to an hour, they take it for dead.
+    ///
+    /// Its machine is named by `CALLBOARD_MACHINE`, or else by the host name.
+    pub async fn open(url: &str, lease: Duration) -> Result<Self> {
+        let (store, opened) = Self::start(url, lease).await?;
+        opened.map(|()| store)
+    }
+
+    /// As [`PostgresStore::open`], but a database that is away gives a store that fails each call until it is back.
+    pub(crate) async fn open_or_wait(url: &str, lease: Duration) -> Result<Self> {
+        let (store, opened) = Self::start(url, lease).await?;
+        match opened {
+            Err(error) if !error.is_retryable() => return Err(error),
+            Err(error) => tracing::error!("{error}"),
+            Ok(()) => {}
+        }
+        Ok(store)
+    }
+
+    async fn start(url: &str, lease: Duration) -> Result<(Self, Result<()>)> {
+        if !LEASES.contains(&lease) {
+            return Err(Error::config("with PostgreSQL, limits.leaseMs must be from 1000 to 3600000"));
+        }
+        let (node, feed) = (NodeId::generate(), Feed::default());
+        let db = Database::new(url, &node, feed.woken.clone())?;
+        let (lease, machine) = (Lease::new(lease), peers::machine()?);
+        let (held, agents, peers, fault) = Default::default();
+        let shared = Arc::new(Shared { node, db, lease, feed, held, machine, agents, peers, fault });
+        let (tell, opened) = oneshot::channel();
+        let keeper = AbortOnDropHandle::new(tokio::spawn(keeper::run(shared.clone(), tell)));
+        let opened = opened.await.map_err(|_| Error::internal("the store's task has stopped"))?;
+        let opened = opened.map_err(|fault| fault.explain_at_start(&shared.db.place));
+        Ok((Self { shared, keeper }, opened))
+    }
+}
+
+impl Shared {
+    /// A missing lease is put down to whatever keeps the node from getting one.
+    fn explain(&self, fault: Fault) -> Error {
+        let cause = lock(&self.fault).clone().filter(|_| matches!(fault, Fault::Lapsed));
+        cause.unwrap_or(fault).explain(&self.db.place)
+    }
+
+    async fn run<T>(&self, work: impl Future<Output = Outcome<T>>) -> Result<T> {
+        // After a long absence, calls fail at once instead of each waiting for a connection of its own.
+        if let Some(fault) = lock(&self.fault).clone().filter(|_| !self.lease.is_valid()) {
+            return Err(self.explain(fault));
+        }
+        work.await.map_err(|fault| self.explain(fault))
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    fn node(&self) -> &NodeId {
+        &self.shared.node
+    }
+
+    async fn write(&self, session: &SessionId, command: Command) -> Result<Applied> {
+        if let Command::Append { claim, .. } | Command::Suspend(claim) = &command
+            && !self.shared.lease.is_valid()
+        {
+            let message = format!("this node lost its lease in the database, and turn {} with it", claim.turn);
+            return Err(Error::new(ErrorKind::Transport, "claim_lost", message));
+        }
+        self.shared.run(self.shared.write(session, command)).await
+    }
+
+    async fn session(&self, id: &SessionId) -> Result<Option<Session>> {
+        Ok(self.shared.run(rows::load(&self.shared.db, id, None)).await?.0.map(|stored| stored.session))
+    }
+
+    async fn finished_turn(&self, session: &SessionId, turn: &TurnId) -> Result<Option<TurnRecord>> {
+        self.shared.run(rows::finished_turn(&self.shared.db, session, turn)).await
+    }
+
+    async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {
+        self.shared.run(rows::journal(&self.shared.db, session, after, limit)).await
+    }
+
+    async fn text(&self, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Result<(u64, String)> {
+        self.shared.run(rows::text(&self.shared.db, session, turn, bytes)).await.map(join_text)
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<Session>> {
+        self.shared.run(rows::list(&self.shared.db, filter)).await
+    }
+
+    async fn remove(&self, session: &SessionId) -> Result<bool> {
+        self.shared.run(rows::remove(&self.shared.db, session)).await
+    }
+
+    async fn abandoned(&self) -> Result<Vec<Abandoned>> {
+        self.shared.run(self.shared.abandoned()).await
+    }
+
+    async fn changes(&self) -> Changes {
+        self.shared.feed.next().await
+    }
+
+    fn machine(&self) -> Option<&str> {
+        Some(&self.shared.machine)
+    }
+
+    async fn advertise(&self, agents: Vec<NodeAgent>) -> Result<()> {
+        self.shared.run(self.shared.advertise(&agents)).await
+    }
+
+    fn peers(&self) -> Arc<[NodeInfo]> {
+        lock(&self.shared.peers).list()
+    }
+
+    fn fault(&self) -> Option<Error> {
+        let fault = lock(&self.shared.fault).clone();
+        fault
+            .or_else(|| (!self.shared.lease.is_valid()).then_some(Fault::Lapsed))
+            .map(|fault| self.shared.explain(fault))
+    }
+
+    async fn close(&self) {
+        self.keeper.abort();
+        if let Err(fault) = within(LEAVING, self.shared.leave()).await {
+            tracing::debug!(?fault, "the node's lease is left to run out");
+        }
+        self.shared.db.close();
+    }
+}

@@ -1,0 +1,129 @@
+//! How a node learns of the others' writes.
+//!
+//! It asks which sessions were written by transactions that its previous look could not see. That misses nothing,
+//! in whatever order they commit. A `NOTIFY` only makes it look sooner, and is sent after the write, because a
+//! transaction that notifies commits under a lock on the whole server.
+
+use std::{
+    collections::HashSet,
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use callboard_actors::{NodeId, lock, store::Changes};
+use deadpool_postgres::ClientWrapper;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use super::{database::Query, fault::Outcome, rows::name};
+use crate::SessionId;
+
+/// How often a node looks when nothing wakes it.
+const POLL: Duration = Duration::from_millis(500);
+/// The least time between two looks, and between two notifications, so that load does not multiply them.
+const COALESCE: Duration = Duration::from_millis(10);
+/// Changed sessions remembered by name. Past it, the report is that anything may have changed.
+const MAX_CHANGED: usize = 10_000;
+
+const LOOK: &str = "
+    WITH changed AS (
+        SELECT id, holders FROM callboard.sessions
+        WHERE (written_in >= pg_snapshot_xmax($1::text::pg_snapshot)
+                   AND written_in < pg_snapshot_xmax(pg_current_snapshot())
+               OR written_in = ANY (ARRAY(SELECT pg_snapshot_xip($1::text::pg_snapshot))))
+          AND (writer <> $2 OR NOT pg_visible_in_snapshot(other_in, $1::text::pg_snapshot))
+        LIMIT $3)
+    SELECT pg_current_snapshot()::text, ARRAY(SELECT id FROM changed),
+           EXISTS (SELECT FROM changed WHERE '' = ANY (holders))";
+
+#[derive(Default)]
+pub(super) struct Feed {
+    /// This node has written.
+    pub wrote: Notify,
+    /// Another node says that it has.
+    pub woken: Arc<Notify>,
+    pending: Mutex<Pending>,
+    ready: Notify,
+}
+
+/// What the runtime has not been told yet.
+#[derive(Default)]
+pub(super) struct Pending {
+    pub lease_lost: bool,
+    pub offered: bool,
+    pub unknown: bool,
+    sessions: HashSet<SessionId>,
+}
+
+impl Pending {
+    fn take(&mut self) -> Option<Changes> {
+        use std::mem::take;
+        if take(&mut self.lease_lost) {
+            Some(Changes::LeaseLost)
+        } else if take(&mut self.offered) {
+            Some(Changes::Offered)
+        } else if take(&mut self.unknown) {
+            self.sessions.clear();
+            Some(Changes::Unknown)
+        } else {
+            (!self.sessions.is_empty()).then(|| Changes::Sessions(take(&mut self.sessions).into_iter().collect()))
+        }
+    }
+}
+
+impl Feed {
+    pub fn report(&self, change: impl FnOnce(&mut Pending)) {
+        change(&mut lock(&self.pending));
+        self.ready.notify_one();
+    }
+
+    pub async fn next(&self) -> Changes {
+        loop {
+            if let Some(changes) = lock(&self.pending).take() {
+                return changes;
+            }
+            self.ready.notified().await;
+        }
+    }
+
+    /// Starts listening, and gives the snapshot to follow from.
+    pub async fn listen(db: &ClientWrapper) -> Outcome<String> {
+        db.batch_execute("LISTEN callboard").await?;
+        Ok(db.row("SELECT pg_current_snapshot()::text", &[]).await?.try_get(0)?)
+    }
+
+    pub async fn follow(&self, db: &ClientWrapper, me: &NodeId, mut snapshot: String) -> Outcome<Infallible> {
+        loop {
+            let _ = timeout(POLL, self.woken.notified()).await;
+            let pause = sleep(COALESCE);
+            let row = db.row(LOOK, &[&snapshot, &me.as_str(), &(MAX_CHANGED as i64)]).await?;
+            let (ids, offered): (Vec<&[u8]>, bool) = (row.try_get(1)?, row.try_get(2)?);
+            self.report(|pending| {
+                pending.offered |= offered;
+                if pending.sessions.len() + ids.len() < MAX_CHANGED {
+                    pending.sessions.extend(ids.into_iter().map(name::<SessionId>));
+                } else {
+                    pending.unknown = true;
+                }
+            });
+            snapshot = row.try_get(0)?;
+            pause.await;
+        }
+    }
+
+    pub async fn announce(&self, db: &ClientWrapper, me: &NodeId) -> Outcome<Infallible> {
+        loop {
+            self.wrote.notified().await;
+            let pause = sleep(COALESCE);
+            match db.rows("SELECT pg_notify('callboard', $1)", &[&me.as_str()]).await {
+                Err(fault) if db.is_closed() => return Err(fault),
+                // A full queue, say. The others still poll.
+                Err(fault) => tracing::debug!(?fault, "the other nodes were not woken"),
+                Ok(_) => pause.await,
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The SQL for sessions: records to rows and back.
+
+use std::{ops::Range, sync::Arc};
+
+use callboard_actors::{
+    NodeId,
+    store::{Abandoned, Applied, Filter, Session, TurnRecord},
+};
+use tokio_postgres::Row;
+
+use super::{
+    database::{Params, Query},
+    fault::Outcome,
+};
+use crate::{
+    Entry, Event, Result, SessionId, TurnId,
+    store::{decode, encode, holders, int, text_offset},
+};
+
+/// A session with its row's key, which tells it from an earlier session with the same id.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub key: i64,
+    pub session: Session,
+}
+
+/// What must be true for a write to be saved.
+pub(super) struct Guard<'a> {
+    /// The row's key and version, or `None` if there must be no such session.
+    pub row: Option<(i64, u64)>,
+    /// A node that must have a lease.
+    pub living: Option<&'a NodeId>,
+    /// A node that must have none.
+    pub dead: Option<&'a NodeId>,
+}
+
+pub(super) enum Saved {
+    As(i64),
+    /// Another write came first, or is being committed.
+    Conflict,
+    /// [`Guard::living`] has no lease.
+    Lapsed,
+    /// [`Guard::dead`] has one.
+    Revived,
+}
+
+fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Outcome<T> {
+    Ok(decode(row.try_get(column)?)?)
+}
+
+pub(super) fn name<T: From<String>>(bytes: &[u8]) -> T {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+fn session_at(row: &Row) -> Outcome<Session> {
+    Ok(Session { info: Arc::new(json(row, 0)?), state: json(row, 1)? })
+}
+
+/// A session, and its finished turn `earlier` as of the same moment.
+pub(super) async fn load(
+    db: &impl Query,
+    id: &SessionId,
+    earlier: Option<&TurnId>,
+) -> Outcome<(Option<Stored>, Option<TurnRecord>)> {
+    let sql = "SELECT info, state, key, (SELECT record FROM callboard.finished_turns WHERE session = key AND id = $2)
+               FROM callboard.sessions WHERE id = $1";
+    let earlier = earlier.map(|turn| turn.as_str().as_bytes());
+    let Some(row) = db.rows(sql, &[&id.as_str().as_bytes(), &earlier]).await?.pop() else { return Ok((None, None)) };
+    let earlier = row.try_get::<_, Option<&str>>(3)?.map(decode).transpose()?;
+    Ok((Some(Stored { key: row.try_get(2)?, session: session_at(&row)? }), earlier))
+}
+
+pub(super) async fn finished_turn(db: &impl Query, session: &SessionId, turn: &TurnId) -> Outcome<Option<TurnRecord>> {
+    let sql = "SELECT record FROM callboard.finished_turns
+               WHERE session = (SELECT key FROM callboard.sessions WHERE id = $1) AND id = $2";
+    let rows = db.rows(sql, &[&session.as_str().as_bytes(), &turn.as_str().as_bytes()]).await?;
+    rows.first().map(|row| json(row, 0)).transpose()
+}
+
+pub(super) async fn journal(db: &impl Query, session: &SessionId, after: u64, limit: usize) -> Outcome<Vec<Entry>> {
+    let sql = "SELECT seq, at, turn, event FROM callboard.journal
+               WHERE session = (SELECT key FROM callboard.sessions WHERE id = $1) AND seq > $2 ORDER BY seq LIMIT $3";
+    let entry = |row: &Row| {
+        let (seq, at, turn): (i64, i64, Option<&[u8]>) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+        Ok(Entry::new(seq.unsigned_abs(), at.unsigned_abs(), turn.map(name), json(row, 3)?))
+    };
+    db.rows(sql, &[&session.as_str().as_bytes(), &int(after), &int(limit)]).await?.iter().map(entry).collect()
+}
+
+pub(super) async fn text(db: &impl Query, id: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Outcome<Vec<Event>> {
+    let sql = "WITH pieces AS NOT MATERIALIZED (
+                   SELECT text_offset, event FROM callboard.journal
+                   WHERE session = (SELECT key FROM callboard.sessions WHERE id = $1) AND turn = $2)
+               SELECT event FROM pieces
+               WHERE text_offset >= (SELECT max(text_offset) FROM pieces WHERE text_offset <= $3) AND text_offset < $4
+               ORDER BY text_offset";
+    let params: Params = &[&id.as_str().as_bytes(), &turn.as_str().as_bytes(), &int(bytes.start), &int(bytes.end)];
+    db.rows(sql, params).await?.iter().map(|row| json(row, 0)).collect()
+}
+
+pub(super) async fn list(db: &impl Query, filter: &Filter) -> Outcome<Vec<Session>> {
+    // The caller's test is in the text, so that each form has a plan of its own, with its own index.
+    let whose = if filter.principal.is_some() { "principal = $4" } else { "$4::bytea IS NULL" };
+    let sql = format!(
+        "SELECT info, state FROM callboard.sessions
+         WHERE (last_activity_at, id) < ($1, $2) AND ($3::bytea IS NULL OR agent_id = $3) AND {whose}
+         ORDER BY last_activity_at DESC, id DESC LIMIT $5"
+    );
+    let (at, id) = filter.before.as_ref().map_or((i64::MAX, ""), |(at, id)| (int(*at), id.as_str()));
+    let [agent, principal] = [&filter.agent_id, &filter.principal].map(|name| name.as_deref().map(str::as_bytes));
+    db.rows(&sql, &[&at, &id.as_bytes(), &agent, &principal, &int(filter.limit)])
+        .await?
+        .iter()
+        .map(session_at)
+        .collect()
+}
+
+/// Unfinished turns that no living node holds, and those of `me`.
+pub(super) async fn abandoned_or_held(db: &impl Query, me: &NodeId) -> Outcome<Vec<Abandoned>> {
+    let sql = "SELECT id, agent_id, nullif(holder, '') FROM callboard.sessions, unnest(holders) AS holder
+               WHERE holders <> '{}' AND holder NOT IN (SELECT id FROM callboard.living WHERE id <> $1)";
+    let turn = |row: &Row| {
+        let holder = row.try_get::<_, Option<&str>>(2)?.map(Into::into);
+        Ok(Abandoned { session: name(row.try_get(0)?), agent_id: name(row.try_get(1)?), holder })
+    };
+    db.rows(sql, &[&me.as_str()]).await?.iter().map(turn).collect()
+}
+
+/// Saves what a command of `writer`'s did.
+pub(super) async fn save(db: &impl Query, writer: &NodeId, guard: Guard<'_>, applied: &Applied) -> Outcome<Saved> {
+    let Applied { session: Session { info, state }, entries, finished, .. } = applied;
+    let (key, version) = guard.row.map(|(key, version)| (key, int(version))).unzip();
+    let new_info = key.is_none().then(|| encode(info)).transpose()?;
+    let seqs: Vec<_> = entries.iter().map(|entry| int(entry.seq)).collect();
+    let times: Vec<_> = entries.iter().map(|entry| int(entry.at)).collect();
+    let turns: Vec<_> =
+        entries.iter().map(|entry| entry.request_id.as_ref().map(|id| id.as_str().as_bytes())).collect();
+    let offsets: Vec<_> = entries.iter().map(|entry| text_offset(&entry.event)).collect();
+    let events = entries.iter().map(|entry| encode(&entry.event)).collect::<Result<Vec<_>>>()?;
+    let finished_ids: Vec<_> = finished.iter().map(|turn| turn.id.as_str().as_bytes()).collect();
+    let records = finished.iter().map(encode).collect::<Result<Vec<_>>>()?;
+    #[rustfmt::skip]
+    let params: Params = &[
+        &guard.living.map(NodeId::as_str), &guard.dead.map(NodeId::as_str), &key, &version,
+        &info.id.as_str().as_bytes(), &info.agent_id.as_bytes(), &info.principal.as_deref().map(str::as_bytes), &new_info,
+        &int(state.version), &int(state.last_activity_at), &holders(state), &encode(state)?, &writer.as_str(),
+        &seqs, &times, &turns, &offsets, &events,
+        &finished_ids, &records,
+    ];
+    let row = db.row(include_str!("save.sql"), params).await?;
+    Ok(match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
+        (Some(key), _, _) => Saved::As(key),
+        (None, false, _) => Saved::Lapsed,
+        (None, true, true) => Saved::Revived,
+        (None, true, false) => Saved::Conflict,
+    })
+}
+
+pub(super) async fn remove(db: &impl Query, session: &SessionId) -> Outcome<bool> {
+    let sql = "DELETE FROM callboard.sessions WHERE id = $1 AND holders = '{}' RETURNING key";
+    Ok(!db.rows(sql, &[&session.as_str().as_bytes()]).await?.is_empty())
+}

@@ -1,0 +1,118 @@
+//! The store's URL. The driver reads most of it; the options that it lacks are taken out first.
+//!
+//! No message repeats the URL, and one whose password could be mistaken for another part is refused.
+
+use std::{collections::HashMap, time::Duration};
+
+use tokio_postgres::config::{Config, Host, SslMode, TargetSessionAttrs};
+
+use super::tls::{Check, Tls};
+use crate::{Error, Result, store::is_postgres_url};
+
+const OWN_OPTIONS: [&str; 5] = ["sslmode", "sslrootcert", "sslcert", "sslkey", "pool_size"];
+const DEFAULT_POOL_SIZE: usize = 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Settings {
+    pub config: Config,
+    pub tls: Tls,
+    pub pool_size: usize,
+    /// Names the database in messages.
+    pub place: String,
+}
+
+fn bad(why: impl std::fmt::Display) -> Error {
+    Error::config(format!("the store's URL {why}"))
+}
+
+pub(super) fn parse(url: &str) -> Result<Settings> {
+    if !is_postgres_url(url) {
+        return Err(bad("must start with postgres://"));
+    }
+    let (address, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
+    if address.matches('@').count() > 1 || query.contains('@') {
+        return Err(bad("is ambiguous; in a user name or password, write @ as %40 and ? as %3F"));
+    }
+    let (own, others): (Vec<_>, Vec<_>) = (query.split('&').filter(|pair| !pair.is_empty()))
+        .partition(|pair| pair.split_once('=').is_some_and(|(key, _)| OWN_OPTIONS.contains(&key)));
+    let mut config: Config = format!("{address}?{}", others.join("&")).parse().map_err(|error| {
+        // What follows a password with a bare & in it is reported as an unknown option.
+        match std::error::Error::source(&error).filter(|_| !query.contains("password=")) {
+            Some(cause) => bad(format!("cannot be read: {cause}")),
+            None => bad("cannot be read; check its options, and write & in a password as %26"),
+        }
+    })?;
+
+    let mut own = decode(&own)?;
+    let (mode, check) = match own.remove("sslmode").as_deref() {
+        Some("disable") => (SslMode::Disable, Check::Nothing),
+        None if own.get("sslrootcert").is_some_and(|roots| roots == "system") => (SslMode::Require, Check::Name),
+        None | Some("allow" | "prefer") => (SslMode::Prefer, Check::Nothing),
+        Some("require") => (SslMode::Require, Check::Nothing),
+        Some("verify-ca") => (SslMode::Require, Check::Issuer),
+        Some("verify-full") => (SslMode::Require, Check::Name),
+        Some(_) => return Err(bad("has an unknown sslmode; use disable, prefer, require, verify-ca or verify-full")),
+    };
+    let pool_size = own.remove("pool_size").map_or(Some(DEFAULT_POOL_SIZE), |size| size.parse().ok());
+    let pool_size = pool_size.filter(|size| (1..=1000).contains(size));
+    let pool_size = pool_size.ok_or_else(|| bad("has a pool_size that is not a number from 1 to 1000"))?;
+    let tls = Tls { check, roots: own.remove("sslrootcert"), cert: own.remove("sslcert"), key: own.remove("sslkey") };
+
+    // Of several hosts, only the primary is of use.
+    config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
+    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
+    Ok(Settings { place: place(&config)?, config, tls, pool_size })
+}
+
+fn decode(pairs: &[&str]) -> Result<HashMap<String, String>> {
+    // Here, unlike in a web address, + and # stand for themselves.
+    let query = pairs.join("&").replace('+', "%2B").replace('#', "%23");
+    let url = reqwest::Url::parse(&format!("options:?{query}")).map_err(|_| bad("has options that cannot be read"))?;
+    Ok(url.query_pairs().into_owned().collect())
+}
+
+fn place(config: &Config) -> Result<String> {
+    let host = match (config.get_hosts().first(), config.get_hostaddrs().first()) {
+        (Some(Host::Tcp(name)), _) => name.clone(),
+        #[cfg(unix)]
+        (Some(Host::Unix(folder)), _) => folder.display().to_string(),
+        (None, Some(address)) => address.to_string(),
+        (None, None) => return Err(bad("names no host; for a local socket add ?host=/var/run/postgresql")),
+    };
+    let name = config.get_dbname().or(config.get_user()).map(|name| format!("{name:?} ")).unwrap_or_default();
+    Ok(format!("{name}at {host}:{}", config.get_ports().first().unwrap_or(&5432)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_are_shared_between_the_driver_and_the_store() {
+        let url = " postgresql://me:p%40ss@db:6432/work?sslmode=verify-full&connect_timeout=2&sslrootcert=/a%20b+c&pool_size=3\n";
+        let Settings { config, tls, pool_size, place } = parse(url).unwrap();
+        assert_eq!((config.get_password(), config.get_ssl_mode()), (Some(&b"p@ss"[..]), SslMode::Require));
+        assert_eq!(config.get_connect_timeout(), Some(&Duration::from_secs(2)));
+        assert_eq!((tls.check, tls.roots.as_deref()), (Check::Name, Some("/a b+c")));
+        assert_eq!((pool_size, place.as_str()), (3, "\"work\" at db:6432"));
+    }
+
+    #[test]
+    fn a_bad_url_is_explained_without_its_password() {
+        for (url, cause) in [
+            ("mysql://me:hunter2@db", "must start with postgres://"),
+            ("postgres://me:a@hunter2@db", "%40"),
+            ("postgres://me:a?hunter2@db", "%3F"),
+            ("postgres://db/work?password=a@hunter2", "%40"),
+            ("postgres://db/work?password=a&hunter2=b", "%26"),
+            ("postgres://me:hunter2/work", "`port`"),
+            ("postgres://me:hunter2@db?sslmod=require", "`sslmod`"),
+            ("postgres://me:hunter2@db?sslmode=on", "verify-full"),
+            ("postgres://me:hunter2@db?pool_size=0", "pool_size"),
+            ("postgres://me:hunter2@/work", "no host"),
+        ] {
+            let error = parse(url).err().unwrap();
+            assert!(error.message().contains(cause) && !error.message().contains("hunter2"), "{url}: {error}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A write: load the session, apply the command, and save the result if nobody wrote in between.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Mutex,
+    time::Duration,
+};
+
+use callboard_actors::{
+    lock,
+    store::{Abandoned, Applied, Command, apply},
+};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Shared,
+    database::DEADLINE,
+    fault::{Fault, Outcome},
+    rows::{self, Guard, Saved, Stored},
+};
+use crate::SessionId;
+
+/// The longest wait, in milliseconds, before a write that lost to another is tried again.
+const MAX_BACKOFF_MS: u64 = 32;
+
+/// The sessions in which this node knows that it holds a turn, as it last wrote them and when. The next write starts
+/// from that copy, which saves a read unless another node has written.
+#[derive(Default)]
+pub(super) struct Held(Mutex<HashMap<SessionId, (Stored, Instant)>>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Right {
+    Lease,
+    /// The node is giving up its own turns, to be allowed a new lease.
+    Surrender,
+}
+
+impl Shared {
+    pub(super) async fn write(&self, id: &SessionId, command: Command) -> Outcome<Applied> {
+        let result = self.write_as(Right::Lease, id, &command).await;
+        if matches!(result, Err(Fault::Away(_) | Fault::Refused(_) | Fault::Lapsed)) {
+            lock(&self.held.0).remove(id);
+        }
+        result
+    }
+
+    /// Does to this node's turns what the others do to a dead node's.
+    pub(super) async fn surrender(&self) -> Outcome<()> {
+        for turn in rows::abandoned_or_held(&self.db, &self.node).await? {
+            if turn.holder.as_ref() == Some(&self.node) {
+                self.write_as(Right::Surrender, &turn.session, &Command::Release(self.node.clone())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_as(&self, right: Right, id: &SessionId, command: &Command) -> Outcome<Applied> {
+        let known = lock(&self.held.0).get(id).map(|(stored, _)| stored.clone());
+        // A guess is only believed if the database then accepts the write.
+        let mut guess = match known {
+            Some(stored) => command.may_repeat().is_none().then_some(Some(stored)),
+            None => command.creates().map(|_| None),
+        };
+        let (deadline, mut backoff_ms) = (Instant::now() + DEADLINE, 1);
+        loop {
+            if right == Right::Lease && !self.lease.is_valid() {
+                return Err(Fault::Lapsed);
+            }
+            let guessed = guess.is_some();
+            let (stored, earlier) = match guess.take() {
+                Some(stored) => (stored, None),
+                None => rows::load(&self.db, id, command.may_repeat()).await?,
+            };
+            let row = stored.as_ref().map(|stored| (stored.key, stored.session.state.version));
+            let before = stored.as_ref().map(|stored| stored.session.clone());
+            let applied = match apply(id, before, earlier.as_ref(), command.clone(), &self.node, self.lease.now()) {
+                Ok(applied) if applied.changed => applied,
+                _ if guessed => continue,
+                unchanged => {
+                    let applied = unchanged?;
+                    stored.into_iter().for_each(|stored| self.remember(stored));
+                    return Ok(applied);
+                }
+            };
+            let guard = match (right, command) {
+                (Right::Surrender, _) => Guard { row, living: None, dead: None },
+                (Right::Lease, Command::Release(dead)) => Guard { row, living: Some(&self.node), dead: Some(dead) },
+                (Right::Lease, _) => Guard { row, living: Some(&self.node), dead: None },
+            };
+            match (rows::save(&self.db, &self.node, guard, &applied).await?, stored) {
+                (Saved::As(key), _) => {
+                    self.remember(Stored { key, session: applied.session.clone() });
+                    self.feed.wrote.notify_one();
+                    return Ok(applied);
+                }
+                (Saved::Lapsed, _) => return Err(Fault::Lapsed),
+                // It gave up its old turns before it came back, so what it holds now is new.
+                (Saved::Revived, Some(Stored { session, .. })) if !guessed => {
+                    let (entries, finished) = Default::default();
+                    return Ok(Applied { session, created: false, changed: false, entries, finished });
+                }
+                _ if guessed => {}
+                _ if Instant::now() > deadline => return Err(Fault::Away(format!("session {id} stays locked"))),
+                _ => {
+                    sleep(Duration::from_millis(fastrand::u64(..=backoff_ms))).await;
+                    backoff_ms = MAX_BACKOFF_MS.min(backoff_ms * 2);
+                }
+            }
+        }
+    }
+
+    fn remember(&self, stored: Stored) {
+        let (id, mut held) = (stored.session.info.id.clone(), lock(&self.held.0));
+        if stored.session.state.open.iter().any(|turn| turn.holder.as_ref() == Some(&self.node)) {
+            held.insert(id, (stored, Instant::now()));
+        } else {
+            held.remove(&id);
+        }
+    }
+
+    /// The turns of dead nodes and of none. A turn that is this node's by a write whose reply never came counts as
+    /// nobody's, so that the runtime looks at it.
+    pub(super) async fn abandoned(&self) -> Outcome<Vec<Abandoned>> {
+        let asked = Instant::now();
+        let turns = rows::abandoned_or_held(&self.db, &self.node).await?;
+        let (mine, mut left): (Vec<_>, Vec<_>) =
+            turns.into_iter().partition(|turn| turn.holder.as_ref() == Some(&self.node));
+        let mut held = lock(&self.held.0);
+        let sessions: HashSet<_> = mine.iter().map(|turn| &turn.session).collect();
+        held.retain(|id, (_, written)| *written >= asked || sessions.contains(id));
+        let strays = mine.into_iter().filter(|turn| !held.contains_key(&turn.session));
+        left.extend(strays.map(|turn| Abandoned { holder: None, ..turn }));
+        Ok(left)
+    }
+}
