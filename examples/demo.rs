@@ -20,6 +20,7 @@ use tokio::process::{Child, Command};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<ExitCode> {
+    callboard::process::reap_if_asked();
     if env::args_os().len() > 1 {
         return Ok(callboard::cli::main());
     }

@@ -23,7 +23,7 @@ pub trait Backend: Sync {
 /// Defines the contract's tests. `$backend` is an expression, which may await, that gives a fresh [`Backend`].
 #[macro_export]
 macro_rules! store_contract {
-    ($(#[$attribute:meta])* $backend:expr) => {
+    ($backend:expr $(, #[$attribute:meta])*) => {
         $crate::store_contract!(@cases [$(#[$attribute])*] $backend;
             any_text_and_json_come_back_unchanged
             prompts_run_in_order_each_on_the_node_that_holds_it

@@ -18,8 +18,8 @@ impl Backend for Database {
 }
 
 callboard_actors::store_contract!(
+    Database::new().await,
     #[ignore = "needs PostgreSQL: tests/it/cluster/run"]
-    Database::new().await
 );
 
 /// Creates the session `id` if need be, with a turn that the writer takes.
