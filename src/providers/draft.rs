@@ -64,6 +64,19 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The token limit. One that only the budget set is left out if it is more than the model can write.
+    pub(super) fn max_tokens(&mut self) -> Option<u32> {
+        self.request.params.max_tokens.filter(|_| !self.request.limit_is_budget() || self.tries(Feature::BudgetLimit))
+    }
+
+    /// The token limit where one is needed. A budget can lower `otherwise`, and never raises it.
+    pub(super) fn max_tokens_or(request: &ModelRequest, otherwise: impl FnOnce() -> u32) -> u32 {
+        match request.params.max_tokens {
+            Some(left) if request.limit_is_budget() => left.min(otherwise()),
+            asked => asked.unwrap_or_else(otherwise),
+        }
+    }
+
     pub(super) fn temperature(&mut self) -> Option<f64> {
         self.offer(Feature::Temperature, "temperature", self.request.params.temperature)
     }

@@ -2,7 +2,7 @@
 //!
 //! No list of models could stay current, so the refusal itself is the only source.
 
-use super::fault::Refusal;
+use super::{CONTEXT_OVERFLOW, fault::Refusal};
 
 /// Something a request can do without, or do another way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub(super) enum Feature {
     TokenField,
     /// Our own token limit, for a service that demands one.
     RoomyLimit,
+    /// A token limit that only the budget set.
+    BudgetLimit,
     /// Reasoning in a request that has tools.
     ReasoningWithTools,
     /// Call ids other than nine letters and digits.
@@ -36,13 +38,14 @@ pub(super) enum Feature {
 }
 
 /// The words that point to each feature. Where a refusal names two, the earlier row goes first.
-const SIGNS: [(Feature, &[&str]); 16] = [
+const SIGNS: [(Feature, &[&str]); 17] = [
     (Feature::TopK, &["top_k", "topk"]),
     (Feature::TopP, &["top_p", "topp"]),
     (Feature::Temperature, &["temperature"]),
     (Feature::StreamOptions, &["stream_options", "include_usage"]),
     (Feature::TokenField, &["max_tokens", "max_completion_tokens"]),
     (Feature::RoomyLimit, &["max_tokens"]),
+    (Feature::BudgetLimit, &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"]),
     (Feature::ReasoningWithTools, &["reasoning_effort"]),
     (Feature::EncryptedReasoning, &["include", "encrypted content is not supported"]),
     (Feature::FreeIds, &["tool call id"]),
@@ -92,8 +95,11 @@ impl Features {
 
     /// The one of these that `refusal` complains of, and whether it would be refused in any request to the model.
     pub(super) fn blamed(self, refusal: &Refusal) -> Option<(Feature, bool)> {
-        if refusal.class().1 != "request_refused" {
-            return None;
+        match refusal.class().1 {
+            "request_refused" => {}
+            // Some servers count the limit as part of the request.
+            CONTEXT_OVERFLOW if self.has(Feature::BudgetLimit) => return Some((Feature::BudgetLimit, false)),
+            _ => return None,
         }
         let message = refusal.message.to_lowercase();
         let unsupported = UNSUPPORTED.iter().any(|word| message.contains(word));
@@ -105,8 +111,8 @@ impl Features {
         let (feature, _) = refusal.param.as_deref().and_then(find).or_else(|| find(&message))?;
         let lasting = match feature {
             Feature::FreeIds | Feature::PromptAfterResults | Feature::RoomyLimit | Feature::Tools => true,
-            // These depend on the history, the schema or the level that this request happened to have.
-            Feature::State | Feature::Schema | Feature::Detail | Feature::ResultImages => false,
+            // These depend on the history, the schema, the level or the budget that this request happened to have.
+            Feature::State | Feature::Schema | Feature::Detail | Feature::ResultImages | Feature::BudgetLimit => false,
             _ => unsupported && !message.contains("both") && !message.contains("thinking"),
         };
         Some((*feature, lasting))

@@ -155,7 +155,7 @@ impl Assistant {
                             turn.opaque(state);
                         }
                     }
-                    if !has_text {
+                    if !has_text && stop != StopReason::Budget {
                         turn.warn("the model ended its turn with no text");
                     }
                     return Ok(stop);

@@ -22,7 +22,7 @@ pub struct Answer {
     pub(super) parts: Vec<Part>,
     /// Calls, and the state that came before or among them.
     pub(super) held: Vec<Part>,
-    usage: Option<Usage>,
+    pub(super) usage: Option<Usage>,
     pub(super) warnings: Vec<String>,
     pub(super) retry_after: Option<Duration>,
 }

@@ -200,6 +200,7 @@ impl Backend {
             output_schema: None,
             origin: &self.origin,
             foreign_files: &[],
+            limit_is_budget: false,
         };
         let options = self.settings.defaults.provider_specific.clone().unwrap_or_default();
         let mut answer = Answer::new(None, self.origin.clone(), None, false);

@@ -82,6 +82,7 @@ impl Target {
             output_schema: turn.input().output_schema.as_ref(),
             origin: &backend.origin,
             foreign_files: &foreign_files,
+            limit_is_budget: false,
         };
         let instructions = if backend.about.json_mode { None } else { whole.instructions() };
         if let Some(instructions) = instructions.as_deref() {
@@ -130,6 +131,19 @@ impl Target {
                 }
                 (Err(refusal), last) => return Err(last.unwrap_or(refusal).into()),
             };
+            // Other turns under the same budget may have spent some of it during the wait.
+            let allowance = allowance(turn, request);
+            if allowance == Some(0) {
+                turn.warn("the model was not asked, because the request alone would spend the rest of the budget");
+                return Ok(Said { parts: Vec::new(), held: Vec::new(), stop: StopReason::Budget });
+            }
+            let capped = allowance.map(|_| self.params.clone()).map(|mut params| {
+                params.max_tokens = allowance;
+                params
+            });
+            let limit_is_budget = capped.is_some() && self.params.max_tokens.is_none();
+            let request =
+                &ModelRequest { params: capped.as_ref().unwrap_or(request.params), limit_is_budget, ..*request };
             let mut answer = Answer::new(Some(turn.clone()), backend.origin.clone(), Some(slot), round.follows_text);
             let result = backend.complete(request, &self.options, &mut answer).await;
             if let Some(slot) = answer.slot.take() {
@@ -144,6 +158,9 @@ impl Target {
             }
             let error = match result {
                 Ok(stop) => {
+                    let used_up =
+                        allowance.zip(answer.usage).is_some_and(|(most, used)| used.output_tokens >= most.into());
+                    let stop = if used_up && stop == StopReason::MaxTokens { StopReason::Budget } else { stop };
                     return Ok(Said {
                         parts: std::mem::take(&mut answer.parts),
                         held: std::mem::take(&mut answer.held),
@@ -189,6 +206,12 @@ impl Target {
         }
         Ok(foreign)
     }
+}
+
+/// The tokens that the budget leaves for the answer to `request`, unless the request's own limit is lower.
+fn allowance(turn: &Turn, request: &ModelRequest) -> Option<u32> {
+    let left = u32::try_from(turn.tokens_left()?.saturating_sub(request.estimated_tokens())).ok()?;
+    request.params.max_tokens.is_none_or(|asked| left < asked).then_some(left)
 }
 
 fn file_ids(attachments: &[Attachment]) -> impl Iterator<Item = &str> {

@@ -134,6 +134,7 @@ pub struct ModelRequest<'a> {
     pub(super) origin: &'a str,
     /// Ids in `messages` of files that were uploaded somewhere else.
     pub(super) foreign_files: &'a [&'a str],
+    pub(super) limit_is_budget: bool,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -145,6 +146,12 @@ impl<'a> ModelRequest<'a> {
     /// Whether the file `id` may be sent here. One that an earlier prompt gave to another provider may not.
     pub fn owns_file(&self, id: &str) -> bool {
         !self.foreign_files.contains(&id)
+    }
+
+    /// Whether `params.max_tokens` is only what the turn's budget has left. Nobody asked for so long an answer, so
+    /// a lower limit of the model's own may take its place.
+    pub fn limit_is_budget(&self) -> bool {
+        self.limit_is_budget
     }
 
     /// The system prompt with the output schema spelled out, for a model that is not shown it any other way.

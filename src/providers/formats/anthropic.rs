@@ -39,7 +39,7 @@ pub fn body<'a>(draft: &mut Draft<'a>, headers: &HeaderMap) -> Result<Json<'a>> 
         (None, None, None)
     };
     let limit =
-        params.max_tokens.unwrap_or_else(|| if draft.tries(Feature::RoomyLimit) { ROOMY_LIMIT } else { SAFE_LIMIT });
+        Draft::max_tokens_or(request, || if draft.tries(Feature::RoomyLimit) { ROOMY_LIMIT } else { SAFE_LIMIT });
     let schema = draft.schema(closed);
     Ok(object! {
         "model": request.model,

@@ -23,7 +23,7 @@ pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
     // A compatible server may enforce the schema without showing it to the model, or ignore it.
     let system = draft.system(schema.is_some() && official);
     let tools = draft.tools(function);
-    let limit = request.params.max_tokens;
+    let limit = draft.max_tokens();
     // OpenAI's newer models refuse the old name, and many other servers do not know the new one.
     let new_name = limit.is_some() && official == draft.tries(Feature::TokenField);
     let no_reasoning = tools.is_some() && !draft.tries(Feature::ReasoningWithTools);

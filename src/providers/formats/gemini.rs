@@ -38,7 +38,7 @@ pub fn body<'a>(draft: &mut Draft<'a>) -> Result<Json<'a>> {
         "contents": contents(draft)?,
         "tools": tools.map(|tools| vec![object! {"functionDeclarations": tools}]),
         "generationConfig": object! {
-            "maxOutputTokens": draft.request.params.max_tokens,
+            "maxOutputTokens": draft.max_tokens(),
             "temperature": draft.temperature(),
             "topP": draft.top_p(),
             "topK": draft.top_k(),

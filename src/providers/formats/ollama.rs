@@ -44,7 +44,7 @@ impl Model {
     }
 
     fn context_for(&self, request: &callboard_actors::model::ModelRequest) -> u64 {
-        let answer = u64::from(request.params.max_tokens.unwrap_or(ANSWER_TOKENS));
+        let answer = u64::from(Draft::max_tokens_or(request, || ANSWER_TOKENS));
         let needed = (request.estimated_tokens() * 4 / 3 + answer).next_power_of_two();
         needed.max(MIN_CONTEXT).max(self.context).min(self.max_context.unwrap_or(u64::MAX))
     }

@@ -17,6 +17,9 @@ use crate::providers::{
     refusable::Feature,
 };
 
+/// The lowest token limit that the API takes.
+const MIN_LIMIT: u32 = 16;
+
 pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
     let request = draft.request;
     let schema = draft.schema(|schema| (schema["type"] == "object").then_some(schema));
@@ -29,7 +32,7 @@ pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
         "stream": true,
         "store": false,
         "include": draft.tries(Feature::EncryptedReasoning).then(|| Json::some(["reasoning.encrypted_content"])),
-        "max_output_tokens": request.params.max_tokens,
+        "max_output_tokens": draft.max_tokens().map(|limit| limit.max(MIN_LIMIT)),
         "temperature": draft.temperature(),
         "top_p": draft.top_p(),
         // Left unset, `strict` would make every optional argument a required one.

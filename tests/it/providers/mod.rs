@@ -1,5 +1,6 @@
 //! The model side, against a scripted HTTP server. Most tests run once for each wire format.
 
+mod budget;
 mod compatible;
 mod conversation;
 mod custom;
