@@ -30,6 +30,7 @@ pub mod host;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod mcp;
+mod platform;
 pub mod process;
 pub mod providers;
 pub mod specialists;

@@ -38,23 +38,3 @@ pub(super) fn start_logging(default: &str) {
     let filter = EnvFilter::new(if wanted.is_empty() { default } else { &wanted });
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false).init();
 }
-
-/// Resolves on SIGTERM, SIGHUP or Ctrl-C, with whether it was Ctrl-C. The handlers are installed by the call itself.
-pub(super) fn termination() -> impl Future<Output = bool> + Send {
-    #[cfg(unix)]
-    let signals = {
-        use tokio::signal::unix::{SignalKind, signal};
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(|kind| signal(kind).ok())
-    };
-    #[cfg(windows)]
-    let signals = [tokio::signal::windows::ctrl_c().ok()];
-    let waits = signals.map(|signal| {
-        Box::pin(async move {
-            match signal {
-                Some(mut signal) => drop(signal.recv().await),
-                None => std::future::pending().await,
-            }
-        })
-    });
-    async { futures::future::select_all(waits).await.1 == 0 }
-}

@@ -20,7 +20,7 @@ use rustyline::{
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
 
 use super::{conversation::Conversation, slash::COMMANDS, terminal};
-use crate::{Error, Result};
+use crate::{Error, Result, platform::tty::Modes};
 
 const HISTORY_LINES: usize = 1000;
 
@@ -39,8 +39,7 @@ pub(super) struct Keyboard {
     /// It is on another thread while a line is being read.
     editor: Option<Editor<Completions, FileHistory>>,
     history: Option<PathBuf>,
-    #[cfg(unix)]
-    modes: Option<rustix::termios::Termios>,
+    modes: Option<Modes>,
 }
 
 impl Input {
@@ -56,12 +55,7 @@ impl Input {
         let history = crate::store::state_dir().ok().filter(|_| remember).map(|folder| folder.join("chat-history"));
         // There is none before the first chat.
         let _ = history.as_ref().map(|path| editor.load_history(path));
-        Ok(Self::Terminal(Box::new(Keyboard {
-            editor: Some(editor),
-            history,
-            #[cfg(unix)]
-            modes: rustix::termios::tcgetattr(io::stdin()).ok(),
-        })))
+        Ok(Self::Terminal(Box::new(Keyboard { editor: Some(editor), history, modes: Modes::now() })))
     }
 
     pub async fn next(&mut self, conversation: &Conversation) -> Result<Entered> {
@@ -105,11 +99,10 @@ impl Keyboard {
 }
 
 /// A signal can end the chat while the editor has the terminal in raw mode, with bracketed paste on.
-#[cfg(unix)]
 impl Drop for Keyboard {
     fn drop(&mut self) {
         if let Some(modes) = self.modes.as_ref().filter(|_| self.editor.is_none()) {
-            let _ = rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, modes);
+            modes.restore();
             terminal::write_stderr(if terminal::attended() { "\x1b[?2004l\n" } else { "" });
         }
     }

@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use super::{Global, global::termination};
-use crate::{Config, Error, ErrorKind, Result, Runtime, workers::Start};
+use super::Global;
+use crate::{Config, Error, ErrorKind, Result, Runtime, platform::signals::termination, workers::Start};
 
 /// The exit status after Ctrl-C.
 pub(super) const INTERRUPTED: u8 = 130;

@@ -22,7 +22,6 @@ mod screen;
 mod serve;
 mod sessions;
 pub(crate) mod slash;
-mod stdio;
 mod store;
 pub(crate) mod terminal;
 mod tools;

@@ -7,8 +7,11 @@ use std::process::ExitCode;
 
 use futures::FutureExt;
 
-use super::{Global, global::termination, stdio};
-use crate::{Result, mcp};
+use super::Global;
+use crate::{
+    Result, mcp,
+    platform::{signals::termination, stdio},
+};
 
 /// Run the MCP server, on standard input and output or over HTTP
 #[derive(clap::Args)]

@@ -11,17 +11,9 @@
 //!
 //! The reaper is the current executable run again, so it needs [`reap_if_asked`] at the top of `main`.
 
-mod direct;
 mod environment;
 mod program;
-#[cfg(target_os = "linux")]
-mod reaped;
-#[cfg(target_os = "linux")]
-mod reaper;
 mod stderr;
-#[cfg(target_os = "linux")]
-mod table;
-mod unread;
 
 use std::{fmt, io, process::ExitStatus, time::Duration};
 
@@ -31,13 +23,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{program::Launch, stderr::Tail};
-pub(crate) use self::{program::Program, unread::Unread};
+pub(crate) use self::program::{Launch, Program};
+use self::stderr::Tail;
+use crate::platform::children;
+pub(crate) use crate::platform::children::Unread;
 
-/// How long a child has to notice that its stdin closed, before `SIGTERM`.
-const TERMINATE_AFTER: Duration = Duration::from_millis(1000);
-/// How long after the start of a stop everything that is left gets `SIGKILL`.
-const KILL_AFTER: Duration = Duration::from_millis(2500);
 /// A descendant can hold stderr open after the child has exited, so the wait for its last words is short.
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
@@ -52,13 +42,12 @@ const LAST_WORDS: Duration = Duration::from_millis(250);
 /// callboard::process::reap_if_asked();
 /// ```
 pub fn reap_if_asked() {
-    #[cfg(target_os = "linux")]
-    reaper::run_if_asked();
+    children::reap_if_asked();
 }
 
 /// How a child ended. The status is unknown when its reaper was killed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Exit(Option<ExitStatus>);
+pub(crate) struct Exit(pub Option<ExitStatus>);
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,17 +74,17 @@ pub(crate) struct Process {
 }
 
 /// What a way of starting children hands back.
-struct Started {
-    pid: u32,
-    stdin: ChildStdin,
-    stdout: ChildStdout,
-    stderr: ChildStderr,
+pub(crate) struct Started {
+    pub pid: u32,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
 }
 
 /// Held by the task that watches a child. That task drops it once nothing is left to end.
-struct Keeper {
-    exit: watch::Sender<Option<Exit>>,
-    stop: CancellationToken,
+pub(crate) struct Keeper {
+    pub exit: watch::Sender<Option<Exit>>,
+    pub stop: CancellationToken,
 }
 
 /// Starts a program. The error is [`io::ErrorKind::NotFound`] when the program or its folder is missing.
@@ -103,20 +92,12 @@ pub(crate) async fn spawn(program: &Program) -> io::Result<Spawned> {
     let launch = program.resolve()?;
     let (exit_sender, exit) = watch::channel(None);
     let stop = CancellationToken::new();
-    let started = start(&launch, Keeper { exit: exit_sender, stop: stop.clone() })
+    let started = children::start(&launch, Keeper { exit: exit_sender, stop: stop.clone() })
         .await
         .map_err(|error| launch.explain(&error))?;
     let stderr = Tail::follow(started.stderr, started.pid, program.secret_values());
     let process = Process { pid: started.pid, exit, stop, stderr };
     Ok(Spawned { process, stdin: started.stdin, stdout: started.stdout })
-}
-
-async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
-    #[cfg(target_os = "linux")]
-    if reaper::is_available() {
-        return reaped::start(launch, keeper).await;
-    }
-    direct::start(launch, keeper)
 }
 
 impl Process {

@@ -28,7 +28,7 @@ pub(crate) struct Program {
 
 /// A program with nothing left to look up.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Launch {
+pub(crate) struct Launch {
     path: OsString,
     args: Vec<String>,
     env: Vec<(OsString, OsString)>,
@@ -78,8 +78,6 @@ impl Launch {
     pub fn command(&self) -> std::process::Command {
         let mut command = std::process::Command::new(&self.path);
         command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command
     }
 

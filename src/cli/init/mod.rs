@@ -5,7 +5,6 @@ mod survey;
 mod template;
 
 use std::{
-    fs::OpenOptions,
     io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 
 use self::{client::Client, survey::Survey};
 use super::{Global, terminal};
-use crate::{Config, Error, Result};
+use crate::{Config, Error, Result, platform::files::private_file};
 
 const SCHEMA_FILE: &str = "callboard.schema.json";
 
@@ -85,10 +84,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 fn create(path: &Path, text: &str) -> Result<bool> {
     let failed = |error: io::Error| Error::config(format!("cannot write {}: {error}", path.display()));
     path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    match options.write(true).create_new(true).open(path) {
+    match private_file().create_new(true).open(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         // Half a config would never be replaced.
         opened => opened.map_err(failed)?.write_all(text.as_bytes()).map(|()| true).map_err(|error| {

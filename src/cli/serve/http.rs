@@ -9,7 +9,12 @@ use std::{
 
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::{Caller, Config, Error, Result, Runtime, cli::global::termination, http::Server, mcp::ToolSet};
+use crate::{
+    Caller, Config, Error, Result, Runtime,
+    http::Server,
+    mcp::ToolSet,
+    platform::{net, signals::termination},
+};
 
 /// Below the 30 s after which Kubernetes kills a pod.
 const DRAIN_MS: u64 = 25_000;
@@ -45,8 +50,11 @@ async fn serve(Options { address, no_auth, tools }: Options, config: Config) -> 
     let unusable = |error| Error::config(format!("cannot listen on {address}: {error}; give --http another address"));
     let listener = listen(address).map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
-    #[cfg(unix)]
-    allow_files(config.http.max_connections());
+    // The usual allowance of 1,024 open files is below the limit on connections.
+    let files = config.http.max_connections() as u64 + 1024;
+    if !net::allow_open_files(files) {
+        tracing::warn!("fewer than {files} files may be open; raise `ulimit -n`, or lower http.maxConnections");
+    }
 
     let given = std::env::var_os("CALLBOARD_TOKEN").filter(|token| !token.is_empty());
     let made = (!no_auth && given.is_none() && config.http.tokens.is_empty()).then(make_token);
@@ -105,7 +113,7 @@ async fn resolve(address: &str) -> Result<SocketAddr> {
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(cfg!(unix))?;
+    socket.set_reuseaddr(net::REUSE_ADDRESS)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -113,18 +121,4 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 /// 122 random bits from a cryptographic generator.
 fn make_token() -> String {
     uuid::Uuid::new_v4().simple().to_string()
-}
-
-/// The usual allowance of 1,024 open files is below the limit on connections.
-#[cfg(unix)]
-fn allow_files(connections: usize) {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    let (limit, wanted) = (getrlimit(Resource::Nofile), connections as u64 + 1024);
-    if limit.current.is_some_and(|current| current < wanted) {
-        let allowed = wanted.min(limit.maximum.unwrap_or(wanted));
-        if setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit }).is_err() || allowed < wanted {
-            tracing::warn!("fewer than {wanted} files may be open; raise `ulimit -n`, or lower http.maxConnections");
-        }
-    }
 }

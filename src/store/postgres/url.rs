@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use tokio_postgres::config::{Config, Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{Config, SslMode, TargetSessionAttrs};
 
 use super::tls::{Check, Tls};
 use crate::{Error, Result, store::is_postgres_url};
@@ -73,9 +73,7 @@ fn decode(pairs: &[&str]) -> Result<HashMap<String, String>> {
 
 fn place(config: &Config) -> Result<String> {
     let host = match (config.get_hosts().first(), config.get_hostaddrs().first()) {
-        (Some(Host::Tcp(name)), _) => name.clone(),
-        #[cfg(unix)]
-        (Some(Host::Unix(folder)), _) => folder.display().to_string(),
+        (Some(host), _) => crate::platform::net::postgres_host_name(host),
         (None, Some(address)) => address.to_string(),
         (None, None) => return Err(bad("names no host; for a local socket add ?host=/var/run/postgresql")),
     };

@@ -2,12 +2,14 @@
 //! however the process ends, so nobody waits for a lease.
 
 use std::{
-    fs::{DirBuilder, File, OpenOptions},
+    fs::File,
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
 use callboard_actors::NodeId;
+
+use crate::platform::files::{create_private_folder, private_file};
 
 /// The folder of lock files beside a database.
 pub(super) struct Nodes(PathBuf);
@@ -24,15 +26,6 @@ impl Drop for Alive {
     }
 }
 
-/// Options for a file that only this user can read.
-pub(super) fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true);
-    options
-}
-
 impl Nodes {
     pub fn beside(database: &Path) -> Self {
         let mut folder = database.as_os_str().to_owned();
@@ -42,10 +35,7 @@ impl Nodes {
 
     /// Creates the folders, and waits until no other process is setting the store up. The lock lasts as long as the file.
     pub fn lock_setup(&self) -> io::Result<File> {
-        let mut folders = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        folders.recursive(true).create(&self.0)?;
+        create_private_folder(&self.0)?;
         let file = private_file().create(true).truncate(false).open(self.0.join("setup"))?;
         file.lock()?;
         Ok(file)

@@ -18,9 +18,10 @@ use tokio::sync::oneshot;
 use super::{
     Shared,
     fault::{Fault, Outcome},
-    nodes::{Alive, private_file},
+    nodes::Alive,
     rows, schema,
 };
+use crate::platform::files::private_file;
 use crate::{Result, SessionId};
 
 /// The most commands in one transaction, so that other processes get their turn at the lock.

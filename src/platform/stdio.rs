@@ -10,7 +10,7 @@ type Input = Box<dyn AsyncRead + Send + Unpin>;
 type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// The streams, and a guard that restores their modes.
-pub(super) fn open() -> (Input, Output, impl Sized) {
+pub(crate) fn open() -> (Input, Output, impl Sized) {
     #[cfg(unix)]
     let (restore, input, output) = (unix::Restore::now(), unix::input(), unix::output());
     #[cfg(not(unix))]

@@ -7,7 +7,7 @@ use tokio::process::{Child, Command};
 use super::{Exit, Keeper, Launch, Started};
 
 pub(super) fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
-    let mut command = Command::from(launch.command());
+    let mut command = Command::from(super::command(launch));
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
     let (Some(pid), Some(stdin), Some(stdout), Some(stderr)) =
@@ -35,7 +35,7 @@ mod unix {
     };
 
     use super::Family;
-    use crate::process::{KILL_AFTER, TERMINATE_AFTER};
+    use crate::platform::children::{KILL_AFTER, TERMINATE_AFTER};
 
     impl Family {
         /// Ends the group once the child exits or `stop` resolves.

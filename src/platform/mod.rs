@@ -1,0 +1,11 @@
+//! All that differs between operating systems. No other module asks which one it runs on.
+
+pub(crate) mod children;
+pub(crate) mod files;
+pub(crate) mod net;
+#[cfg(feature = "cli")]
+pub(crate) mod signals;
+#[cfg(feature = "cli")]
+pub(crate) mod stdio;
+#[cfg(feature = "cli")]
+pub(crate) mod tty;

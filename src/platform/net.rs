@@ -1,0 +1,35 @@
+//! Sockets.
+
+/// On Unix, `SO_REUSEADDR` lets a restarted server have its port back. On Windows it would let another take it.
+#[cfg(all(feature = "cli", feature = "http"))]
+pub(crate) const REUSE_ADDRESS: bool = cfg!(unix);
+
+/// Raises this process's limit on open files to `wanted`, or as far as it may. It says whether that was enough.
+#[cfg(all(feature = "cli", feature = "http"))]
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub(crate) fn allow_open_files(wanted: u64) -> bool {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+        let limit = getrlimit(Resource::Nofile);
+        if limit.current.is_some_and(|current| current < wanted) {
+            let allowed = wanted.min(limit.maximum.unwrap_or(wanted));
+            return setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit }).is_ok()
+                && allowed == wanted;
+        }
+    }
+    true
+}
+
+/// The name of a PostgreSQL host, which on Unix may be the folder of a socket.
+#[cfg(feature = "postgres")]
+pub(crate) fn postgres_host_name(host: &tokio_postgres::config::Host) -> String {
+    use tokio_postgres::config::Host;
+
+    match host {
+        Host::Tcp(name) => name.clone(),
+        #[cfg(unix)]
+        Host::Unix(folder) => folder.display().to_string(),
+    }
+}
