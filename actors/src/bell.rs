@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use tokio::sync::watch;
 
 use crate::SessionId;
 
 #[derive(Clone, Default)]
-pub(crate) struct Bells(Arc<DashMap<SessionId, watch::Sender<()>>>);
+pub(crate) struct Bells(Arc<DashMap<SessionId, watch::Sender<()>, RandomState>>);
 
 /// Hears every ring from its creation on, so listen first and read after.
 pub(crate) struct Listener {

@@ -24,6 +24,8 @@ use crate::{
 
 /// How often idle sessions are looked for, at least and at most.
 const SWEEP: std::ops::Range<Duration> = Duration::from_millis(50)..Duration::from_secs(30);
+/// Actors of ended sessions that are kept for the next ones. Starting and stopping one costs as much as a short turn.
+const MAX_SPARES: usize = 64;
 
 pub(crate) enum RouterMsg {
     Session(SessionId, Call),
@@ -65,6 +67,16 @@ pub(crate) struct Tasks {
     reads: JoinSet<()>,
     _watcher: Task,
     sweep: Task,
+    spares: Spares,
+}
+
+#[derive(Default)]
+struct Spares(Vec<ActorRef<SessionMsg>>);
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|actor| actor.stop(None));
+    }
 }
 
 #[cfg_attr(feature = "async-trait", ractor::async_trait)]
@@ -75,7 +87,12 @@ impl Actor for Router {
 
     async fn pre_start(&self, myself: ActorRef<RouterMsg>, (): ()) -> Result<Tasks, ActorProcessingErr> {
         let watcher = Task::new(tokio::spawn(watcher::watch(self.0.clone())));
-        Ok(Tasks { reads: JoinSet::new(), _watcher: watcher, sweep: self.next_sweep(&myself) })
+        Ok(Tasks {
+            reads: JoinSet::new(),
+            _watcher: watcher,
+            sweep: self.next_sweep(&myself),
+            spares: Spares::default(),
+        })
     }
 
     async fn handle(
@@ -85,17 +102,18 @@ impl Actor for Router {
         tasks: &mut Tasks,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            RouterMsg::Session(id, call) => self.dispatch(id, call).await,
+            RouterMsg::Session(id, call) => self.dispatch(id, call, &mut tasks.spares).await,
             RouterMsg::Health(reply, _permit) => drop(reply.send(Ok(Health::of(&self.0)))),
             RouterMsg::Read(read) => {
                 while tasks.reads.try_join_next().is_some() {}
                 tasks.reads.spawn(read);
             }
             RouterMsg::Changed(changes) => self.sync(changes),
+            RouterMsg::Unload(id) if tasks.spares.0.len() < MAX_SPARES => tasks.spares.0.extend(self.take_idle(&id)),
             RouterMsg::Unload(id) => self.unload(&id),
             RouterMsg::UnloadIdle => {
                 self.unload_idle();
-                tasks.sweep = self.next_sweep(&myself);
+                (tasks.sweep, tasks.spares) = (self.next_sweep(&myself), Spares::default());
             }
         }
         Ok(())
@@ -103,18 +121,27 @@ impl Actor for Router {
 }
 
 impl Router {
-    async fn dispatch(&self, id: SessionId, call: Call) {
+    async fn dispatch(&self, id: SessionId, call: Call, spares: &mut Spares) {
         let Err(call) = self.deliver(&id, call) else { return };
         if self.0.sessions.len() >= self.0.registry.limits().max_sessions {
             self.unload_idlest();
         }
-        // A session's `pre_start` does no I/O. If there is no supervisor the call is dropped, which its caller sees.
-        let Some(supervisor) = self.0.session_supervisor.current() else { return };
-        let spawned = Actor::spawn_linked(None, SessionActor, (self.0.clone(), id.clone()), supervisor.get_cell());
-        if let Ok((actor, _)) = spawned.await {
+        let serves = |spare: &ActorRef<SessionMsg>| spare.send_message(SessionMsg::Serve(id.clone())).is_ok();
+        let actor = match spares.0.pop().filter(serves) {
+            None => Box::pin(self.spawn(&id)).await,
+            spare => spare,
+        };
+        // With no actor the call is dropped, which its caller sees.
+        if let Some(actor) = actor {
             self.0.sessions.insert(id.clone(), Loaded { actor, tickets: Arc::new(()), used: Instant::now() });
             let _ = self.deliver(&id, call);
         }
+    }
+
+    /// A session's `pre_start` does no I/O, so this does not wait.
+    async fn spawn(&self, id: &SessionId) -> Option<ActorRef<SessionMsg>> {
+        let supervisor = self.0.session_supervisor.current()?.get_cell();
+        Some(Actor::spawn_linked(None, SessionActor, (self.0.clone(), id.clone()), supervisor).await.ok()?.0)
     }
 
     /// Gives the call back if the session has no living actor.
@@ -141,9 +168,13 @@ impl Router {
         }
     }
 
+    fn take_idle(&self, id: &SessionId) -> Option<ActorRef<SessionMsg>> {
+        self.0.sessions.remove_if(id, |_, loaded| loaded.is_idle()).map(|(_, loaded)| loaded.actor)
+    }
+
     fn unload(&self, id: &SessionId) {
-        if let Some((_, loaded)) = self.0.sessions.remove_if(id, |_, loaded| loaded.is_idle()) {
-            loaded.actor.stop(None);
+        if let Some(actor) = self.take_idle(id) {
+            actor.stop(None);
         }
     }
 

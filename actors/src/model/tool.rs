@@ -265,7 +265,7 @@ where
     }
 
     async fn call(&self, arguments: Value, _: &ToolContext) -> Result<ToolOutput> {
-        (self.run)(parse_at("arguments", arguments)?).await.map(Into::into)
+        (self.run)(parse_at("arguments", &arguments)?).await.map(Into::into)
     }
 }
 

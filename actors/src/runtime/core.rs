@@ -9,6 +9,7 @@ use std::{
 };
 
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -33,8 +34,8 @@ pub(crate) struct Core {
     pub admission: Admission,
     pub bells: Bells,
     pub observers: Observers,
-    pub live: DashMap<TurnId, Arc<Live>>,
-    pub sessions: DashMap<SessionId, Loaded>,
+    pub live: DashMap<TurnId, Arc<Live>, RandomState>,
+    pub sessions: DashMap<SessionId, Loaded, RandomState>,
     pub session_supervisor: Address<Start>,
     pub router: Address<RouterMsg>,
     /// Counts the session actors that have work.

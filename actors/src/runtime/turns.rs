@@ -35,7 +35,8 @@ impl Runtime {
     /// Sends a prompt and returns as soon as it is stored.
     pub async fn submit(&self, session: &SessionId, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
         self.authorize(session).await?;
-        self.count_refusal(self.accept(session.clone(), None, prompt.into()).await)
+        let request = self.request(session, None, prompt.into())?;
+        self.count_refusal(self.accept(session.clone(), request).await)
     }
 
     /// As [`Runtime::submit`], in a new session that closes when the turn ends.
@@ -52,8 +53,8 @@ impl Runtime {
     ) -> Result<TurnHandle> {
         let keyed = |key: &str| SessionId::for_key(self.caller.name.as_deref(), key);
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
-        let opening = self.opening(id.clone(), session, single_turn)?;
-        self.count_refusal(self.accept(id, Some(opening), prompt).await)
+        let request = self.request(&id, Some(self.opening(id.clone(), session, single_turn)?), prompt)?;
+        self.count_refusal(self.accept(id, request).await)
     }
 
     /// Starts a child of `parent`, and says whether it is new or was joined.
@@ -71,11 +72,10 @@ impl Runtime {
         self.send(id, request, None).await
     }
 
-    async fn accept(&self, id: SessionId, opening: Option<Opening>, prompt: Prompt) -> Result<TurnHandle> {
-        let request = self.request(&id, opening, prompt)?;
+    async fn accept(&self, id: SessionId, request: Box<Request>) -> Result<TurnHandle> {
         match self.check_open().and_then(|()| self.core().admission.turns.take()) {
             Ok(permit) => Ok(self.send(id, request, Some(permit)).await?.0),
-            Err(refusal) => self.rejoin(&id, request.turn, request.fingerprint).await?.ok_or(refusal),
+            Err(refusal) => Box::pin(self.rejoin(&id, request.turn, request.fingerprint)).await?.ok_or(refusal),
         }
     }
 

@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
+
 use super::Reply;
 use crate::{
     Agent, Attachment, Error, ErrorKind, Event, Outcome, Result, SessionId, SessionInfo, TurnId, TurnInput,
@@ -160,10 +162,10 @@ pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agen
 }
 
 pub(super) async fn create(core: Arc<Core>, opening: Opening, reply: Reply<Session>, _permit: Permit) -> Done {
-    let (place, id) = (opening.place.clone(), opening.info.id.clone());
+    let place = opening.place.clone();
     let result = async {
         let info = locate(opening).await?;
-        with_create_hook(&place, &info, core.write(&id, Command::Create(info.clone()))).await
+        open(&core, &place, &info, Command::Create(info.clone())).await
     };
     let result = result.await;
     Done::of(&result).answer(reply, result.map(|applied| applied.session))
@@ -173,7 +175,7 @@ pub(super) async fn submit(
     core: Arc<Core>,
     id: SessionId,
     known: Option<Session>,
-    mut request: Request,
+    mut request: Box<Request>,
     reply: Reply<Submitted>,
     permit: Option<Permit>,
 ) -> Done {
@@ -196,9 +198,9 @@ async fn accept(
     core: &Core,
     id: &SessionId,
     known: Option<Session>,
-    request: Request,
+    request: Box<Request>,
 ) -> Result<(Applied, Place, Arc<TurnInput>)> {
-    let Request { opening, turn, mut input, files, access, timeout_ms, fingerprint, .. } = request;
+    let Request { opening, turn, mut input, files, access, timeout_ms, fingerprint, .. } = *request;
     let may_exist = opening.is_none() || fingerprint.is_some();
     let stored = match known {
         None if may_exist => core.store.session(id).await?,
@@ -241,8 +243,9 @@ async fn accept(
         resumable: input.depth == 0 && place.is_resumable(),
         taker: place.here().map(|agent| core.taker(&**agent)),
     };
-    let write = core.write(id, Command::Submit(submission));
-    let applied = if stored.is_some() { write.await? } else { with_create_hook(&place, &info, write).await? };
+    let command = Command::Submit(submission);
+    let applied =
+        if stored.is_some() { core.write(id, command).await? } else { open(core, &place, &info, command).await? };
     Ok((applied, place, input))
 }
 
@@ -253,15 +256,11 @@ async fn locate(Opening { mut info, access, .. }: Opening) -> Result<Arc<Session
     Ok(Arc::new(info))
 }
 
-/// Runs the create hook and then `write`. An agent that prepared for a session that was not stored is told to close it.
-async fn with_create_hook(
-    place: &Place,
-    info: &SessionInfo,
-    write: impl Future<Output = Result<Applied>>,
-) -> Result<Applied> {
-    let Some(agent) = place.here() else { return write.await };
+/// Runs the create hook and then `command`. An agent that prepared for a session that was not stored is told to close it.
+async fn open(core: &Core, place: &Place, info: &SessionInfo, command: Command) -> Result<Applied> {
+    let Some(agent) = place.here() else { return core.write(&info.id, command).await };
     hook("the agent's create hook", agent.create_session(info)).await?;
-    let result = write.await;
+    let result = core.write(&info.id, command).await;
     if result.is_err() {
         close_hook(&**agent, info).await;
     }
@@ -285,7 +284,8 @@ async fn close_hook(agent: &dyn Agent, info: &SessionInfo) {
     }
 }
 
-async fn hook(name: &str, work: impl Future<Output = Result<()>>) -> Result<()> {
-    let late = |_| Error::new(ErrorKind::Timeout, "timeout", format!("{name} took over {} s", HOOK_DEADLINE.as_secs()));
-    tokio::time::timeout(HOOK_DEADLINE, catch_panic(name, work)).await.map_err(late)?
+fn hook(name: &str, work: impl Future<Output = Result<()>>) -> impl Future<Output = Result<()>> {
+    let late =
+        move |_| Error::new(ErrorKind::Timeout, "timeout", format!("{name} took over {} s", HOOK_DEADLINE.as_secs()));
+    tokio::time::timeout(HOOK_DEADLINE, catch_panic(name, work)).map(move |result| result.map_err(late)?)
 }

@@ -13,7 +13,7 @@ mod plan;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
@@ -29,12 +29,14 @@ use crate::{
     router::{RouterMsg, Ticket},
     runtime::Core,
     store::{Claim, Command, Session},
-    supervision::{Task, local_message, send_after, spawn_reporting},
+    supervision::{Task, catch_panic, local_message, send_after, spawn_reporting},
     turn::{self, Live, Transcript},
 };
 
 /// The wait before the actor reads the store again after a failure of its own.
 const RETRY: Duration = Duration::from_millis(500);
+/// How many jobs that need not wait may be finished in the handler of one message.
+const JOBS_IN_PLACE: usize = 4;
 
 pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
 
@@ -64,6 +66,8 @@ pub(crate) enum Call {
 }
 
 pub(crate) enum SessionMsg {
+    /// Forget the session that ended, and serve this one.
+    Serve(SessionId),
     Call(Call, Ticket),
     JobDone(Result<Box<Done>>),
     TurnEnded(TurnId, Result<Session>),
@@ -120,9 +124,33 @@ impl Actor for SessionActor {
         myself: ActorRef<SessionMsg>,
         (core, id): Self::Arguments,
     ) -> Result<Box<State>, ActorProcessingErr> {
-        let (stored, held, runner, job, jobs, retry, transcript, ticket, on_idle) = Default::default();
-        let (stale, owes_close) = (false, false);
-        Ok(Box::new(State {
+        Ok(Box::new(State::new(core, id, myself)))
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<SessionMsg>,
+        message: SessionMsg,
+        state: &mut Box<State>,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            SessionMsg::Serve(id) => **state = State::new(state.core.clone(), id, myself),
+            SessionMsg::Call(call, ticket) => state.call(call, ticket),
+            SessionMsg::JobDone(done) => state.job_done(done.map(|done| *done)),
+            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result),
+            SessionMsg::Timeout(turn) => state.time_out(turn),
+            SessionMsg::Retry => state.retry = None,
+        }
+        state.advance();
+        Ok(())
+    }
+}
+
+impl State {
+    fn new(core: Arc<Core>, id: SessionId, myself: ActorRef<SessionMsg>) -> Self {
+        let (stored, stale, held, runner, job, jobs, retry, transcript, owes_close, ticket, on_idle) =
+            Default::default();
+        Self {
             core,
             id,
             myself,
@@ -137,28 +165,9 @@ impl Actor for SessionActor {
             owes_close,
             ticket,
             on_idle,
-        }))
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<SessionMsg>,
-        message: SessionMsg,
-        state: &mut Box<State>,
-    ) -> Result<(), ActorProcessingErr> {
-        match message {
-            SessionMsg::Call(call, ticket) => state.call(call, ticket),
-            SessionMsg::JobDone(done) => state.job_done(done),
-            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result),
-            SessionMsg::Timeout(turn) => state.time_out(turn),
-            SessionMsg::Retry => state.retry = None,
         }
-        state.advance();
-        Ok(())
     }
-}
 
-impl State {
     fn call(&mut self, call: Call, ticket: Ticket) {
         self.ticket = Some(ticket);
         let (core, id) = (self.core.clone(), self.id.clone());
@@ -166,7 +175,7 @@ impl State {
             Call::Create { opening, reply, permit } => self.queue(jobs::create(core, *opening, reply, permit)),
             Call::Submit { request, reply, permit } => {
                 let known = self.stored.clone();
-                self.queue(jobs::submit(core, id, known, *request, reply, permit));
+                self.queue(jobs::submit(core, id, known, request, reply, permit));
             }
             Call::Control { command, reply, idle, permit } => {
                 // The work stops now, whether or not the store is slow or failing.
@@ -210,9 +219,9 @@ impl State {
         }
     }
 
-    fn job_done(&mut self, done: Result<Box<Done>>) {
+    fn job_done(&mut self, done: Result<Done>) {
         self.job = None;
-        let Done { session, closed_it, taken, then, failure } = done.map_or_else(Done::failed, |done| *done);
+        let Done { session, closed_it, taken, then, failure } = done.unwrap_or_else(Done::failed);
         self.owes_close |= closed_it;
         let live = taken.zip(session.as_ref()).and_then(|(taken, session)| self.hold(taken, session));
         if let Some(session) = session {
@@ -288,16 +297,26 @@ impl State {
         if self.core.halted.is_cancelled() {
             self.halt();
         }
-        if self.job.is_some() {
-            return;
-        }
-        if self.retry.is_none() {
-            self.plan();
-        }
-        if let Some(job) = self.jobs.pop_front() {
-            self.job = Some(spawn_reporting(&self.myself, async { Ok(Box::new(job.await)) }, SessionMsg::JobDone));
-        } else if self.held.is_empty() && self.retry.is_none() {
-            self.rest();
+        let mut in_place = JOBS_IN_PLACE;
+        while self.job.is_none() {
+            if self.retry.is_none() {
+                self.plan();
+            }
+            let Some(mut job) = self.jobs.pop_front() else {
+                if self.held.is_empty() && self.retry.is_none() {
+                    self.rest();
+                }
+                return;
+            };
+            // A job gets a task only if it has to wait, which most hooks and the memory store never do.
+            let attempt = || catch_panic("a task of Callboard's", (&mut job).map(Ok)).now_or_never();
+            match (in_place > 0).then(attempt).flatten() {
+                Some(done) => {
+                    in_place -= 1;
+                    self.job_done(done);
+                }
+                None => self.job = Some(spawn_reporting(&self.myself, job.map(Box::new).map(Ok), SessionMsg::JobDone)),
+            }
         }
     }
 
@@ -354,6 +373,7 @@ impl State {
         self.jobs.shrink_to_fit();
         self.held.shrink_to_fit();
         if self.ticket.take().is_some() && self.stored.as_ref().is_none_or(|session| session.state.closed) {
+            self.transcript = None;
             let _ = self.core.router.try_send(RouterMsg::Unload(self.id.clone()));
         }
     }

@@ -241,6 +241,7 @@ impl Ledger<'_> {
             state.title = headline(&submission.input.prompt, TITLE_CHARS);
         }
         let id = turn.id.clone();
+        state.open.reserve_exact(1);
         state.open.push(turn);
         self.log(Some(index), Event::Accepted(submission.input));
         if let Some(taker) = submission.taker {

@@ -1,17 +1,20 @@
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::VecDeque,
     ops::Range,
     sync::{Arc, Mutex},
 };
 
 use async_trait::async_trait;
+use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
 
-use super::{Abandoned, Applied, Changes, Command, Filter, Session, Store, TurnRecord, apply};
+use super::{Abandoned, Applied, Changes, Command, Filter, Session, SessionState, Store, TurnRecord, apply};
 use crate::{Entry, Error, Event, NodeId, Result, SessionId, TurnId, lock, now_ms};
 
 /// How many closed sessions stay readable.
 const CLOSED_KEPT: usize = 1000;
+/// The journal of a short task: accepted, started, text, usage, finished and closed.
+const TASK_ENTRIES: usize = 6;
 
 /// A store that lasts as long as the process.
 pub struct MemoryStore {
@@ -23,7 +26,7 @@ pub struct MemoryStore {
 #[derive(Default)]
 struct Data {
     capacity: usize,
-    sessions: HashMap<SessionId, Kept>,
+    sessions: HashMap<SessionId, Box<Kept>>,
     /// Sessions with unfinished turns.
     busy: HashSet<SessionId>,
     /// Closed sessions whose last turn has ended, oldest first.
@@ -34,7 +37,7 @@ struct Data {
 struct Kept {
     session: Session,
     journal: Vec<Entry>,
-    finished: HashMap<TurnId, TurnRecord>,
+    finished: HashMap<TurnId, Box<TurnRecord>>,
     /// For each turn, the offset and journal index of each piece of its text.
     text: HashMap<TurnId, Vec<(u64, usize)>>,
 }
@@ -57,7 +60,7 @@ impl MemoryStore {
     }
 
     fn read<T>(&self, id: &SessionId, read: impl FnOnce(&Kept) -> T) -> Option<T> {
-        lock(&self.data).sessions.get(id).map(read)
+        lock(&self.data).sessions.get(id).map(|kept| read(kept))
     }
 }
 
@@ -67,21 +70,24 @@ impl Data {
     }
 
     fn save(&mut self, id: &SessionId, applied: &Applied) {
-        let kept = self.sessions.entry(id.clone()).or_insert_with(|| Kept {
-            session: applied.session.clone(),
-            journal: Vec::new(),
-            finished: HashMap::new(),
-            text: HashMap::new(),
+        let kept = self.sessions.entry(id.clone()).or_insert_with(|| {
+            let session = Session { info: applied.session.info.clone(), state: SessionState::default() };
+            Box::new(Kept {
+                session,
+                journal: Vec::with_capacity(TASK_ENTRIES),
+                finished: HashMap::default(),
+                text: HashMap::default(),
+            })
         });
         let state = &applied.session.state;
-        kept.session.state.clone_from(state);
+        kept.session.state = state.clone();
         for entry in &applied.entries {
             if let (Event::Text { offset, .. }, Some(turn)) = (&entry.event, &entry.request_id) {
                 kept.text.entry(turn.clone()).or_default().push((*offset, kept.journal.len()));
             }
             kept.journal.push(entry.clone());
         }
-        kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), turn.clone())));
+        kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), Box::new(turn.clone()))));
         if !state.open.is_empty() {
             self.busy.insert(id.clone());
             return;
@@ -108,7 +114,7 @@ impl Store for MemoryStore {
     async fn write(&self, id: &SessionId, command: Command) -> Result<Applied> {
         let mut data = lock(&self.data);
         let kept = data.sessions.get(id);
-        let earlier = command.may_repeat().and_then(|turn| kept?.finished.get(turn));
+        let earlier = command.may_repeat().and_then(|turn| kept?.finished.get(turn)).map(Box::as_ref);
         let applied = apply(id, kept.map(|kept| kept.session.clone()), earlier, command, &self.node, now_ms())?;
         if applied.created && data.open() >= data.capacity {
             return Err(Error::overloaded(format!(
@@ -128,7 +134,7 @@ impl Store for MemoryStore {
     }
 
     async fn finished_turn(&self, session: &SessionId, turn: &TurnId) -> Result<Option<TurnRecord>> {
-        Ok(self.read(session, |kept| kept.finished.get(turn).cloned()).flatten())
+        Ok(self.read(session, |kept| kept.finished.get(turn).map(|turn| (**turn).clone())).flatten())
     }
 
     async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {

@@ -11,8 +11,10 @@ use crate::{Error, Result};
 pub type Task = tokio_util::task::AbortOnDropHandle<()>;
 
 /// Runs `work`, turning a panic into an `INTERNAL` error that names `who`.
-pub async fn catch_panic<T>(who: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|payload| Err(Error::panic(who, &*payload)))
+// An `async fn` would hold `work` twice, as an argument and as the future that it awaits.
+pub fn catch_panic<T>(who: &str, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    let caught = AssertUnwindSafe(work).catch_unwind();
+    caught.map(move |result| result.unwrap_or_else(|payload| Err(Error::panic(who, &*payload))))
 }
 
 /// Runs `work` in a task and sends `owner` the `report` of its result, a panic included.
@@ -22,11 +24,9 @@ pub fn spawn_reporting<M: Message, T: Send>(
     report: impl FnOnce(Result<T>) -> M + Send + 'static,
 ) -> Task {
     let owner = owner.clone();
-    Task::new(tokio::spawn(async move {
-        let result = catch_panic("a task of Callboard's", work).await;
-        // An owner that has stopped has no use for the report.
-        let _ = owner.send_message(report(result));
-    }))
+    // An owner that has stopped has no use for the report.
+    let send = move |result| drop(owner.send_message(report(result)));
+    Task::new(tokio::spawn(catch_panic("a task of Callboard's", work).map(send)))
 }
 
 /// Sends `owner` a message after `delay`, unless the task is dropped first.

@@ -20,9 +20,9 @@ const CANCEL_HOOK: Duration = Duration::from_secs(1);
 const WRITE_RETRY: Duration = Duration::from_millis(500);
 
 /// Runs the turn and commits its outcome. It fails only if the claim was lost.
-pub(crate) async fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> Result<Session> {
+pub(crate) fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> impl Future<Output = Result<Session>> {
     let span = tracing::info_span!("turn", session = %turn.session().id, turn = %turn.id(), agent = agent.id(), traceparent = turn.input.traceparent.as_deref());
-    async { tokio::join!(biased; work(&*agent, &turn), write_journal(&turn, claim)).1 }.instrument(span).await
+    async move { tokio::join!(biased; work(&*agent, &turn), write_journal(&turn, claim)).1 }.instrument(span)
 }
 
 async fn work(agent: &dyn Agent, turn: &Turn) {
@@ -53,7 +53,7 @@ async fn work(agent: &dyn Agent, turn: &Turn) {
 
 async fn answer(agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
     match &turn.input.output_schema {
-        Some(schema) => structured::answer(agent, turn, schema).await,
+        Some(schema) => Box::pin(structured::answer(agent, turn, schema)).await,
         None => prompt(agent, turn).await,
     }
 }

@@ -33,6 +33,9 @@ pub struct SessionInfo {
 impl SessionInfo {
     /// The session's defaults, from `metadata.runtimeParams` and `metadata.provider`.
     pub fn params(&self) -> Result<RuntimeParams> {
+        if self.metadata.is_empty() {
+            return Ok(RuntimeParams::default());
+        }
         let field = |key: &str| self.metadata.get(key).unwrap_or(&Value::Null);
         let params: Option<RuntimeParams> = parse_at("metadata.runtimeParams", field("runtimeParams"))?;
         let mut params = params.unwrap_or_default();

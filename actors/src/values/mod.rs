@@ -49,8 +49,12 @@ pub fn headline(text: &str, max_chars: usize) -> String {
 
 /// Reads `value` as a `T`, with an `invalid_arguments` error that names the field at fault under `place`.
 #[doc(hidden)]
-pub fn parse_at<'de, T: serde::Deserialize<'de>>(place: &str, value: impl serde::Deserializer<'de>) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
+pub fn parse_at<'de, T: serde::Deserialize<'de>>(
+    place: &str,
+    value: impl serde::Deserializer<'de> + Copy,
+) -> Result<T> {
+    // Keeping the path allocates for every key, so that is done only to explain a failure.
+    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
         let path = error.path().to_string();
         let place = [place, path.trim_matches('.')].iter().filter(|s| !s.is_empty()).copied().collect::<Vec<_>>();
         let cause = headline(&error.into_inner().to_string(), 400);

@@ -108,7 +108,7 @@ mod tests {
     use crate::parse_at;
 
     fn params(value: Value) -> RuntimeParams {
-        parse_at("runtimeParams", value).unwrap()
+        parse_at("runtimeParams", &value).unwrap()
     }
 
     #[test]

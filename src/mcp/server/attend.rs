@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callboard_actors::millis;
-use rmcp::model::{CallToolResponse, CallToolResult, InputRequiredResult, InputResponses};
+use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -33,19 +33,19 @@ pub(super) async fn attend(
     round: u32,
     context: &Context,
 ) -> Result<CallToolResponse> {
-    let attending = async {
-        let Some(progress) = Progress::start(&pending.turn, context).await else {
-            return wait(runtime, pending, round, context).await;
-        };
-        tokio::select! {
-            result = wait(runtime, pending, round, context) => result,
-            never = progress.report(&pending.turn, pending.role) => match never {},
+    let reporting = async {
+        match Progress::wanted(context) {
+            Some(progress) => Box::pin(progress.report(&pending.turn, pending.role)).await,
+            None => std::future::pending().await,
         }
     };
-    match context.ct.run_until_cancelled(attending).await {
-        Some(result) => result,
-        None => abandon(pending).await,
+    tokio::select! {
+        biased;
+        () = context.ct.cancelled() => {}
+        never = reporting => match never {},
+        result = wait(runtime, pending, round, context) => return result,
     }
+    Box::pin(abandon(pending)).await
 }
 
 /// Ends a call that the client cancelled. rmcp drops the result.
@@ -71,7 +71,7 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
         }
         let id = permission.permission_id.clone();
         let answer = tokio::select! {
-            answer = elicit::ask(&turn.agent_id, permission, context) => answer,
+            answer = Box::pin(elicit::ask(&turn.agent_id, permission, context)) => answer,
             // Somebody else may answer first, and a client may never answer at all.
             moved = pending.turn.wait_past(&id, left()) => {
                 turn = moved?;
@@ -79,10 +79,10 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
             }
         };
         let Some(allow) = answer else { break };
-        elicit::decide(runtime, pending.turn.session_id(), &id, allow).await?;
+        Box::pin(elicit::decide(runtime, pending.turn.session_id(), &id, allow)).await?;
         turn = pending.turn.wait_past(&id, left()).await?;
     }
-    Ok(CallToolResult::structured(pending.conclude(runtime, turn).await?).into())
+    pending.conclude(runtime, turn).await.map(super::success)
 }
 
 fn input_required(pending: &Pending, agent: &str, permission: &Permission, round: u32) -> Result<InputRequiredResult> {

@@ -11,8 +11,8 @@ use callboard_actors::supervision::catch_panic;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, GetTaskParams, GetTaskResult,
-        Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock, GetTaskParams,
+        GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
         ToolAnnotations, UpdateTaskParams,
     },
     service::RequestContext,
@@ -67,22 +67,23 @@ impl Server {
     ) -> Result<CallToolResponse> {
         let runtime = self.runtime_for(context);
         if let Some(state) = &request.request_state {
-            return attend::resume(&runtime, state, request.input_responses.as_ref(), context).await;
+            return Box::pin(attend::resume(&runtime, state, request.input_responses.as_ref(), context)).await;
         }
         match operation.start(&runtime, request.arguments.unwrap_or_default()).await? {
-            Answer::Now(result) => Ok(CallToolResult::structured(result).into()),
+            Answer::Now(result) => Ok(success(result)),
             Answer::Later(pending) if matches!(pending.role, Role::Owner | Role::Keyed) && tasks::wanted(context) => {
                 // The id of a task that was never delivered is of no use to anyone.
                 if context.ct.is_cancelled() {
-                    return attend::abandon(&pending).await;
+                    return Box::pin(attend::abandon(&pending)).await;
                 }
-                tasks::create(&runtime, &pending.turn).await
+                Box::pin(tasks::create(&runtime, &pending.turn)).await
             }
             Answer::Later(pending) => attend::attend(&runtime, &pending, 0, context).await,
         }
     }
 }
 
+// rmcp copies a future as large as the largest of these several times for every request, so their work is boxed.
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
@@ -106,24 +107,34 @@ impl ServerHandler for Server {
             ))));
         };
         // rmcp sends no reply for a handler that panics.
-        let result = catch_panic("the tool call", self.call(operation, request, &context)).await;
+        let result = catch_panic("the tool call", Box::pin(self.call(operation, request, &context))).await;
         Ok(result.unwrap_or_else(|error| CallToolResult::structured_error(operation.failure(&error)).into()))
     }
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
         let runtime = self.runtime_for(&context);
-        catch_panic("tasks/get", tasks::get(&runtime, &request.task_id, &context)).await.map_err(protocol_error)
+        catch_panic("tasks/get", Box::pin(tasks::get(&runtime, &request.task_id, &context)))
+            .await
+            .map_err(protocol_error)
     }
 
     async fn update_task(&self, request: UpdateTaskParams, context: Context) -> Result<(), ErrorData> {
         let runtime = self.runtime_for(&context);
-        catch_panic("tasks/update", tasks::update(&runtime, &request)).await.map_err(protocol_error)
+        catch_panic("tasks/update", Box::pin(tasks::update(&runtime, &request))).await.map_err(protocol_error)
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Result<(), ErrorData> {
         let runtime = self.runtime_for(&context);
-        catch_panic("tasks/cancel", tasks::cancel(&runtime, &request.task_id)).await.map_err(protocol_error)
+        catch_panic("tasks/cancel", Box::pin(tasks::cancel(&runtime, &request.task_id))).await.map_err(protocol_error)
     }
+}
+
+/// As `CallToolResult::structured`, which writes the text through `Display` at twice the cost.
+fn success(result: serde_json::Value) -> CallToolResponse {
+    let text = ContentBlock::text(serde_json::to_string(&result).unwrap_or_default());
+    let mut success = CallToolResult::success(vec![text]);
+    success.structured_content = Some(result);
+    success.into()
 }
 
 fn describe(operation: &Operation) -> Tool {

@@ -21,15 +21,14 @@ pub(super) struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    /// Sends the first notification, which has the ids that find the answer if the call is lost.
-    pub async fn start(turn: &TurnHandle, context: &'a Context) -> Option<Self> {
-        let mut progress = Self { context, token: context.meta.get_progress_token()?, sent: 0 };
-        progress.send(format!("sessionId {}, requestId {}", turn.session_id(), turn.request_id())).await;
-        Some(progress)
+    pub fn wanted(context: &'a Context) -> Option<Self> {
+        Some(Self { context, token: context.meta.get_progress_token()?, sent: 0 })
     }
 
-    /// Sends each new piece of the answer, and otherwise what the turn is doing.
+    /// Sends the ids that find the answer if the call is lost, and then each new piece of the answer, or else what the
+    /// turn is doing.
     pub async fn report(mut self, turn: &TurnHandle, role: Role) -> Infallible {
+        self.send(format!("sessionId {}, requestId {}", turn.session_id(), turn.request_id())).await;
         let since = if role == Role::Owner { 0 } else { now_ms() };
         let mut events = turn.events().chain(futures::stream::pending());
         let mut doing = "queued".to_owned();

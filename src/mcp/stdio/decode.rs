@@ -4,7 +4,7 @@ use rmcp::model::{ClientJsonRpcMessage, ErrorCode, JsonRpcMessage};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{envelope::Envelope, frames::Frame};
+use super::{envelope::Envelope, fast, frames::Frame};
 use crate::{Error, api};
 
 /// Batch members that get a refusal of their own.
@@ -29,6 +29,9 @@ pub(super) fn decode(frame: Frame, limit: usize) -> Incoming {
 fn decode_line(line: &[u8]) -> Incoming {
     if line.is_empty() {
         return Incoming::Nothing;
+    }
+    if let Some(call) = fast::tool_call(line) {
+        return Incoming::Message(Box::new(call));
     }
     if line.starts_with(b"[")
         && let Ok(batch) = serde_json::from_slice::<Vec<&RawValue>>(line)

@@ -39,7 +39,7 @@ impl Decoder for Frames {
     type Error = std::io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> std::io::Result<Option<Frame>> {
-        if let Some(end) = buffer[self.searched..].iter().position(|byte| *byte == b'\n') {
+        if let Some(end) = memchr::memchr(b'\n', &buffer[self.searched..]) {
             return Ok(Some(self.take(buffer, self.searched + end + 1)));
         }
         if self.skipping.is_some() || buffer.len() > self.limit {

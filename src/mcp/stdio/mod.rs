@@ -2,6 +2,7 @@
 
 mod decode;
 mod envelope;
+mod fast;
 mod frames;
 mod outbox;
 mod transport;

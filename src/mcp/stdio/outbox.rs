@@ -1,11 +1,9 @@
 //! What the transport shares with its writer task: the bytes not yet written, and the requests not yet answered.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use callboard_actors::lock;
+use foldhash::HashSet;
 use rmcp::model::RequestId;
 use serde::Serialize;
 use tokio::{

@@ -17,6 +17,9 @@ use crate::{
 /// A session's row number.
 pub(super) type Key = i64;
 
+/// How many transactions the table of changes keeps, at least.
+const CHANGES_KEPT: i64 = 256;
+
 fn int(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
@@ -49,9 +52,9 @@ pub(super) fn finished_turn(db: &Connection, session: &SessionId, turn: &TurnId)
 }
 
 pub(super) fn journal(db: &Connection, session: &SessionId, after: u64, limit: usize) -> Outcome<Vec<Entry>> {
-    let sql = "SELECT seq, at, turn, event FROM journal
-               WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND seq > ?2 ORDER BY seq LIMIT ?3";
-    all(db, sql, params![session.as_str(), int(after), int(limit)], |row| {
+    let sql = "SELECT place & 0xffffffff, at, turn, event FROM sessions CROSS JOIN journal
+               WHERE id = ?1 AND place > (key << 32) + ?2 AND place < (key + 1) << 32 ORDER BY place LIMIT ?3";
+    all(db, sql, params![session.as_str(), int(after.min(u32::MAX.into())), int(limit)], |row| {
         let (seq, at, turn): (i64, i64, Option<String>) = (row.get(0)?, row.get(1)?, row.get(2)?);
         Ok(Entry::new(seq.unsigned_abs(), at.unsigned_abs(), turn.map(Into::into), json(row, 3)?))
     })
@@ -60,7 +63,7 @@ pub(super) fn journal(db: &Connection, session: &SessionId, after: u64, limit: u
 pub(super) fn text(db: &Connection, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Outcome<(u64, String)> {
     let sql = "WITH pieces AS NOT MATERIALIZED (
                    SELECT text_offset, event FROM journal
-                   WHERE session = (SELECT key FROM sessions WHERE id = ?1) AND turn = ?2 AND text_offset IS NOT NULL)
+                   WHERE place >> 32 = (SELECT +key FROM sessions WHERE id = ?1) AND turn = ?2 AND text_offset IS NOT NULL)
                SELECT event FROM pieces
                WHERE text_offset >= (SELECT max(text_offset) FROM pieces WHERE text_offset <= ?3) AND text_offset < ?4
                ORDER BY text_offset";
@@ -99,18 +102,30 @@ pub(super) fn held_by_others(db: &Connection, me: &NodeId) -> Outcome<Vec<Abando
     Ok(sessions.concat())
 }
 
-pub(super) fn last_position(db: &Connection) -> Outcome<i64> {
-    Ok(db.prepare_cached("SELECT coalesce(max(position), 0) FROM journal")?.query_row([], |row| row.get(0))?)
+pub(super) fn last_change(db: &Connection) -> Outcome<i64> {
+    Ok(db.prepare_cached("SELECT coalesce(max(position), 0) FROM changes")?.query_row([], |row| row.get(0))?)
 }
 
-pub(super) fn changed_sessions(db: &Connection, positions: Range<i64>) -> Outcome<Vec<SessionId>> {
-    let sql =
-        "SELECT id FROM sessions WHERE key IN (SELECT session FROM journal WHERE position >= ?1 AND position < ?2)";
-    all(db, sql, [positions.start, positions.end], |row| Ok(row.get::<_, String>(0)?.into()))
+/// Tells other processes which sessions this transaction changed, and returns the position of that news.
+pub(super) fn announce(db: &Connection, sessions: &[Key]) -> Outcome<i64> {
+    let position = db.prepare_cached("INSERT INTO changes VALUES (NULL, ?1)")?.insert([encode(&sessions)?])?;
+    if position % CHANGES_KEPT == 0 {
+        db.prepare_cached("DELETE FROM changes WHERE position <= ?1")?.execute([position - CHANGES_KEPT])?;
+    }
+    Ok(position)
 }
 
-/// Saves what a command did to the session with `key`, or to a new one.
-pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outcome<()> {
+/// The sessions that changed after `seen`, up to `last`, unless that goes back further than is kept.
+pub(super) fn changed_sessions(db: &Connection, seen: i64, last: i64) -> Outcome<Option<Vec<SessionId>>> {
+    let sql = "SELECT id FROM sessions WHERE key IN (
+                   SELECT value FROM changes, json_each(changes.sessions) WHERE position > ?1 AND position <= ?2)";
+    let ids = all(db, sql, [seen, last], |row| Ok(row.get::<_, String>(0)?.into()))?;
+    // Read afterwards, in case old rows were deleted meanwhile.
+    Ok((last_change(db)? - seen <= CHANGES_KEPT).then_some(ids))
+}
+
+/// Saves what a command did to the session with `key`, or to a new one, and returns its key.
+pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outcome<Key> {
     let Session { info, state } = &applied.session;
     let holders: BTreeSet<&str> =
         state.open.iter().map(|turn| turn.holder.as_ref().map_or("", NodeId::as_str)).collect();
@@ -130,12 +145,11 @@ pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outc
             key
         }
     };
-    let mut append = db.prepare_cached("INSERT INTO journal VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)")?;
+    let mut append = db.prepare_cached("INSERT INTO journal VALUES (?1, ?2, ?3, ?4, ?5)")?;
     for Entry { seq, at, request_id, event, .. } in &applied.entries {
         let offset = if let Event::Text { offset, .. } = event { Some(int(*offset)) } else { None };
         append.execute(params![
-            key,
-            int(*seq),
+            (key << 32) + int(*seq),
             int(*at),
             request_id.as_ref().map(TurnId::as_str),
             offset,
@@ -149,7 +163,7 @@ pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outc
             encode(turn)?
         ])?;
     }
-    Ok(())
+    Ok(key)
 }
 
 pub(super) fn remove(db: &Connection, session: &SessionId) -> Outcome<bool> {
@@ -157,8 +171,9 @@ pub(super) fn remove(db: &Connection, session: &SessionId) -> Outcome<bool> {
     let Some(key): Option<Key> = db.query_row(sql, [session.as_str()], |row| row.get(0)).optional()? else {
         return Ok(false);
     };
-    for table in ["session_info", "finished_turns", "journal"] {
+    for table in ["session_info", "finished_turns"] {
         db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [key])?;
     }
+    db.execute("DELETE FROM journal WHERE place > ?1 << 32 AND place < (?1 + 1) << 32", [key])?;
     Ok(true)
 }

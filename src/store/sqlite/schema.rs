@@ -21,6 +21,7 @@ const BUSY_TRIES: i32 = 30_000;
 pub(super) fn connect(path: &Path) -> Outcome<Connection> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.set_prepared_statement_cache_capacity(32);
     // SQLite's own handler backs off to 100 ms, which starves a process behind busy neighbours.
     db.busy_handler(Some(|tries| {
         std::thread::sleep(Duration::from_micros(fastrand::u64(200..1800)));

@@ -27,17 +27,21 @@ CREATE TABLE finished_turns (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE journal (
-    -- Never reused: processes find each other's writes by it.
-    position    INTEGER PRIMARY KEY AUTOINCREMENT,
-    session     INTEGER NOT NULL,
-    seq         INTEGER NOT NULL,
+    -- The session's key in the high 32 bits and the entry's number in the low, so a session's entries lie together.
+    place       INTEGER PRIMARY KEY,
     at          INTEGER NOT NULL,
     turn        TEXT,
     text_offset INTEGER,
     event       TEXT NOT NULL
 ) STRICT;
-CREATE UNIQUE INDEX journal_by_session ON journal (session, seq);
-CREATE INDEX journal_text ON journal (session, turn, text_offset) WHERE text_offset IS NOT NULL;
+CREATE INDEX journal_text ON journal (place >> 32, turn, text_offset) WHERE text_offset IS NOT NULL;
+
+-- The latest transactions, by which processes find each other's writes.
+CREATE TABLE changes (
+    position INTEGER PRIMARY KEY,
+    -- A JSON array of the keys of the sessions that it changed.
+    sessions TEXT NOT NULL
+) STRICT;
 
 -- Written and emptied to learn whether a full disk has room again.
 CREATE TABLE probe (filler BLOB) STRICT;

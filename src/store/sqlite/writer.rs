@@ -10,8 +10,9 @@ use std::{
 
 use callboard_actors::{
     now_ms,
-    store::{Applied, Command, apply},
+    store::{Applied, Command, Session, apply},
 };
+use foldhash::HashMap;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
@@ -19,7 +20,8 @@ use super::{
     Shared,
     fault::{Fault, Outcome},
     nodes::Alive,
-    rows, schema,
+    rows::{self, Key},
+    schema,
 };
 use crate::platform::files::private_file;
 use crate::{Result, SessionId};
@@ -30,8 +32,6 @@ const BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(50);
 /// How often a store that failed is tried again, when no command does it.
 const PROBE: Duration = Duration::from_secs(5);
-/// Past this many new entries, the sessions that they belong to are not looked up.
-const MAX_LOOKUP: i64 = 10_000;
 
 pub(super) enum Job {
     Open(oneshot::Sender<Result<()>>),
@@ -44,9 +44,25 @@ type Answer = Box<dyn FnOnce(&Result<()>)>;
 
 struct Open {
     db: Connection,
-    /// SQLite's count of other connections' commits, and the last journal position, when last looked at.
-    seen: (i64, i64),
+    known: Known,
     _alive: Alive,
+}
+
+/// What the writer knew of the file when it last looked.
+struct Known {
+    /// SQLite's count of other connections' commits.
+    version: i64,
+    last_change: i64,
+    /// Sessions with unfinished turns, as this writer left them. Their next write need not read them.
+    busy: HashMap<SessionId, (Key, Session)>,
+}
+
+/// A transaction under way.
+struct Batch<'a> {
+    shared: &'a Shared,
+    db: &'a Connection,
+    known: &'a mut Known,
+    changed: Vec<Key>,
 }
 
 pub(super) fn run(shared: &Arc<Shared>, jobs: &Receiver<Job>) {
@@ -54,7 +70,7 @@ pub(super) fn run(shared: &Arc<Shared>, jobs: &Receiver<Job>) {
     loop {
         match jobs.recv_timeout(POLL) {
             Ok(first) => {
-                commit(shared, &mut open, std::iter::once(first).chain(jobs.try_iter().take(BATCH - 1)).collect());
+                commit(shared, &mut open, std::iter::once(first).chain(jobs.try_iter().take(BATCH - 1)));
                 tried = Instant::now();
             }
             Err(RecvTimeoutError::Timeout) if shared.is_faulty() && tried.elapsed() > PROBE => {
@@ -62,7 +78,7 @@ pub(super) fn run(shared: &Arc<Shared>, jobs: &Receiver<Job>) {
                 tried = Instant::now();
             }
             // A failure here shows again in the next read or write.
-            Err(RecvTimeoutError::Timeout) => drop(open.as_mut().map(|open| look(shared, &open.db, &mut open.seen))),
+            Err(RecvTimeoutError::Timeout) => drop(open.as_mut().map(|open| look(shared, &open.db, &mut open.known))),
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
@@ -87,10 +103,10 @@ fn connected<'a>(shared: &Shared, open: &'a mut Option<Open>) -> Outcome<&'a mut
     }
     let mut db = schema::connect(&shared.path)?;
     schema::prepare(&mut db, &shared.path)?;
-    let seen = (data_version(&db)?, rows::last_position(&db)?);
+    let known = Known { version: data_version(&db)?, last_change: rows::last_change(&db)?, busy: HashMap::default() };
     let alive = shared.nodes.join(&shared.node)?;
     shared.set_open();
-    Ok(open.insert(Open { db, seen, _alive: alive }))
+    Ok(open.insert(Open { db, known, _alive: alive }))
 }
 
 fn data_version(db: &Connection) -> Outcome<i64> {
@@ -98,30 +114,32 @@ fn data_version(db: &Connection) -> Outcome<i64> {
 }
 
 /// Reports the sessions that other processes have written since the last look.
-fn look(shared: &Shared, db: &Connection, seen: &mut (i64, i64)) -> Outcome<()> {
+fn look(shared: &Shared, db: &Connection, known: &mut Known) -> Outcome<()> {
     let version = data_version(db)?;
-    if version != seen.0 {
+    if version != known.version {
+        known.busy.clear();
         // A newer Callboard may have migrated the file under us.
         schema::recognise(db)?;
-        let last = rows::last_position(db)?;
-        let few = last - seen.1 <= MAX_LOOKUP;
-        shared.changed(if few { Some(rows::changed_sessions(db, seen.1 + 1..last + 1)?) } else { None });
-        *seen = (version, last);
+        let last = rows::last_change(db)?;
+        shared.changed(rows::changed_sessions(db, known.last_change, last)?);
+        (known.version, known.last_change) = (version, last);
     }
     Ok(())
 }
 
-fn commit(shared: &Shared, open: &mut Option<Open>, jobs: Vec<Job>) {
-    let (mut jobs, mut answers) = (jobs.into_iter(), Vec::new());
+fn commit(shared: &Shared, open: &mut Option<Open>, mut jobs: impl Iterator<Item = Job>) {
+    let mut answers = Vec::new();
     let mut transact = || -> Outcome<bool> {
-        let Open { db, seen, .. } = connected(shared, open)?;
+        let Open { db, known, .. } = connected(shared, open)?;
         let before = db.total_changes();
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        look(shared, &transaction, seen)?;
-        jobs.try_for_each(|job| job.run(shared, &transaction, &mut answers))?;
-        let last = rows::last_position(&transaction)?;
+        look(shared, &transaction, known)?;
+        let mut batch = Batch { shared, db: &transaction, known, changed: Vec::new() };
+        jobs.try_for_each(|job| job.run(&mut batch, &mut answers))?;
+        let Batch { changed, .. } = batch;
+        let last = if changed.is_empty() { known.last_change } else { rows::announce(&transaction, &changed)? };
         transaction.commit()?;
-        seen.1 = last;
+        known.last_change = last;
         Ok(db.total_changes() != before)
     };
     let result = match transact() {
@@ -131,17 +149,18 @@ fn commit(shared: &Shared, open: &mut Option<Open>, jobs: Vec<Job>) {
     };
     answers.into_iter().for_each(|answer| answer(&result));
     if let Err(error) = result {
+        open.iter_mut().for_each(|open| open.known.busy.clear());
         jobs.for_each(|job| job.refuse(error.clone()));
     }
 }
 
 impl Job {
     /// Fails only for what spoils the whole transaction.
-    fn run(self, shared: &Shared, db: &Connection, answers: &mut Vec<Answer>) -> Outcome<()> {
+    fn run(self, batch: &mut Batch<'_>, answers: &mut Vec<Answer>) -> Outcome<()> {
         match self {
             Self::Open(reply) => defer(reply, Ok(Ok(())), answers),
-            Self::Write(id, command, reply) => defer(reply, write(shared, db, &id, command), answers),
-            Self::Remove(id, reply) => defer(reply, rows::remove(db, &id).map(Ok), answers),
+            Self::Write(id, command, reply) => defer(reply, batch.write(id, command), answers),
+            Self::Remove(id, reply) => defer(reply, rows::remove(batch.db, &id).map(Ok), answers),
         }
     }
 
@@ -172,18 +191,29 @@ fn defer<T: 'static>(
     fault
 }
 
-/// The inner error is the command's own, and comes before anything is written.
-fn write(shared: &Shared, db: &Connection, id: &SessionId, command: Command) -> Outcome<Result<Applied>> {
-    let decide = || -> Outcome<_> {
-        let (key, stored) = rows::session(db, id)?.unzip();
-        let earlier = command.may_repeat().map(|turn| rows::finished_turn(db, id, turn)).transpose()?.flatten();
-        Ok((key, apply(id, stored, earlier.as_ref(), command, &shared.node, now_ms())?))
-    };
-    match decide() {
-        Ok((key, applied)) if applied.changed => rows::save(db, key, &applied).map(|()| Ok(applied)),
-        Ok((_, applied)) => Ok(Ok(applied)),
-        Err(Fault::Other(error)) => Ok(Err(error)),
-        Err(fault) => Err(fault),
+impl Batch<'_> {
+    /// The inner error is the command's own, and comes before anything is written.
+    fn write(&mut self, id: SessionId, command: Command) -> Outcome<Result<Applied>> {
+        let decide = || -> Outcome<_> {
+            let stored = self.known.busy.remove(&id).map_or_else(|| rows::session(self.db, &id), |kept| Ok(Some(kept)));
+            let (key, stored) = stored?.unzip();
+            let earlier =
+                command.may_repeat().map(|turn| rows::finished_turn(self.db, &id, turn)).transpose()?.flatten();
+            Ok((key, apply(&id, stored, earlier.as_ref(), command, &self.shared.node, now_ms())?))
+        };
+        match decide() {
+            Ok((key, applied)) if applied.changed => {
+                let key = rows::save(self.db, key, &applied)?;
+                self.changed.push(key);
+                if !applied.session.state.open.is_empty() {
+                    self.known.busy.insert(id, (key, applied.session.clone()));
+                }
+                Ok(Ok(applied))
+            }
+            Ok((_, applied)) => Ok(Ok(applied)),
+            Err(Fault::Other(error)) => Ok(Err(error)),
+            Err(fault) => Err(fault),
+        }
     }
 }
 
