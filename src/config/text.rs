@@ -33,8 +33,12 @@ pub(crate) fn parse(text: &str) -> Result<Value> {
     let options =
         ParseOptions { allow_extended_string_escapes: false, allow_non_finite_numbers: false, ..Default::default() };
     let invalid = |error: ParseError| {
-        let hint =
-            if error.to_string().contains("escape") { "; in a Windows path, write each backslash twice" } else { "" };
+        let hint = match text.get(error.range().start..).and_then(|rest| rest.chars().next()) {
+            _ if error.to_string().contains("escape") => "; in a Windows path, write each backslash twice",
+            Some('`') => "; remove the ``` lines of the Markdown that it was copied from",
+            Some('“' | '”' | '‘' | '’') => "; use straight quotes, not curly ones",
+            _ => "",
+        };
         Error::config(format!("not valid JSON: {error}{hint}"))
     };
     let tree = jsonc_parser::parse_to_ast(text, &Default::default(), &options).map_err(invalid)?.value;
@@ -88,8 +92,32 @@ fn explain(message: &str) -> String {
         return nearest
             .map_or("unknown key".to_owned(), |known| format!("unknown key; the nearest known one is {known:?}"));
     }
-    match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
-        Some((_, expected)) => format!("found text in quotes, expected {expected}"),
-        None => message.to_owned(),
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let found = if found.starts_with("invalid type: string") { "found text in quotes" } else { found };
+    let expected = match expected {
+        "u16" => "a whole number up to 65535, with no point",
+        "u32" | "u64" | "usize" => "a whole number from 0, with no point",
+        "a nonzero u32" | "a nonzero u64" | "a nonzero usize" => "a whole number from 1, with no point",
+        "f64" => "a number",
+        other => other,
+    };
+    format!("{found}, expected {expected}")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Config;
+
+    #[test]
+    fn a_slip_of_the_hand_or_the_clipboard_is_named() {
+        for (file, cause) in [
+            ("```json\n{}\n```", "remove the ``` lines"),
+            ("{“store”: “memory”}", "use straight quotes"),
+            (r#"{"limits": {"maxDepth": "2"}}"#, "limits.maxDepth: found text in quotes, expected a whole number"),
+            (r#"{"limits": {"maxDepth": 2.0}}"#, "`2.0`, expected a whole number from 0, with no point"),
+        ] {
+            let error = file.parse::<Config>().unwrap_err();
+            assert!(error.message().contains(cause), "{error}");
+        }
     }
 }

@@ -54,7 +54,7 @@ impl ProviderType {
     }
 
     /// The variable that may hold the base URL, and the URL without it.
-    pub(super) fn home(self) -> (&'static str, &'static str) {
+    pub(crate) fn home(self) -> (&'static str, &'static str) {
         match self {
             Self::Openai | Self::OpenaiResponses => ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
             Self::Anthropic => ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),

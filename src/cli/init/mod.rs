@@ -55,11 +55,10 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     }
     terminal::note(format_args!("\n{}", args.client.instruction()));
     terminal::print(snippet)?;
-    let keys = survey::key_variables();
-    if !keys.is_empty() {
-        let keys = keys.join(", ");
+    let variables = survey::variables().join(", ");
+    if !variables.is_empty() {
         terminal::note(format_args!(
-            "\nMost clients do not pass on your shell's variables. Add to the snippet's env: {keys}."
+            "\nMost clients do not pass on your shell's variables. Add to the snippet's env: {variables}."
         ));
     }
     Ok(ExitCode::SUCCESS)

@@ -79,11 +79,12 @@ impl Survey {
     }
 }
 
-/// The variables that hold the keys found.
-pub(super) fn key_variables() -> Vec<&'static str> {
+/// The variables that hold the keys and addresses found. Without its address, a gateway's key would go to the vendor.
+pub(super) fn variables() -> Vec<&'static str> {
     let config = detected();
-    let keys = config.providers.iter().filter_map(|(id, provider)| key_variable(provider.kind(id).ok()?));
-    keys.collect::<IndexSet<_>>().into_iter().collect()
+    let kinds = config.providers.iter().filter_map(|(id, provider)| provider.kind(id).ok());
+    let names = kinds.flat_map(|kind| [key_variable(kind), Some(kind.home().0).filter(|name| is_set(name))]);
+    names.flatten().collect::<IndexSet<_>>().into_iter().collect()
 }
 
 fn detected() -> Config {
