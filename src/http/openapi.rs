@@ -70,9 +70,8 @@ fn result(tool: &str, types: &mut SchemaGenerator) -> Value {
         "sessions_status" => types.subschema_for::<SessionView>().into(),
         "sessions_cancel" => receipt("cancelled", "sessionId"),
         "sessions_close" => receipt("closed", "sessionId"),
-        "sessions_prompt" | "sessions_permit" | "tasks_delegate" | "tasks_fanout" => {
-            types.subschema_for::<TurnView>().into()
-        }
+        "sessions_prompt" | "sessions_permit" | "tasks_delegate" | "tasks_fanout" | "workflow_run"
+        | "compose_and_run" => types.subschema_for::<TurnView>().into(),
         _ => json!({"type": "object"}),
     }
 }

@@ -80,6 +80,12 @@ impl Feed {
         self.ready.notify_one();
     }
 
+    /// A write of this node's got no reply. If it was made, those who follow the session here have not heard of it.
+    pub fn may_have_written(&self, id: &SessionId) {
+        self.report(|pending| drop(pending.sessions.insert(id.clone())));
+        self.wrote.notify_one();
+    }
+
     pub async fn next(&self) -> Changes {
         loop {
             if let Some(changes) = lock(&self.pending).take() {

@@ -118,7 +118,8 @@ impl Shared {
 
     async fn run<T>(&self, work: impl Future<Output = Outcome<T>>) -> Result<T> {
         // After a long absence, calls fail at once instead of each waiting for a connection of its own.
-        if let Some(fault) = lock(&self.fault).clone().filter(|_| !self.lease.is_valid()) {
+        let known = lock(&self.fault).clone();
+        if let Some(fault) = known.filter(|_| !self.lease.is_valid()) {
             return Err(self.explain(fault));
         }
         work.await.map_err(|fault| self.explain(fault))

@@ -22,6 +22,8 @@ use crate::SessionId;
 
 /// The longest wait, in milliseconds, before a write that lost to another is tried again.
 const MAX_BACKOFF_MS: u64 = 32;
+/// The range of the wait, in milliseconds, before an append that the database did not answer is sent again.
+const APPEND_RETRY_MS: std::ops::Range<u64> = 100..400;
 
 /// The sessions in which this node knows that it holds a turn, as it last wrote them and when. The next write starts
 /// from that copy, which saves a read unless another node has written.
@@ -37,9 +39,22 @@ enum Right {
 
 impl Shared {
     pub(super) async fn write(&self, id: &SessionId, command: Command) -> Outcome<Applied> {
-        let result = self.write_as(Right::Lease, id, &command).await;
-        if matches!(result, Err(Fault::Away(_) | Fault::Refused(_) | Fault::Lapsed)) {
-            lock(&self.held.0).remove(id);
+        let mut in_doubt = false;
+        let result = loop {
+            let result = self.write_as(Right::Lease, id, &command).await;
+            if matches!(result, Err(Fault::Away(_) | Fault::Refused(_) | Fault::Lapsed)) {
+                lock(&self.held.0).remove(id);
+            }
+            let away = matches!(result, Err(Fault::Away(_)));
+            in_doubt |= away;
+            // A repeated append adds nothing twice, so a running turn can sit out an outage for as long as its lease.
+            if !(away && matches!(command, Command::Append { .. }) && self.lease.is_valid()) {
+                break result;
+            }
+            sleep(Duration::from_millis(fastrand::u64(APPEND_RETRY_MS))).await;
+        };
+        if in_doubt {
+            self.feed.may_have_written(id);
         }
         result
     }

@@ -12,6 +12,7 @@ use callboard::{
     Agent, Config, Event, ListQuery, Prompt, Reply, Result, Runtime, SessionId, StatusQuery, Turn, TurnView,
     async_trait, store::PostgresStore,
 };
+use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -154,7 +155,9 @@ async fn a_commit_whose_reply_is_lost_does_no_harm() {
     for marker in ["begun, ", "the end"] {
         relay.set(Network::LoseReplyTo(marker));
         let session = agent.begin(&node).await;
+        let follower = node.follow(&session, 0).await.unwrap().take(5).try_collect::<Vec<_>>();
         agent.go.add_permits(1);
+        soon(follower).await.unwrap();
         until(async || node.health().await.unwrap().requests.active == 0).await;
         assert!(*relay.network.borrow() == Network::Sound, "no reply was lost");
         assert_eq!(latest(&node, &session).await.into_result().unwrap().text, "begun, the end");
@@ -193,10 +196,11 @@ async fn a_resumable_turn_moves_on_until_it_has_outlived_three_nodes() {
     let mut node = agent.node(&database.url(), SHORT_LEASE).await;
     let session = agent.begin(&node).await;
     for runs in [2, 3] {
-        node = agent.node(&database.url(), SHORT_LEASE).await;
+        drop(std::mem::replace(&mut node, agent.node(&database.url(), SHORT_LEASE).await));
         agent.has_run(runs).await;
     }
-    node = agent.node(&database.url(), LONG_LEASE).await;
+    drop(node);
+    let node = agent.node(&database.url(), LONG_LEASE).await;
     let failure = latest(&node, &session).await.into_result().unwrap_err();
     assert!(failure.message().contains("every process that took it up ended"), "{failure}");
     assert_eq!(agent.runs.load(SeqCst), 3);
