@@ -149,11 +149,13 @@ impl Builder {
             Some(parent) => Actor::spawn_linked(None, Supervisor(top.clone()), (), parent).await,
             None => Actor::spawn(None, Supervisor(top.clone()), ()).await,
         };
-        let root = root.map_err(|error| Error::internal(format!("the root supervisor did not start: {error}")))?.0;
+        let (root, ended) =
+            root.map_err(|error| Error::internal(format!("the root supervisor did not start: {error}")))?;
         let tree = Tree { core: core.clone(), root: root.get_cell(), top, stopped: Default::default() };
         let runtime = Runtime { tree: Arc::new(tree), caller: Default::default() };
 
         core.tree.get_or_init(|| Arc::downgrade(&runtime.tree));
+        tokio::spawn(Tree::watch_root(Arc::downgrade(&runtime.tree), ended));
 
         crate::flow::install(&registry)?;
         self.installs.sort_by_key(|(stage, _)| *stage);

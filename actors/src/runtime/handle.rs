@@ -58,7 +58,8 @@ impl TurnHandle {
 
     /// Waits for the end, through any questions, and gives the turn or its error.
     pub async fn finished(&self) -> Result<TurnView> {
-        self.watch(None, 0, |_| false).await?.into_result()
+        let turn = self.watch(None, 0, |_| false).await?;
+        if turn.done { turn.into_result() } else { Err(Error::shutting_down().at(&self.session.id, Some(&self.id))) }
     }
 
     /// Stops the turn. Returns false if it had ended.

@@ -12,10 +12,16 @@ mod sessions;
 mod turns;
 mod views;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use ractor::ActorCell;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::{
+    sync::{OnceCell, oneshot},
+    task::JoinHandle,
+};
 
 pub use builder::{Builder, Stage};
 pub use follow::RuntimeEvent;
@@ -57,6 +63,25 @@ struct Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
+        self.abandon();
+    }
+}
+
+impl Tree {
+    /// A host's supervisor that ends takes the root with it. Callers are told, or they would wait for the router.
+    async fn watch_root(tree: Weak<Self>, root: JoinHandle<()>) {
+        let _ = root.await;
+        let Some(tree) = tree.upgrade().filter(|tree| !tree.core.halted.is_cancelled()) else { return };
+        tree.abandon();
+        let closing = async || {
+            tree.core.sessions.clear();
+            tree.core.store.close().await;
+            tree.core.stopped.cancel();
+        };
+        tree.stopped.get_or_init(closing).await;
+    }
+
+    fn abandon(&self) {
         self.core.draining.cancel();
         self.core.halted.cancel();
         self.top.abandon();

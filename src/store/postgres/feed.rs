@@ -82,7 +82,7 @@ impl Feed {
 
     /// A write of this node's got no reply. If it was made, those who follow the session here have not heard of it.
     pub fn may_have_written(&self, id: &SessionId) {
-        self.report(|pending| drop(pending.sessions.insert(id.clone())));
+        self.report(|pending| pending.sessions.extend([id.clone()]));
         self.wrote.notify_one();
     }
 

@@ -76,8 +76,15 @@ pub(super) async fn run(shared: Arc<Shared>, opened: oneshot::Sender<Outcome<()>
 impl Shared {
     fn lapse(&self) {
         if self.lease.end() {
-            tracing::warn!("this node could not renew its lease in time (limits.leaseMs), and stops its turns");
+            tracing::warn!("this node could not renew its lease (limits.leaseMs), and stops its turns");
             self.feed.report(|pending| pending.lease_lost = true);
+        }
+    }
+
+    /// A node must not spend the rest of its lease writing to a schema that it does not understand.
+    fn lapse_if_refused(&self, fault: &Fault) {
+        if matches!(fault, Fault::Refused(_)) {
+            self.lapse();
         }
     }
 
@@ -85,7 +92,7 @@ impl Shared {
     async fn attend(&self, opened: &mut Option<oneshot::Sender<Outcome<()>>>) -> Outcome<Infallible> {
         let db = self.db.connect().await?;
         let snapshot = within(DEADLINE, async {
-            schema::prepare(&db).await?;
+            schema::prepare(&db).await.inspect_err(|fault| self.lapse_if_refused(fault))?;
             Feed::listen(&db).await
         });
         let snapshot = snapshot.await?;
@@ -125,7 +132,7 @@ impl Shared {
         trusted()?;
         let (node, length) = (self.node.as_str(), int(millis(self.lease.length)));
         let row = within(patience, db.row(RENEW, &[&node, &length, &self.machine, &agents, &joining])).await?;
-        schema::check_format(row.try_get(2)?)?;
+        schema::check_format(row.try_get(2)?).inspect_err(|fault| self.lapse_if_refused(fault))?;
         if !row.try_get::<_, bool>(0)? {
             self.lapse();
             return Err(Fault::Lapsed);

@@ -99,7 +99,9 @@ impl Shared {
             };
             let guard = match (right, command) {
                 (Right::Surrender, _) => Guard { row, living: None, dead: None },
-                (Right::Lease, Command::Release(dead)) => Guard { row, living: Some(&self.node), dead: Some(dead) },
+                (Right::Lease, Command::Release(dead)) if *dead != self.node => {
+                    Guard { row, living: Some(&self.node), dead: Some(dead) }
+                }
                 (Right::Lease, _) => Guard { row, living: Some(&self.node), dead: None },
             };
             match (rows::save(&self.db, &self.node, guard, &applied).await?, stored) {

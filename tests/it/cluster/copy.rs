@@ -31,14 +31,16 @@ async fn sessions_arrive_whole_and_a_second_copy_adds_only_what_is_new() {
         old.session("echo").await;
     }
     old.call("sessions_prompt", json!({"sessionId": busy, "prompt": "hang", "waitMs": 0})).await;
-    until(async || old.call("sessions_status", json!({"sessionId": busy})).await["text"] == "so far").await;
+    let source = SqliteStore::open(home.path().join("state/callboard.db")).await.unwrap();
+    let id = busy.as_str().unwrap().into();
+    until(async || source.session(&id).await.unwrap().unwrap().state.open[0].text_len > 0).await;
     let report = |copied: u64, present: u64, busy: &[&Value], diverged: &[&Value]| json!({"copied": copied, "present": present, "busy": busy, "diverged": diverged, "sourceChanged": false});
     assert_eq!(copy(&home, &url).await, (Some(1), report(212, 0, &[&busy], &[])));
 
     old.call("sessions_cancel", json!({"sessionId": busy})).await;
     say(&mut old, &talk, "c").await;
     assert_eq!(copy(&home, &url).await, (Some(0), report(2, 211, &[], &[])));
-    let (source, target) = (SqliteStore::open(home.path().join("state/callboard.db")).await.unwrap(), open(&url).await);
+    let target = open(&url).await;
     let everything = Filter { limit: 1000, ..Filter::default() };
     let sessions = source.list(&everything).await.unwrap();
     assert_eq!(target.list(&everything).await.unwrap(), sessions);

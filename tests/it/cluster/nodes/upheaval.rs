@@ -85,11 +85,12 @@ async fn database_control(arguments: &[&str]) {
     assert!(tokio::process::Command::new(server_file("control")).args(arguments).status().await.unwrap().success());
 }
 
-/// Starts a turn on `node` that is sure to be running when it fails, and gives the path that waits for it.
-async fn doom(node: &Node, name: &str) -> String {
+/// Starts a turn on `node` that is sure to be running when it fails, and gives the path that waits for it. Once
+/// `witness` shows its text, that is stored.
+async fn doom(node: &Node, witness: &Node, name: &str) -> String {
     let session = node.session("model").await;
     let turn = node.begin(&session, &format!("hang {name}")).await;
-    node.shows(&session, "so far").await;
+    witness.shows(&session, "so far").await;
     turn
 }
 
@@ -110,14 +111,14 @@ async fn no_prompt_is_lost_repeated_or_reordered() {
 
     let upheaval = async {
         traffic.flows().await;
-        let turn = doom(&a, "killed").await;
+        let turn = doom(&a, &c, "killed").await;
         a.signal(Signal::KILL);
         is_interrupted(&turn, &c).await;
         traffic.flows().await;
         let a = cluster.node().await;
         traffic.nodes.lock().unwrap()[0] = a.api.clone();
 
-        let turn = doom(&b, "frozen").await;
+        let turn = doom(&b, &c, "frozen").await;
         b.signal(Signal::STOP);
         is_interrupted(&turn, &c).await;
         b.signal(Signal::CONT);
@@ -129,7 +130,7 @@ async fn no_prompt_is_lost_repeated_or_reordered() {
         traffic.flows().await;
 
         // This time it stays away until every lease has run out.
-        let turn = doom(&c, "cut off").await;
+        let turn = doom(&c, &a, "cut off").await;
         database_control(&["stop", "--mode", "immediate"]).await;
         assert_eq!(a.get("sessions").await["data"]["retryable"], true);
         until(async || cluster.model.open() == 0).await;
