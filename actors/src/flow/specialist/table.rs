@@ -1,0 +1,80 @@
+//! A runtime's specialists, by name.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use indexmap::IndexMap;
+
+use super::{Definition, Specialist};
+use crate::{
+    Builder, Error, Result, Runtime, Stage,
+    flow::recipe::{is_name, suggestion},
+    headline, lock,
+};
+
+/// What providers allow in the name of a tool.
+const MAX_NAME_BYTES: usize = 64;
+
+#[derive(Default)]
+pub(in crate::flow) struct Specialists {
+    /// Read when first needed, since most processes never use one.
+    built_in: OnceLock<Vec<Arc<Specialist>>>,
+    added: Mutex<IndexMap<String, Arc<Specialist>>>,
+}
+
+impl Specialists {
+    /// Those that a run with `scope` can use. One that was added replaces a built-in one of its name.
+    pub fn visible(&self, scope: Option<&str>) -> Vec<Arc<Specialist>> {
+        let built_in = self.built_in.get_or_init(|| {
+            let all: IndexMap<String, Definition> = serde_json::from_str(include_str!("builtin.json")).unwrap_or_default();
+            all.into_iter().map(|(name, definition)| Arc::new(definition.named(&name))).collect()
+        });
+        let added = lock(&self.added);
+        let in_scope = added.values().filter(|added| added.scope.is_none() || added.scope.as_deref() == scope);
+        let by_name: IndexMap<&str, _> = built_in.iter().chain(in_scope).map(|one| (one.name(), one)).collect();
+        by_name.into_values().cloned().collect()
+    }
+
+    pub fn has_scope(&self, scope: &str) -> bool {
+        lock(&self.added).values().any(|added| added.scope.as_deref() == Some(scope))
+    }
+
+    pub fn find(&self, name: &str, scope: Option<&str>) -> Result<Arc<Specialist>> {
+        let visible = self.visible(scope);
+        visible.iter().find(|specialist| specialist.name == name).cloned().ok_or_else(|| {
+            let hint = match lock(&self.added).get(name).and_then(|added| added.scope.as_ref()) {
+                Some(scope) => format!("it is only for runs with the scope {scope:?}"),
+                None => suggestion(name, visible.iter().map(|specialist| specialist.name())),
+            };
+            Error::invalid(format!("there is no specialist {:?}; {hint}", headline(name, 80)))
+        })
+    }
+
+    fn add(&self, specialist: Specialist) -> Result<()> {
+        let name = specialist.name.clone();
+        if !is_name(&name) || !name.is_ascii() || name.len() > MAX_NAME_BYTES {
+            let rule = format!("up to {MAX_NAME_BYTES} ASCII letters, digits, \"_\" and \"-\"");
+            return Err(Error::config(format!("specialists: {name:?} cannot be the name of a tool; use {rule}")));
+        }
+        if [&specialist.input, &specialist.output].iter().any(|schema| schema["type"] != "object") {
+            return Err(Error::config(format!("specialists.{name}: its input and output must have the type \"object\"")));
+        }
+        match lock(&self.added).insert(name.clone(), Arc::new(specialist)) {
+            Some(_) => Err(Error::config(format!("two specialists have the name {name:?}; rename one"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Builder {
+    /// Adds a specialist. It replaces one of the twelve that reason, if it has that name.
+    pub fn specialist(self, specialist: Specialist) -> Self {
+        self.install(Stage::Backends, |registry| registry.shared::<Specialists>().add(specialist))
+    }
+}
+
+impl Runtime {
+    /// The specialists that have no scope.
+    pub fn specialists(&self) -> Vec<Arc<Specialist>> {
+        self.registry().shared::<Specialists>().visible(None)
+    }
+}

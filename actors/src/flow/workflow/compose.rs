@@ -1,0 +1,128 @@
+//! From a job in plain words to a recipe that passes the checks.
+
+use serde_json::{Value, json};
+
+use super::Job;
+use crate::{
+    Error, ErrorKind, Event, ListQuery, Result, Runtime, Turn,
+    flow::{
+        Options, Recipe, WORKFLOW_AGENT, plain,
+        recipe::{Setting, listed, plan},
+        section,
+        specialist::Specialists,
+        unit::Unit,
+    },
+    headline,
+};
+
+/// How the title of a composing session starts. It is stored.
+pub(super) const TITLE: &str = "compose: ";
+const MEMO: &str = "recipe";
+/// The first draft and two repairs.
+const DRAFTS: usize = 3;
+/// How many of the latest runs are searched for a name, and how far into each one's journal.
+const RUNS_SEARCHED: usize = 1000;
+const ENTRIES_SEARCHED: usize = 256;
+/// The composer needs only the input's shape, so it sees this much of each string and each list.
+const SAMPLE_CHARS: usize = 200;
+const SAMPLE_ITEMS: usize = 3;
+
+/// The run's recipe: from the journal, or else newly written. Unless it is to `run`, its input need not fit it.
+pub(super) async fn recipe(turn: &Turn, job: &Job, use_case: &str, run: bool) -> Result<Recipe> {
+    if let Some(recipe) = turn.recall(MEMO).await? {
+        return Ok(recipe.into());
+    }
+    let brief = brief(turn, job, use_case).await?;
+    let options = Options { agent_id: job.agent_id.clone(), ..Options::default() };
+    let (mut complaint, mut faults) = (String::new(), String::new());
+    for draft in 1..=DRAFTS {
+        turn.set_activity(if draft == 1 { "composing a recipe" } else { "repairing the recipe" });
+        // A later turn wants new drafts, and a later attempt of this one the drafts that it had.
+        let unit = Unit { turn: turn.clone(), key: format!("compose:{}:{draft}", turn.id()) };
+        let (session, prompt) = options.child(turn, format!("{brief}{complaint}"));
+        let answer = unit.delegate(session, prompt.with_output_schema(schema()), true).await;
+        let answer = answer.map_err(|error| error.map_message(|cause| format!("no recipe could be composed: {cause}")))?;
+        let mut json = answer.outcome.output.unwrap_or_default();
+        refuse_missing(json.as_object_mut().and_then(|fields| fields.shift_remove("missing")))?;
+        if let Some(fields) = json.as_object_mut() {
+            // The scope is the caller's to give, and stays with the recipe for when it is run by name.
+            fields.shift_remove("scope");
+            fields.extend(job.scope.as_deref().map(|scope| ("scope".to_owned(), scope.into())));
+        }
+        let recipe = Recipe::from(json).or_named("composed");
+        let setting = Setting { runtime: &turn.runtime()?, scope: None, payload: run.then_some(&job.input) };
+        let Some(found) = plan(&recipe, setting).err() else {
+            turn.remember(MEMO, recipe.json().clone());
+            return Ok(recipe);
+        };
+        faults = listed(&found);
+        let draft = section("draft", &recipe.json().to_string());
+        complaint = format!("\nThis draft was rejected.\n{draft}Its faults:{faults}\n\nReply with the whole recipe, corrected.");
+    }
+    let message = format!("no valid recipe was composed in {DRAFTS} drafts; reword the job or use a stronger model. The last had:{faults}");
+    Err(Error::new(ErrorKind::Upstream, "invalid_output", message))
+}
+
+fn refuse_missing(missing: Option<Value>) -> Result<()> {
+    let named: Vec<String> = missing.iter().filter_map(Value::as_array).flatten().map(plain).collect();
+    if named.is_empty() {
+        return Ok(());
+    }
+    let message = format!("nothing was run, since the job needs capabilities that are missing; add a specialist, an agent or an MCP server for:{}", listed(&named));
+    Err(Error::new(ErrorKind::Config, "missing_capabilities", message))
+}
+
+async fn brief(turn: &Turn, job: &Job, use_case: &str) -> Result<String> {
+    let table = turn.core().registry.shared::<Specialists>();
+    if let Some(scope) = job.scope.as_deref().filter(|scope| !table.has_scope(scope)) {
+        turn.warn(format!("no specialist has the scope {:?}, so only those with none were offered", headline(scope, 80)));
+    }
+    let specialists = table.visible(job.scope.as_deref()).into_iter().map(|one| {
+        json!({"name": one.name(), "description": one.description(), "input": one.input_schema(), "output": one.output_schema()})
+    });
+    let agents = turn.runtime()?.agents(None, false).await?.into_iter().filter(|agent| agent.id != crate::agent::ECHO);
+    let agents = agents.map(|agent| json!({"agentId": agent.id, "description": agent.description, "capabilities": agent.capabilities}));
+    let lines = |all: Vec<Value>| all.iter().map(Value::to_string).collect::<Vec<_>>().join("\n");
+    Ok([
+        include_str!("compose.txt").to_owned(),
+        section("specialists", &lines(specialists.collect())),
+        section("agents", &lines(agents.collect())),
+        section("payload_sample", &sample(&job.input).to_string()),
+        section("job", use_case),
+    ]
+    .join("\n"))
+}
+
+fn sample(value: &Value) -> Value {
+    match value {
+        Value::String(text) if text.len() > SAMPLE_CHARS => format!("{}…", &text[..text.floor_char_boundary(SAMPLE_CHARS)]).into(),
+        Value::Array(items) => {
+            let rest = (items.len() > SAMPLE_ITEMS).then(|| format!("… {} in all", items.len()).into());
+            items.iter().take(SAMPLE_ITEMS).map(sample).chain(rest).collect()
+        }
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), sample(field))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// It is loose, since the checks of a recipe say more of a fault than a schema can.
+fn schema() -> Value {
+    let (text, open) = (json!({"type": "string"}), json!({"type": "object", "additionalProperties": true}));
+    let list = |items: &Value| json!({"type": "array", "items": items});
+    let properties = json!({"name": text, "missing": list(&text), "steps": list(&open), "edges": list(&open)});
+    json!({"type": "object", "properties": properties, "additionalProperties": true})
+}
+
+/// The latest recipe named `name` that was composed for this caller.
+pub(super) async fn find(runtime: &Runtime, name: &str) -> Result<Option<Recipe>> {
+    let query = ListQuery { agent_id: Some(WORKFLOW_AGENT.into()), limit: Some(RUNS_SEARCHED), cursor: None };
+    for run in runtime.list(query).await?.sessions.iter().filter(|run| run.title.starts_with(TITLE)) {
+        for entry in runtime.journal(&run.session_id, 1, ENTRIES_SEARCHED).await? {
+            match entry.event {
+                Event::Memo { key, value } if key == MEMO && value["name"] == name => return Ok(Some(value.into())),
+                _ => {}
+            }
+        }
+    }
+    Ok(None)
+}
