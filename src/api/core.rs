@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use callboard_actors::flow::{FanOut, refuse_internal};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     Answer, Arguments, Effect, Operation, Pending, Role,
-    schemas::{millis, new_session, object, session_id, text, turn_options},
+    schemas::{fan_out, millis, new_session, object, session_id, text, turn_options},
     wait,
 };
 use crate::{NewSession, PermissionId, Prompt, Result, Runtime, SessionId, StatusQuery, TurnHandle, TurnId};
@@ -47,7 +48,7 @@ pub(super) fn operations() -> Vec<Operation> {
             Effect::Adds,
             "Start a conversation with an agent, for sessions_prompt. For a single task use tasks_delegate.",
             object([new_session()], &[]),
-            |runtime, arguments| async move { now(&runtime.create_session(arguments.get::<NewSession>()?).await?) },
+            |runtime, arguments| async move { now(&runtime.create_session(session(&runtime, &arguments)?).await?) },
         ),
         Operation::new(
             ("sessions_prompt", "Send a prompt"),
@@ -116,6 +117,14 @@ pub(super) fn operations() -> Vec<Operation> {
             ),
             permit,
         ),
+        Operation::new(
+            ("tasks_fanout", "Ask several agents"),
+            Effect::Acts,
+            "Give one task to several agents or models side by side. results has an answer or an error for each \
+             target; text lists the answers, or is the judge's.",
+            object([turn_options(), fan_out()], &["prompt", "targets"]),
+            fanout,
+        ),
     ]
 }
 
@@ -129,6 +138,11 @@ struct Target {
 
 fn now(result: &impl serde::Serialize) -> Result<Answer> {
     Ok(Answer::Now(super::json(result)))
+}
+
+fn session(runtime: &Runtime, arguments: &Arguments) -> Result<NewSession> {
+    let session: NewSession = arguments.get()?;
+    refuse_internal(runtime.registry(), session.agent_id.as_deref()).map(|()| session)
 }
 
 async fn discover(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
@@ -154,9 +168,8 @@ where
 {
     let (prompt, warnings) = (arguments.get::<Prompt>()?, arguments.warnings());
     drop(arguments);
-    let role = if prompt.idempotency_key.is_some() { Role::Keyed } else { Role::Owner };
-    let wait = wait(runtime, prompt.wait_ms);
-    Ok(Answer::Later(Pending { turn: submit(prompt).await?, wait, role, warnings }))
+    let (keyed, wait_ms) = (prompt.idempotency_key.is_some(), prompt.wait_ms);
+    Ok(Pending::started(runtime, submit(prompt).await?, keyed, wait_ms, warnings))
 }
 
 async fn prompt(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
@@ -165,8 +178,13 @@ async fn prompt(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
 }
 
 async fn delegate(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
-    let session: NewSession = arguments.get()?;
+    let session = session(&runtime, &arguments)?;
     start_turn(&runtime, arguments, |prompt| runtime.submit_task(session, prompt)).await
+}
+
+async fn fanout(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    let fan_out: FanOut = arguments.get()?;
+    start_turn(&runtime, arguments, |prompt| runtime.submit_fanout(fan_out, prompt)).await
 }
 
 async fn status(runtime: Runtime, arguments: Arguments) -> Result<Answer> {

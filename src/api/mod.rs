@@ -2,10 +2,12 @@
 
 mod core;
 mod schemas;
+mod specialists;
+mod workflows;
 
 use std::{sync::Arc, time::Duration};
 
-use callboard_actors::parse_at;
+use callboard_actors::{flow::SPECIALIST_AGENT, parse_at};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,6 +23,8 @@ pub(crate) struct Operation {
     pub description: String,
     pub input_schema: Arc<JsonObject>,
     pub effect: Effect,
+    /// It reaches beyond Callboard's own state.
+    pub open_world: bool,
     /// Its failures carry `success: false`.
     pub reports_success: bool,
     run: Box<Run>,
@@ -106,6 +110,7 @@ impl Operation {
             description: description.to_owned(),
             input_schema: Arc::new(input_schema),
             effect,
+            open_world: effect == Effect::Acts,
             reports_success: false,
             run: Box::new(move |runtime, arguments| Box::pin(run(runtime, arguments))),
         }
@@ -131,6 +136,18 @@ pub(crate) fn failure(error: &Error, reports_success: bool) -> Value {
 }
 
 impl Pending {
+    /// The call that started `turn`, with an idempotency key if it is `keyed`.
+    fn started(
+        runtime: &Runtime,
+        turn: TurnHandle,
+        keyed: bool,
+        wait_ms: Option<u64>,
+        warnings: Vec<String>,
+    ) -> Answer {
+        let role = if keyed { Role::Keyed } else { Role::Owner };
+        Answer::Later(Self { turn, wait: wait(runtime, wait_ms), role, warnings })
+    }
+
     /// The call's result, given the turn as it stood when the wait ended.
     pub async fn conclude(&self, runtime: &Runtime, mut turn: TurnView) -> Result<Value> {
         if self.role == Role::Watcher {
@@ -138,8 +155,20 @@ impl Pending {
             return runtime.status(&turn.session_id, query).await.map(|status| json(&status));
         }
         turn.outcome.warnings.extend_from_slice(&self.warnings);
-        turn.into_result().map(|turn| json(&turn))
+        turn.into_result().map(turn_result)
     }
+}
+
+/// A turn as a call returns it. That of a specialist which has answered is its output, with what else is worth knowing.
+pub(crate) fn turn_result(mut turn: TurnView) -> Value {
+    const KEPT: [&str; 6] = ["sessionId", "provider", "model", "usage", "costUsd", "warnings"];
+    let answered = turn.done && turn.agent_id == SPECIALIST_AGENT;
+    let Some(Value::Object(mut output)) = turn.outcome.output.take_if(|_| answered) else { return json(&turn) };
+    let mut rest = json(&turn);
+    for (key, value) in KEPT.into_iter().filter_map(|key| Some((key, rest.get_mut(key)?.take()))) {
+        output.entry(key).or_insert(value);
+    }
+    output.into()
 }
 
 /// A group of tools to serve.
@@ -149,11 +178,22 @@ impl Pending {
 pub enum ToolSet {
     /// Sessions, tasks and health.
     Core,
+    /// A tool for each specialist, and the two that run workflows.
+    Specialists,
 }
 
 /// The tools of `sets`.
-pub(crate) fn operations(_runtime: &Runtime, sets: &[ToolSet]) -> Vec<Operation> {
-    if sets.contains(&ToolSet::Core) { core::operations() } else { Vec::new() }
+pub(crate) fn operations(runtime: &Runtime, sets: &[ToolSet]) -> Vec<Operation> {
+    let mut all = if sets.contains(&ToolSet::Core) { core::operations() } else { Vec::new() };
+    if sets.contains(&ToolSet::Specialists) {
+        // A long call and a gate both send the caller to these.
+        if all.is_empty() {
+            all = core::operations();
+            all.retain(|tool| matches!(&*tool.name, "sessions_status" | "sessions_cancel" | "sessions_permit"));
+        }
+        all.extend(specialists::operations(runtime).chain(workflows::operations(runtime)));
+    }
+    all
 }
 
 /// Callboard's own types have only string keys, so this cannot fail.

@@ -40,10 +40,28 @@ pub(super) fn new_session() -> Value {
     })
 }
 
+pub(super) fn fan_out() -> Value {
+    let (string, open) = (json!({"type": "string"}), open_object());
+    let target = json!({"agentId": string, "metadata": open, "runtimeParams": open, "timeout": {"type": "integer"}});
+    json!({
+        "targets": {"type": "array", "items": object([target], &["agentId"])},
+        "judgeAgentId": text("An agent that combines the answers."),
+        "cwd": string,
+    })
+}
+
+pub(super) fn open_object() -> Value {
+    json!({"type": "object", "additionalProperties": true})
+}
+
+pub(super) fn budget() -> Value {
+    json!({"type": "object", "properties": {"maxTokens": {"type": "integer"}, "maxCostUsd": {"type": "number"}}})
+}
+
 pub(crate) fn turn_options() -> Value {
     let detail = json!({"type": "string", "enum": ["low", "high", "original", "auto"]});
     let string = json!({"type": "string"});
-    let open = json!({"type": "object", "additionalProperties": true});
+    let open = open_object();
     json!({
         "prompt": string,
         "runtimeParams": {
@@ -83,5 +101,6 @@ pub(crate) fn turn_options() -> Value {
             "type": "object", "additionalProperties": true,
             "description": "JSON Schema. The result's output is JSON checked against it."
         },
+        "budget": budget(),
     })
 }

@@ -12,6 +12,7 @@ use super::{
     lifetime::{INTERRUPTED, with_config},
     terminal,
     tools::own_tools,
+    workflow::progress,
 };
 use crate::{
     Error, JsonObject, Result, Runtime,
@@ -21,7 +22,7 @@ use crate::{
 
 const MAX_STDIN_BYTES: u64 = 64 << 20;
 
-/// Call a hosted tool, or one of Callboard's own
+/// Call a hosted tool, a specialist, or another of Callboard's own tools
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A name from `callboard tools` or `callboard tools --own`. A hosted tool wins over one of Callboard's
@@ -65,15 +66,19 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     .await
 }
 
-async fn read_arguments(given: Option<&str>) -> Result<JsonObject> {
+/// Standard input, to its end.
+pub(super) async fn read_stdin() -> Result<String> {
     let mut piped = String::new();
-    if given == Some("-") {
-        let read = tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_string(&mut piped).await;
-        let length = read.map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
-        if length as u64 > MAX_STDIN_BYTES {
-            return Err(Error::invalid(format!("the arguments are over {} MiB", MAX_STDIN_BYTES >> 20)));
-        }
+    let read = tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_string(&mut piped).await;
+    let length = read.map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
+    if length as u64 > MAX_STDIN_BYTES {
+        return Err(Error::invalid(format!("standard input is over {} MiB", MAX_STDIN_BYTES >> 20)));
     }
+    Ok(piped.trim_start_matches('\u{feff}').to_owned())
+}
+
+async fn read_arguments(given: Option<&str>) -> Result<JsonObject> {
+    let piped = if given == Some("-") { read_stdin().await? } else { String::new() };
     let text = given.filter(|given| *given != "-").unwrap_or(&piped).trim_start_matches('\u{feff}');
     let example = r#"write them like '{"path": "notes.txt"}'"#;
     match serde_json::from_str(text) {
@@ -106,17 +111,23 @@ async fn call_own(
     arguments: JsonObject,
     permissions: Permissions,
 ) -> Result<ExitCode> {
-    let (result, interrupted) = match tool.start(runtime, arguments).await? {
-        Answer::Now(result) => (result, false),
+    let (result, status) = match tool.start(runtime, arguments).await? {
+        Answer::Now(result) => (result, ExitCode::SUCCESS),
         Answer::Later(pending) if pending.role == Role::Watcher => {
-            (pending.conclude(runtime, pending.turn.wait(pending.wait).await?).await?, false)
+            (pending.conclude(runtime, pending.turn.wait(pending.wait).await?).await?, ExitCode::SUCCESS)
+        }
+        Answer::Later(pending) if matches!(&*tool.name, "workflow_run" | "compose_and_run") => {
+            let followed = progress::follow(runtime, &pending.turn, permissions).await?;
+            let status = progress::status(&followed);
+            (pending.conclude(runtime, followed.turn).await?, status)
         }
         // The turn would end with this process, so it is seen through whatever `waitMs` says.
         Answer::Later(pending) => {
             let followed = Follow { quiet: true, permissions }.turn(runtime, &pending.turn).await?;
-            (pending.conclude(runtime, followed.turn).await?, followed.interrupted)
+            let status = if followed.interrupted { ExitCode::from(INTERRUPTED) } else { ExitCode::SUCCESS };
+            (pending.conclude(runtime, followed.turn).await?, status)
         }
     };
     terminal::json(&result)?;
-    Ok(if interrupted { ExitCode::from(INTERRUPTED) } else { ExitCode::SUCCESS })
+    Ok(status)
 }

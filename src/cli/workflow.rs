@@ -1,11 +1,202 @@
-use std::process::ExitCode;
+//! `callboard workflow`: checking, composing and running recipes.
 
-use super::Global;
-use crate::{Error, Result};
+pub(super) mod progress;
+
+use std::{path::Path, process::ExitCode};
+
+use serde_json::{Value, json};
+
+use super::{Global, ask::Permissions, call::read_stdin, lifetime::with_config, sessions, terminal};
+use crate::{
+    Error, Result, Runtime, TurnHandle,
+    config::text,
+    workflows::{Options, Recipe, Run, read_json, read_recipe},
+};
+
+/// Check, compose and run recipes
+#[derive(clap::Args)]
+#[command(
+    after_help = "RECIPE is a file, a name under \"workflows\" in the config, or the name of one that was composed."
+)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Run a recipe, or continue a run
+    Run {
+        /// A file or a name
+        #[arg(required_unless_present = "run")]
+        recipe: Option<String>,
+        /// Continue this run: its id, or the end of it. Finished steps are not repeated
+        #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["recipe", "input", "set", "agent", "scope"])]
+        run: Option<String>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Report every fault of a recipe, or of all the configured ones, and run nothing
+    Check {
+        /// A file or a name
+        recipe: Option<String>,
+        /// Print the recipe as a Mermaid flowchart
+        #[arg(long, requires = "recipe")]
+        mermaid: bool,
+    },
+    /// Have an agent write a recipe for a job, and print it
+    Compose {
+        /// The job, in plain words
+        #[arg(required = true)]
+        job: Vec<String>,
+        /// Run it too, and print the result instead
+        #[arg(long)]
+        run: bool,
+        #[command(flatten)]
+        settings: Settings,
+    },
+}
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+struct Settings {
+    /// What the recipe calls payload: a JSON object, a file that holds one, or - for standard input
+    #[arg(short, long, value_name = "JSON")]
+    input: Option<String>,
+    /// Set one field of the input to a text (repeatable)
+    #[arg(long, value_name = "NAME=TEXT")]
+    set: Vec<String>,
+    /// The agent for specialists that name none
+    #[arg(short, long, value_name = "ID")]
+    agent: Option<String>,
+    /// The model for every step that names none
+    #[arg(short, long)]
+    model: Option<String>,
+    /// Also offer the specialists of this scope
+    #[arg(long)]
+    scope: Option<String>,
+    /// Stop after this many milliseconds
+    #[arg(long, value_name = "MS")]
+    timeout: Option<u64>,
+    /// Stop once this many tokens are spent
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<u64>,
+    /// Stop once this many US dollars are spent, by the configured prices
+    #[arg(long, value_name = "USD")]
+    budget_usd: Option<f64>,
+    /// What to do at a gate, and when a step asks for permission. With no terminal, ask leaves the run at its gate
+    #[arg(long, value_enum, default_value_t)]
+    permissions: Permissions,
+}
 
-pub(super) async fn run(_args: Args, _global: &Global) -> Result<ExitCode> {
-    Err(Error::invalid("this command is not available yet"))
+pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCode> {
+    let (config, json) = (global.config()?, global.json);
+    with_config(config, async |runtime| {
+        let (turn, settings) = match action {
+            Action::Check { recipe: Some(name), mermaid } => return check(runtime, &name, mermaid, json).await,
+            Action::Check { recipe: None, .. } => return check_all(runtime, json).await,
+            Action::Run { run: Some(run), settings, .. } => {
+                (runtime.continue_run(&sessions::find(runtime, &run).await?, settings.options()).await?, settings)
+            }
+            Action::Run { recipe, settings, .. } => {
+                (settings.submit(runtime, Run::new(find(runtime, &recipe.unwrap_or_default()).await?)).await?, settings)
+            }
+            Action::Compose { job, run, settings } => {
+                let compose = if run { Run::compose } else { Run::compose_only };
+                (settings.submit(runtime, compose(job.join(" "))).await?, settings)
+            }
+        };
+        let followed = progress::follow(runtime, &turn, settings.permissions).await?;
+        followed.sum_up();
+        let status = progress::status(&followed);
+        let turn = followed
+            .turn
+            .into_result()
+            .map_err(|error| error.map_message(|cause| progress::for_terminal(cause, turn.session_id())))?;
+        match turn.extra.get("result") {
+            _ if json => terminal::json(&turn)?,
+            Some(result)
+                if !turn.text.is_empty()
+                    && serde_json::from_str::<Value>(&turn.text).is_ok_and(|text| text == *result) =>
+            {
+                terminal::json(result)?
+            }
+            _ if turn.text.is_empty() => {}
+            _ => terminal::print(&turn.text)?,
+        }
+        Ok(status)
+    })
+    .await
+}
+
+impl Settings {
+    fn options(&self) -> Options {
+        let mut options = Options::default().with_params(|params| params.model.clone_from(&self.model));
+        (options.agent_id, options.timeout_ms) = (self.agent.clone(), self.timeout);
+        options.with_budget(|budget| (budget.max_tokens, budget.max_cost_usd) = (self.budget_tokens, self.budget_usd))
+    }
+
+    async fn submit(&self, runtime: &Runtime, run: Run) -> Result<TurnHandle> {
+        let input = self.input().await.map_err(|error| Error::invalid(format!("--input: {error}")))?;
+        let mut input = input.unwrap_or_else(|| json!({}));
+        for pair in &self.set {
+            let (fields, (name, text)) = (input.as_object_mut().zip(pair.split_once('=')))
+                .ok_or_else(|| Error::invalid("--set takes NAME=TEXT, and an --input that is an object"))?;
+            fields.insert(name.to_owned(), text.into());
+        }
+        runtime
+            .submit_run(self.scope.iter().fold(run.with_input(input).with_options(self.options()), Run::with_scope))
+            .await
+    }
+
+    async fn input(&self) -> Result<Option<Value>> {
+        let Some(given) = self.input.as_deref() else { return Ok(None) };
+        Ok(Some(match given {
+            "-" => text::parse(&read_stdin().await?)?,
+            json if json.trim_start().starts_with(['{', '[']) => text::parse(json)?,
+            path => read_json(Path::new(path))?,
+        }))
+    }
+}
+
+/// A configured name wins over a file, so that a folder's contents cannot change what a name runs.
+async fn find(runtime: &Runtime, name: &str) -> Result<Recipe> {
+    let path = Path::new(name);
+    let is_file = path.is_file() || path.extension().is_some() || path.components().count() > 1;
+    if is_file && !runtime.recipe_names().iter().any(|known| known == name) {
+        read_recipe(path)
+    } else {
+        runtime.recipe(name).await
+    }
+}
+
+async fn check(runtime: &Runtime, name: &str, mermaid: bool, json: bool) -> Result<ExitCode> {
+    let recipe = find(runtime, name).await?;
+    let drawing = runtime.draw_recipe(&recipe)?;
+    match (json, mermaid) {
+        (true, _) => terminal::json(&json!({"ok": true, "recipe": recipe, "mermaid": drawing}))?,
+        (false, true) => terminal::print(drawing)?,
+        (false, false) => terminal::print(format_args!("{}: ok", recipe.name().unwrap_or(name)))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn check_all(runtime: &Runtime, json: bool) -> Result<ExitCode> {
+    let (names, mut faults) = (runtime.recipe_names(), Vec::new());
+    if names.is_empty() {
+        return Err(Error::invalid("the config has no \"workflows\"; name a recipe's file"));
+    }
+    for name in &names {
+        match runtime.check_recipe(&runtime.recipe(name).await?) {
+            Ok(()) if json => {}
+            Ok(()) => terminal::print(format_args!("{name}: ok"))?,
+            Err(error) => faults.push(format!("workflows.{name}: {error}")),
+        }
+    }
+    if !faults.is_empty() {
+        return Err(Error::invalid(faults.join("\n")));
+    }
+    if json {
+        terminal::json(&json!({"ok": true, "names": names}))?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -8,18 +8,20 @@ pub(crate) mod text;
 
 use std::path::{Path, PathBuf};
 
+use callboard_actors::flow::Definition;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-#[allow(unused_imports)]
 pub(crate) use servers::*;
 
 use crate::{
     Builder, Error, Limits, Price, Result, Runtime,
     providers::{self, AgentConfig, ProviderConfig},
+    specialists::Integrations,
     workers::{self, WorkerConfig},
+    workflows::RecipeConfig,
 };
 
 /// Callboard's configuration.
@@ -33,32 +35,24 @@ pub struct Config {
     /// The agent for work that names none. By default, the first one.
     pub(crate) default_agent_id: Option<String>,
     /// Model providers, by id.
-    #[allow(dead_code)]
     pub(crate) providers: IndexMap<String, ProviderConfig>,
     /// Agents that answer with a model, by id.
-    #[allow(dead_code)]
     pub(crate) agents: IndexMap<String, AgentConfig>,
     /// Agents that run in another process, by id.
-    #[allow(dead_code)]
     pub(crate) workers: IndexMap<String, WorkerConfig>,
     /// MCP servers whose tools the agents may use, by name.
-    #[allow(dead_code)]
     pub(crate) mcp_servers: IndexMap<String, ServerConfig>,
     /// Specialists of your own, by name.
-    #[allow(dead_code)]
-    pub(crate) specialists: crate::specialists::SpecialistsConfig,
+    pub(crate) specialists: IndexMap<String, Definition>,
     /// What the specialists `fetch`, `act` and `mcp_call` may reach.
-    #[allow(dead_code)]
-    pub(crate) integrations: crate::specialists::IntegrationsConfig,
-    /// Recipes, by name.
-    #[allow(dead_code)]
-    pub(crate) workflows: crate::workflows::WorkflowsConfig,
+    pub(crate) integrations: Integrations,
+    /// Recipes, by name: each given whole, or as the path of its file.
+    pub(crate) workflows: IndexMap<String, RecipeConfig>,
     /// Settings for `serve --http`.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(crate) http: http::HttpConfig,
     /// Where sessions are kept: "sqlite", "memory" or a postgres:// URL.
     #[schemars(with = "Option<String>")]
-    #[allow(dead_code)]
     pub(crate) store: Option<SecretString>,
     /// Folders that `files` and `cwd` may point into. If empty, anywhere locally and nowhere over HTTP.
     pub(crate) roots: Vec<PathBuf>,
@@ -71,7 +65,6 @@ pub struct Config {
     pub(crate) path: Option<PathBuf>,
     /// Environment variables that were expanded into a secret, and so are kept from child processes.
     #[serde(skip)]
-    #[allow(dead_code)]
     pub(crate) secret_variables: Vec<String>,
 }
 
@@ -101,7 +94,7 @@ impl Config {
         Some(dirs::config_dir()?.join("callboard").join("callboard.json"))
     }
 
-    /// Reads a config file. Relative `roots` start at its folder.
+    /// Reads a config file. Relative `roots` and paths of recipes start at its folder.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let in_file = |error: Error| error.map_message(|cause| format!("{}: {cause}", path.display()));
@@ -123,7 +116,7 @@ impl Config {
         builder = providers::register(builder, self)?;
         builder = workers::register(builder, self)?;
         builder = crate::host::register(builder, self)?;
-        builder = crate::specialists::register(builder, self)?;
+        builder = crate::specialists::register(builder, self);
         builder = crate::workflows::register(builder, self)?;
         crate::store::select(builder, self).await
     }

@@ -7,4 +7,4 @@ pub use crate::api::ToolSet;
 pub(crate) use server::Server;
 #[cfg(feature = "cli")]
 pub(crate) use stdio::serve_until;
-pub use stdio::{serve, serve_stdio};
+pub use stdio::{Service, serve, serve_stdio};

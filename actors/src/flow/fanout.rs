@@ -99,11 +99,15 @@ impl Runtime {
         }
         for (index, target) in fan_out.targets.iter().enumerate() {
             refuse_internal(self.registry(), Some(&target.agent_id))?;
-            target.runtime_params.iter().try_for_each(|params| params.check(&format!("targets[{index}].runtimeParams")))?;
+            target
+                .runtime_params
+                .iter()
+                .try_for_each(|params| params.check(&format!("targets[{index}].runtimeParams")))?;
         }
         if let Some(judge) = &fan_out.judge_agent_id {
             // Found out later, this would waste every answer's cost.
-            super::specialist::check_agent(self, judge).map_err(|error| error.map_message(|cause| format!("judgeAgentId: {cause}")))?;
+            super::specialist::check_agent(self, judge)
+                .map_err(|error| error.map_message(|cause| format!("judgeAgentId: {cause}")))?;
         }
         let session = NewSession { cwd: fan_out.cwd.clone(), ..FANOUT_AGENT.into() };
         let job = Job { fan_out, output_schema: prompt.output_schema.take() };
@@ -137,7 +141,11 @@ impl Agent for FanOutAgent {
             turn.set_activity(format!("waiting for {} of {} answers", asking.len(), targets.len()));
             let Some((index, result)) = asking.next().await else { break };
             if let Err(error) = &result {
-                turn.warn(format!("targets[{index}] ({}) failed: {}", targets[index].agent_id, headline(error.message(), 500)));
+                turn.warn(format!(
+                    "targets[{index}] ({}) failed: {}",
+                    targets[index].agent_id,
+                    headline(error.message(), 500)
+                ));
             }
             tally.results[index] = Some(result);
         }
@@ -208,9 +216,14 @@ impl Tally<'_> {
         if errors.len() < self.targets.len() {
             return Ok(());
         }
-        let cause = |(target, error): (&Target, &&Error)| format!("{}: {}", target.agent_id, headline(error.message(), 300));
+        let cause =
+            |(target, error): (&Target, &&Error)| format!("{}: {}", target.agent_id, headline(error.message(), 300));
         let causes: Vec<String> = self.targets.iter().zip(&errors).map(cause).collect();
-        let error = Error::new(ErrorKind::Upstream, "all_targets_failed", format!("every target failed; {}", causes.join("; ")));
+        let error = Error::new(
+            ErrorKind::Upstream,
+            "all_targets_failed",
+            format!("every target failed; {}", causes.join("; ")),
+        );
         Err(error.retryable(errors.iter().any(|error| error.is_retryable())))
     }
 }
@@ -221,7 +234,8 @@ impl Drop for Tally<'_> {
         let show = |(target, result): (&Target, &Option<Result<TurnView>>)| match result {
             Some(Ok(view)) => to_json(view),
             _ => {
-                let mut failure = to_json(result.iter().find_map(|result| result.as_ref().err()).unwrap_or(&unfinished));
+                let mut failure =
+                    to_json(result.iter().find_map(|result| result.as_ref().err()).unwrap_or(&unfinished));
                 (failure["agentId"], failure["success"]) = (json!(target.agent_id), json!(false));
                 failure
             }

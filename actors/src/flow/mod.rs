@@ -22,6 +22,7 @@ pub use options::Options;
 pub use recipe::Recipe;
 pub use specialist::{Call, Definition, Specialist};
 pub use workflow::Run;
+pub(crate) use workflow::is_wanted;
 
 use crate::{Agent, Attachment, Error, Prompt, Registry, Result, TurnInput};
 

@@ -39,6 +39,13 @@ impl Options {
         Self { agent_id: Some(agent_id.into()), ..self }
     }
 
+    /// Changes the model settings.
+    #[must_use]
+    pub fn with_params(mut self, change: impl FnOnce(&mut RuntimeParams)) -> Self {
+        change(&mut self.runtime_params);
+        self
+    }
+
     /// Stops the work after this long.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -57,7 +64,7 @@ impl Options {
     pub fn take(place: &str, config: &mut JsonObject) -> Result<Self> {
         let taken = KEYS.iter().filter_map(|key| config.shift_remove_entry(*key)).filter(|(_, value)| !value.is_null());
         let options: Self = parse_at(place, Value::Object(taken.collect()))?;
-        options.runtime_params.check(&format!("{place}.runtimeParams"))?;
+        options.runtime_params.check(format!("{place}.runtimeParams").trim_start_matches('.'))?;
         options.budget.check()?;
         Ok(options)
     }

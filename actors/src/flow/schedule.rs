@@ -129,7 +129,8 @@ impl<'a> Schedule<'a> {
         let entering = &self.graph.entering[step];
         let dropped = entering.iter().filter(|edge| self.edges[**edge] == EdgeState::Dropped);
         let sources: Vec<usize> = dropped.map(|edge| self.graph.arrows[*edge].from).collect();
-        let starved = sources.len() < entering.len() && sources.iter().all(|from| self.steps[*from] == StepState::Skipped);
+        let starved =
+            sources.len() < entering.len() && sources.iter().all(|from| self.steps[*from] == StepState::Skipped);
         sources.first().filter(|_| starved).map(|lacking| Decision::Starved { step, lacking: *lacking })
     }
 

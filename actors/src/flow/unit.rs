@@ -73,7 +73,9 @@ impl Unit {
         view.warnings.iter().for_each(|warning| self.turn.warn(warning));
         match view.stop_reason {
             StopReason::Budget => Err(Error::new(ErrorKind::Upstream, OVER_BUDGET, "its budget ran out")),
-            StopReason::Cancelled => Err(Error::new(ErrorKind::Upstream, "cancelled", "its agent's turn was cancelled")),
+            StopReason::Cancelled => {
+                Err(Error::new(ErrorKind::Upstream, "cancelled", "its agent's turn was cancelled"))
+            }
             _ => Ok(view),
         }
     }

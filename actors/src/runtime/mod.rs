@@ -167,7 +167,7 @@ impl Runtime {
         core.stopped.cancel();
     }
 
-    fn core(&self) -> &Arc<Core> {
+    pub(crate) fn core(&self) -> &Arc<Core> {
         &self.tree.core
     }
 

@@ -209,7 +209,7 @@ impl Prompt {
         self
     }
 
-    pub(super) fn check(&self, limits: &Limits) -> Result<()> {
+    pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
         self.budget.check()?;
         let parts = self.files.len() + self.attachments.len();
         if self.prompt.trim().is_empty() && parts == 0 {

@@ -338,7 +338,8 @@ impl State {
             Step::Adopt => {
                 let place = core.place(Some(&session.info.agent_id), session.state.machine.as_deref());
                 let Ok(Place::Here(agent)) = place else { return };
-                let permit = core.admission.turns.take().ok().filter(|_| core.adopts());
+                let permit =
+                    core.admission.turns.take().ok().filter(|_| core.adopts() || crate::flow::is_wanted(&core, &id));
                 // Turns of our own behind it already count against the limit, and would wait for ever.
                 if permit.is_some() || !self.held.is_empty() {
                     self.queue(jobs::adopt(core, session.clone(), agent, permit));

@@ -52,13 +52,16 @@ function sessionRow(first) {
 function showHeading(session) {
   setText(part('title', HTMLElement), session ? session.title || 'No prompt yet' : 'New session');
   setText(part('subtitle', HTMLElement), session ? `${session.agentId} · ${session.sessionId}` : 'Choose an agent and send it a prompt.');
+  transcript.isRun = session?.agentId === 'callboard:workflow';
+  showControls();
 }
 
 /** @returns {void} */
 function showControls() {
   part('cancel', HTMLButtonElement).disabled = transcript.open.size === 0;
   part('agent-choice', HTMLElement).hidden = Boolean(transcript.session);
-  composer.hidden = transcript.closed;
+  composer.hidden = transcript.closed || transcript.isRun;
+  part('continue', HTMLElement).hidden = !transcript.isRun || !transcript.stopped || transcript.closed || transcript.open.size > 0;
 }
 
 /**
@@ -149,6 +152,9 @@ door.addEventListener('submit', (event) => {
 part('cancel', HTMLElement).addEventListener('click', () => {
   attempt(() => call(`${sessionPath(transcript.session)}/cancel`, {}));
   promptBox.focus();
+});
+part('continue', HTMLElement).addEventListener('click', () => {
+  attempt(() => call(`${sessionPath(transcript.session)}/prompts`, { prompt: 'continue', waitMs: 0 }));
 });
 part('new', HTMLElement).addEventListener('click', () => {
   location.hash = '';

@@ -35,7 +35,7 @@ class TurnView {
   flow = make('div', 'flow');
   word = state('queued');
   note = make('span', 'quiet');
-  /** @type {Map<string, {view: HTMLElement, word: HTMLElement}>} */
+  /** @type {Map<string, {view: HTMLElement, word: HTMLElement, at: number, items?: HTMLElement}>} */
   calls = new Map();
   /** @type {Map<string, HTMLElement>} */
   questions = new Map();
@@ -62,16 +62,17 @@ class TurnView {
    */
   add({ at, event }) {
     switch (event.type) {
-      case 'started': return void state('running', this.word);
-      case 'suspended': return void state('queued', this.word);
+      case 'started': return void state(this.questions.size ? 'waiting' : 'running', this.word);
+      case 'suspended': return this.suspend();
       case 'cancel_requested': return void state('stopping', this.word);
       case 'activity': return setText(this.note, event.text);
       case 'text': return this.last('answer', () => make('p', 'text')).append(event.text);
       case 'thought': return this.last('thought', () => folded('Thinking', make('p', 'text quiet'))).lastElementChild?.append(event.text);
       case 'warning': return this.flow.append(make('p', 'text warning', `Warning: ${event.text}`));
       case 'plan': return this.showPlan(event.steps);
-      case 'tool_call': return this.startCall(event);
-      case 'tool_result': return this.endCall(event);
+      case 'memo': return void (event.key === 'recipe' && this.flow.append(folded('Recipe', make('pre', '', pretty(event.value)))));
+      case 'tool_call': return this.startCall(event, at);
+      case 'tool_result': return this.endCall(event, at);
       case 'permission_asked': return this.ask(event);
       case 'permission_decided': return this.settle(event.permissionId, event.allow ? 'allowed' : 'denied');
       case 'finished': return this.finish(event, at);
@@ -112,27 +113,52 @@ class TurnView {
 
   /**
    * @param {Record<string, any>} call
+   * @param {number} at
    * @returns {void}
    */
-  startCall({ id, name, kind, arguments: input }) {
+  startCall({ id, name, kind, arguments: input }, at) {
     const word = state('running');
     const label = kind === 'step' ? [] : [make('span', 'quiet', kind ?? 'tool')];
     const view = make('details', 'call', make('summary', '', word, ...label, name));
     if (input != null) view.append(make('pre', '', pretty(input)));
-    this.calls.set(id, { view, word });
-    if (kind === 'step') (this.steps ??= this.list('Steps')).append(make('li', '', view));
+    this.calls.set(id, { view, word, at });
+    if (kind === 'step') this.listOf(id).append(make('li', '', view));
     else this.flow.append(view);
   }
 
   /**
-   * @param {Record<string, any>} result
+   * Where a step of a run goes. An item, such as `label[2]`, goes under the step that maps over its list.
+   * @param {string} id
+   * @returns {HTMLElement}
+   */
+  listOf(id) {
+    const step = id.endsWith(']') && this.calls.get(id.slice(0, id.lastIndexOf('[')));
+    if (!step) return (this.steps ??= this.list('Steps'));
+    if (!step.items) step.view.after((step.items = make('ul', 'items')));
+    return step.items;
+  }
+
+  /**
+   * The run lost its process. The steps that it takes up again are listed anew.
    * @returns {void}
    */
-  endCall({ id, text, isError }) {
+  suspend() {
+    this.calls.forEach((call) => state('interrupted', call.word));
+    this.calls.clear();
+    state(this.questions.size ? 'waiting' : 'queued', this.word);
+  }
+
+  /**
+   * @param {Record<string, any>} result
+   * @param {number} at
+   * @returns {void}
+   */
+  endCall({ id, text, isError }, at) {
     const call = this.calls.get(id);
     if (!call) return;
     this.calls.delete(id);
     state(isError ? 'failed' : 'done', call.word);
+    call.view.firstElementChild?.append(make('span', 'quiet took', duration(at - call.at)));
     if (text) call.view.append(make('pre', '', text));
   }
 
@@ -191,6 +217,10 @@ class Transcript {
    */
   open = new Map();
   closed = false;
+  /** It is a run of a workflow, which takes no prompts. */
+  isRun = false;
+  /** Its latest turn stopped short of the end. */
+  stopped = false;
 
   /**
    * @param {HTMLElement} element
@@ -220,7 +250,10 @@ class Transcript {
         element.append(make('p', 'quiet', `The session is closed${reason ? `: ${reason}` : '.'}`));
       }
       this.open.get(entry.requestId)?.add(entry);
-      if (type === 'finished') this.open.delete(entry.requestId);
+      if (type === 'finished') {
+        this.open.delete(entry.requestId);
+        this.stopped = !['end_turn', 'max_turns'].includes(entry.event.stopReason);
+      }
     }
     if (atEnd) element.scrollTop = element.scrollHeight;
   }

@@ -138,9 +138,7 @@ fn success(result: serde_json::Value) -> CallToolResponse {
 }
 
 fn describe(operation: &Operation) -> Tool {
-    let hints = ToolAnnotations::new()
-        .read_only(operation.effect == Effect::Reads)
-        .open_world(operation.effect == Effect::Acts);
+    let hints = ToolAnnotations::new().read_only(operation.effect == Effect::Reads).open_world(operation.open_world);
     let hints = match operation.effect {
         Effect::Reads => hints,
         Effect::Adds => hints.destructive(false),

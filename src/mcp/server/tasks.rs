@@ -32,7 +32,7 @@ pub(super) async fn get(runtime: &Runtime, id: &str, context: &Context) -> Resul
         _ => {
             let result = match &turn.failure {
                 Some(error) => CallToolResult::structured_error(api::failure(error, turn.success.is_some())),
-                None => CallToolResult::structured(api::json(&turn)),
+                None => CallToolResult::structured(api::turn_result(turn)),
             };
             TaskPayload::Completed { result: rmcp::model::object(api::json(&result)) }
         }

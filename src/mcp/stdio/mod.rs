@@ -28,8 +28,7 @@ const FLUSH: Duration = Duration::from_secs(2);
 
 /// Serves MCP on standard input and output until the input ends, and then shuts the runtime down.
 pub async fn serve_stdio(runtime: Runtime) -> Result<()> {
-    let server = Server::new(runtime, &[ToolSet::Core]);
-    serve_until(server, tokio::io::stdin(), tokio::io::stdout(), std::future::pending()).await
+    Service::new(runtime).serve_stdio().await
 }
 
 /// Serves one MCP client on any byte streams until the input ends. The runtime goes on.
@@ -38,7 +37,42 @@ pub async fn serve(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<()> {
-    converse(Server::new(runtime, &[ToolSet::Core]), input, output, std::future::pending(), async |_| {}).await
+    Service::new(runtime).serve(input, output).await
+}
+
+/// An MCP server for one client, with more to set than [`serve`] and [`serve_stdio`] have.
+#[derive(Debug)]
+#[must_use]
+pub struct Service {
+    runtime: Runtime,
+    tools: Vec<ToolSet>,
+}
+
+impl Service {
+    /// A server with the core tools.
+    pub fn new(runtime: Runtime) -> Self {
+        Self { runtime, tools: vec![ToolSet::Core] }
+    }
+
+    /// Chooses the tools that it offers.
+    pub fn tools(self, sets: impl IntoIterator<Item = ToolSet>) -> Self {
+        Self { tools: sets.into_iter().collect(), ..self }
+    }
+
+    /// As [`serve_stdio`].
+    pub async fn serve_stdio(self) -> Result<()> {
+        let server = Server::new(self.runtime, &self.tools);
+        serve_until(server, tokio::io::stdin(), tokio::io::stdout(), std::future::pending()).await
+    }
+
+    /// As [`serve`].
+    pub async fn serve(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<()> {
+        converse(Server::new(self.runtime, &self.tools), input, output, std::future::pending(), async |_| {}).await
+    }
 }
 
 /// As [`serve_stdio`], ending also when `stop` resolves.

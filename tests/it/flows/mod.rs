@@ -1,1 +1,65 @@
-//! Specialists, workflows and fan-out.
+//! Specialists, workflows and fan-out. The model and the web APIs are mocks on loopback.
+
+#[cfg(all(unix, feature = "postgres"))]
+mod cluster;
+mod commands;
+mod compose;
+mod crashes;
+mod fanout;
+mod outside;
+mod runs;
+mod specialists;
+mod web;
+
+use std::process::Stdio;
+
+use callboard::{Builder, Runtime, Usage, agent_fn};
+use serde_json::{Value, json};
+
+use crate::support::{Home, Server, soon};
+use web::Web;
+
+/// A runtime whose default agent, `mind`, answers as `reply` says, at 10 tokens in and 5 out.
+fn thinking(reply: impl Fn(&str) -> Value + Send + Sync + 'static) -> Builder {
+    Runtime::builder().agent(agent_fn("mind", move |turn| {
+        let reply = reply(turn.prompt());
+        turn.add_usage(Usage::new(10, 5));
+        async move { Ok(reply.to_string()) }
+    }))
+}
+
+/// A step that gives `prompt` to an agent.
+fn say(id: &str, agent: &str, prompt: &str) -> Value {
+    json!({"id": id, "agentId": agent, "inputs": {"prompt": prompt}})
+}
+
+/// A step that has the default agent summarize `text`.
+fn summarize(id: &str, text: &str) -> Value {
+    json!({"id": id, "specialist": "summarize", "inputs": {"text": text, "brief": "short"}})
+}
+
+fn with(mut object: Value, more: Value) -> Value {
+    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    object
+}
+
+/// `callboard serve` with both sets of tools, after the handshake.
+async fn serve(home: &Home) -> Server {
+    let mut server = Server::spawn(home.command(&["serve", "--tools", "core,specialists"]));
+    server.initialize(json!({})).await;
+    server
+}
+
+/// Runs a command, checks its exit status, and gives its stdout and stderr.
+async fn callboard(home: &Home, status: i32, args: &[&str]) -> (String, String) {
+    let output = soon(home.command(args).stdin(Stdio::null()).output()).await.unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{out}\n{err}");
+    (out, err)
+}
+
+#[track_caller]
+fn assert_has(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from:\n{text}"));
+}

@@ -83,7 +83,7 @@ fn read(json: &Value, setting: Setting, faults: &mut Faults) -> Option<Plan> {
     } else {
         edges.iter().enumerate().map(|(index, edge)| reader.edge(index, edge)).collect()
     };
-    let result = recipe.raw("result").map(|result| reader.template(result, "result", None, false));
+    let result = recipe.raw("result").map(|result| reader.result(result));
 
     let uses = reader.uses;
     let places: Vec<usize> = (0..links.len()).filter(|index| links[*index].is_some()).collect();
@@ -131,6 +131,16 @@ impl Reader<'_> {
         })
     }
 
+    fn result(&mut self, result: &Value) -> Template {
+        let Some(list) = result.get("for_each") else { return self.template(result, "result", None, false) };
+        let row = self
+            .faults
+            .object("result", result, &["for_each", "give"])
+            .and_then(|fields| fields.require("give", self.faults));
+        let list = self.template(list, "result.for_each", None, false);
+        Template::Each(Box::new([list, self.template(&row.unwrap_or_default(), "result.give", None, true)]))
+    }
+
     fn step(&mut self, index: usize, step: &Fields) -> Option<Step> {
         let id = self.ids[index].clone();
         let mut config: JsonObject = step.get("config", self.faults).unwrap_or_default();
@@ -141,7 +151,9 @@ impl Reader<'_> {
         let work = self.work(step, &options, &mut config);
 
         let list = step.raw("for_each").map(|list| self.template(list, &step.at("for_each"), Some(index), false));
-        if matches!(list, Some(Template::Literal(_) | Template::Object(_))) && !list.as_ref().and_then(Template::constant).is_some_and(|list| list.is_array()) {
+        if matches!(list, Some(Template::Literal(_) | Template::Object(_)))
+            && !list.as_ref().and_then(Template::constant).is_some_and(|list| list.is_array())
+        {
             self.faults.add(&step.at("for_each"), "expected a list, or a reference to one such as \"fetch.items\"");
         }
         let parallel = step.count("max_parallel", PARALLEL.1, self.faults).unwrap_or(PARALLEL.0) as usize;
@@ -160,13 +172,21 @@ impl Reader<'_> {
         };
         let work = work?;
         self.check_inputs(step, &work, &fields);
-        Some(Step { id, work, options, inputs: Template::Object(fields), gate, for_each: list.map(|list| (list, parallel)) })
+        Some(Step {
+            id,
+            work,
+            options,
+            inputs: Template::Object(fields),
+            gate,
+            for_each: list.map(|list| (list, parallel)),
+        })
     }
 
     fn work(&mut self, step: &Fields, options: &Options, config: &mut JsonObject) -> Option<Work> {
         let Setting { runtime, scope, .. } = self.setting;
         let work = if step.raw("specialist").is_some() {
-            let found = runtime.registry().shared::<Specialists>().find(&step.get::<String>("specialist", self.faults)?, scope);
+            let found =
+                runtime.registry().shared::<Specialists>().find(&step.get::<String>("specialist", self.faults)?, scope);
             found.map(Work::Specialist).map_err(|error| self.faults.add(&step.at("specialist"), error)).ok()
         } else if options.agent_id.is_some() {
             let (output_schema, repeatable) = (config.shift_remove("outputSchema"), config.shift_remove("repeatable"));
@@ -193,7 +213,8 @@ impl Reader<'_> {
             }
             return;
         };
-        let given = |name: &str| fields.iter().any(|(key, field)| key == name && *field != Template::Literal(Value::Null));
+        let given =
+            |name: &str| fields.iter().any(|(key, field)| key == name && *field != Template::Literal(Value::Null));
         let required = specialist.input_schema()["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         for name in required.filter(|name| !given(name)) {
             self.faults.add(&place, format!("{} needs the input {name:?}", specialist.name()));

@@ -10,7 +10,8 @@ pub(super) fn draw(plan: &Plan) -> String {
         let each = step.for_each.as_ref().map(|_| "for each".to_owned());
         let any = (plan.graph.joins[index] == Join::Or).then(|| "join: or".to_owned());
         let gate = step.gate.as_ref().map(|_| "gate".to_owned());
-        let label = [Some(escape(&step.id)), doer, each, any, gate].into_iter().flatten().collect::<Vec<_>>().join("<br>");
+        let label =
+            [Some(escape(&step.id)), doer, each, any, gate].into_iter().flatten().collect::<Vec<_>>().join("<br>");
         let (open, close) = match (&step.gate, &step.for_each) {
             (Some(_), _) => ("{{", "}}"),
             (_, Some(_)) => ("[[", "]]"),

@@ -89,7 +89,10 @@ pub(super) struct Step {
 pub(super) enum Work {
     Specialist(Arc<Specialist>),
     /// A prompt for the agent in the step's options.
-    Agent { output_schema: Option<Value>, repeatable: bool },
+    Agent {
+        output_schema: Option<Value>,
+        repeatable: bool,
+    },
 }
 
 impl Step {

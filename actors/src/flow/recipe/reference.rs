@@ -152,6 +152,8 @@ pub(crate) enum Template {
     Reference(Reference),
     List(Vec<Template>),
     Object(Vec<(String, Template)>),
+    /// A list, and what to give for each of its elements. Only a recipe's `result` can be one.
+    Each(Box<[Template; 2]>),
 }
 
 impl Template {
@@ -192,7 +194,8 @@ impl Template {
         names: Names,
         found: &mut impl FnMut(&str, Result<&Reference, String>),
     ) -> Vec<(String, Self)> {
-        let read = |(key, field): (&String, _)| (key.clone(), Self::read(field, &format!("{place}.{key}"), names, found));
+        let read =
+            |(key, field): (&String, _)| (key.clone(), Self::read(field, &format!("{place}.{key}"), names, found));
         fields.iter().map(read).collect()
     }
 
@@ -200,7 +203,7 @@ impl Template {
     pub fn constant(&self) -> Option<Value> {
         match self {
             Self::Literal(value) => Some(value.clone()),
-            Self::Reference(_) => None,
+            Self::Reference(_) | Self::Each(_) => None,
             Self::List(items) => items.iter().map(Self::constant).collect(),
             Self::Object(fields) => fields.iter().map(|(key, field)| Some((key.clone(), field.constant()?))).collect(),
         }
@@ -217,16 +220,30 @@ impl Template {
             Self::Literal(value) => Ok(value.clone()),
             Self::Reference(reference) => {
                 let value = reference.value(values)?;
-                let too_much = || format!("the references come to over {} MiB; pass less", MAX_FILLED_BYTES >> 20);
-                *room = room.checked_sub(weight(&value)).ok_or_else(too_much)?;
-                Ok(value.into_owned())
+                take(room, &value).map(|()| value.into_owned())
             }
             Self::List(items) => items.iter().map(|item| item.fill_within(values, room)).collect(),
             Self::Object(fields) => {
                 fields.iter().map(|(key, field)| Ok((key.clone(), field.fill_within(values, room)?))).collect()
             }
+            Self::Each(parts) => match parts[0].fill_within(values, room)? {
+                Value::Array(items) => {
+                    let row = |item| {
+                        let row = parts[1].fill(Values { item: Some(item), ..values })?;
+                        take(room, &row).map(|()| row)
+                    };
+                    items.iter().enumerate().map(row).collect()
+                }
+                other => Err(format!("for_each needs a list, and got {}", describe(&other))),
+            },
         }
     }
+}
+
+fn take(room: &mut usize, value: &Value) -> Result<(), String> {
+    let too_much = || format!("the references come to over {} MiB; pass less", MAX_FILLED_BYTES >> 20);
+    *room = room.checked_sub(weight(value)).ok_or_else(too_much)?;
+    Ok(())
 }
 
 /// About the length of `value` as JSON.
@@ -253,7 +270,10 @@ mod tests {
         });
         let outputs = [Some(json!({"text": "short"})), Some(json!({"items": [{"n": 1}, {"n": 2}]})), None];
         let (outputs, payload) = (outputs.map(|output| output.map(Arc::new)), json!({"größe": [[7]]}));
-        fault.map_or_else(|| template.fill(Values { payload: &payload, outputs: &outputs, item: Some((1, &json!("x"))) }), Err)
+        fault.map_or_else(
+            || template.fill(Values { payload: &payload, outputs: &outputs, item: Some((1, &json!("x"))) }),
+            Err,
+        )
     }
 
     #[test]
@@ -272,7 +292,8 @@ mod tests {
 
     #[test]
     fn text_that_only_looks_like_a_reference_stays_text() {
-        let text = json!(["summary", "README.md", "b.txt", "example.com", "summary.text is good", "summary.", "1.5", ""]);
+        let text =
+            json!(["summary", "README.md", "b.txt", "example.com", "summary.text is good", "summary.", "1.5", ""]);
         assert_eq!(fill(text.clone()), Ok(text));
     }
 

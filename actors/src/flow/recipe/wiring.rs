@@ -48,7 +48,8 @@ impl Wiring<'_> {
             faults.add(&format!("edges[{}]", edges[index]), fault);
         }
         let later: Vec<Vec<bool>> = (0..ids.len()).map(|step| graph.after(step, |_| true)).collect();
-        let schemas: Vec<Value> = self.steps.iter().map(|step| step.as_ref().map_or(Value::Null, output_schema)).collect();
+        let schemas: Vec<Value> =
+            self.steps.iter().map(|step| step.as_ref().map_or(Value::Null, output_schema)).collect();
         for one in uses {
             if let Err(fault) = self.check_use(one, &later, &schemas) {
                 faults.add(&one.place, fault);
@@ -69,7 +70,9 @@ impl Wiring<'_> {
             }
             _ => return Ok(()),
         };
-        if let Some(step) = one.step.filter(|step| self.whole && !later[source][*step] && !(one.after && *step == source)) {
+        if let Some(step) =
+            one.step.filter(|step| self.whole && !later[source][*step] && !(one.after && *step == source))
+        {
             let (source, step) = (&self.ids[source], &self.ids[step]);
             return Err(format!("{text:?} is not known yet, since no edge leads from {source:?} to {step:?}"));
         }
@@ -86,7 +89,9 @@ impl Wiring<'_> {
 fn output_schema(step: &Step) -> Value {
     let one = match &step.work {
         Work::Specialist(specialist) => specialist.output_schema().clone(),
-        Work::Agent { output_schema: Some(schema), .. } => json!({"properties": {"text": {"type": "string"}, "output": schema}}),
+        Work::Agent { output_schema: Some(schema), .. } => {
+            json!({"properties": {"text": {"type": "string"}, "output": schema}})
+        }
         Work::Agent { .. } => json!({"properties": {"text": {"type": "string"}}}),
     };
     if step.for_each.is_some() { json!({"properties": {"items": {"type": "array", "items": one}}}) } else { one }
@@ -103,10 +108,13 @@ fn field_schema<'a>(schema: &'a Value, path: &[String]) -> Result<&'a Value, Str
         (Some("array"), _) if segment == "length" => Ok(&Value::Null),
         (Some("array"), _) => Err(format!("that is a list; put an index or \"*\" before {segment:?}")),
         (_, Some(fields)) if fields.contains_key(segment) => field_schema(&fields[segment], rest),
-        (_, Some(fields)) if closed => {
-            Err(format!("the step gives no field {segment:?}; {}", suggestion(segment, fields.keys().map(String::as_str))))
+        (_, Some(fields)) if closed => Err(format!(
+            "the step gives no field {segment:?}; {}",
+            suggestion(segment, fields.keys().map(String::as_str))
+        )),
+        (Some(kind @ ("string" | "number" | "integer" | "boolean")), _) => {
+            Err(format!("a {kind} has no field {segment:?}"))
         }
-        (Some(kind @ ("string" | "number" | "integer" | "boolean")), _) => Err(format!("a {kind} has no field {segment:?}")),
         _ => Ok(&Value::Null),
     }
 }

@@ -8,7 +8,8 @@ use crate::flow::graph::Arrow;
 /// Steps are letters. `ab` is an edge, and `ab?` one with a condition. The steps in `or` have that join.
 fn graph(edges: &str, or: &str) -> Graph {
     let step = |letter: u8| usize::from(letter - b'a');
-    let arrow = |edge: &str| Arrow { from: step(edge.as_bytes()[0]), to: step(edge.as_bytes()[1]), guarded: edge.len() > 2 };
+    let arrow =
+        |edge: &str| Arrow { from: step(edge.as_bytes()[0]), to: step(edge.as_bytes()[1]), guarded: edge.len() > 2 };
     let last = edges.bytes().max().unwrap();
     let joins = (b'a'..=last).map(|letter| if or.as_bytes().contains(&letter) { Join::Or } else { Join::And });
     Graph::new(joins.collect(), edges.split(' ').map(arrow).collect())

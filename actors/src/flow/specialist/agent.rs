@@ -61,7 +61,8 @@ impl Agent for SpecialistAgent {
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         let Job { specialist: name, input, agent_id } = job_of(turn.input())?;
         let specialist = turn.core().registry.shared::<Specialists>().find(&name, None)?;
-        let (unit, options) = (Unit { turn: turn.clone(), key: name.clone() }, Options { agent_id, ..Options::default() });
+        let (unit, options) =
+            (Unit { turn: turn.clone(), key: name.clone() }, Options { agent_id, ..Options::default() });
         let output = match specialist.run(unit, input, &options, None).await {
             Ok(output) => output,
             Err(error) if error.reason() == crate::flow::unit::OVER_BUDGET => return Ok(StopReason::Budget.into()),

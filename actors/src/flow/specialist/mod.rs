@@ -204,13 +204,21 @@ impl Specialist {
     }
 
     /// Does the work. `fallback` is the agent to use if neither `options` nor the specialist names one.
-    pub(super) async fn run(&self, unit: Unit, input: JsonObject, options: &Options, fallback: Option<&str>) -> Result<Value> {
+    pub(super) async fn run(
+        &self,
+        unit: Unit,
+        input: JsonObject,
+        options: &Options,
+        fallback: Option<&str>,
+    ) -> Result<Value> {
         let input = self.checked(input)?;
         let wanted = schema::for_input(&self.output, &input)?;
         let output = match &self.body {
             Body::Prompt { prompt, agent_id } => {
                 let inputs: String = input.iter().map(|(name, value)| section(name, &plain(value))).collect();
-                let text = format!("{prompt}\n\nThe inputs follow, each between tags. Answer from them alone, and call no tool unless you were told to above.\n\n{inputs}");
+                let text = format!(
+                    "{prompt}\n\nThe inputs follow, each between tags. Answer from them alone, and call no tool unless you were told to above.\n\n{inputs}"
+                );
                 let (mut session, prompt) = options.child(&unit.turn, text);
                 session.agent_id = session.agent_id.or(agent_id.clone()).or(fallback.map(str::to_owned));
                 let answer = unit.delegate(session, prompt.with_output_schema(wanted), true).await?;

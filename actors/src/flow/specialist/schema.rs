@@ -19,7 +19,10 @@ pub(super) fn of_object(mut schema: Value) -> Value {
 
 pub(super) fn compile(name: &str, side: &str, schema: &Value) -> Result<Validator> {
     jsonschema::validator_for(schema).map_err(|error| {
-        Error::config(format!("specialists.{name}.{side} is not a usable JSON Schema: {}", headline(&error.to_string(), 300)))
+        Error::config(format!(
+            "specialists.{name}.{side} is not a usable JSON Schema: {}",
+            headline(&error.to_string(), 300)
+        ))
     })
 }
 

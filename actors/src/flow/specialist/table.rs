@@ -14,6 +14,9 @@ use crate::{
 /// What providers allow in the name of a tool.
 const MAX_NAME_BYTES: usize = 64;
 
+/// How the names of Callboard's other tools start. They are served in one list with the specialists.
+const RESERVED: [&str; 6] = ["bridge_", "agents_", "sessions_", "tasks_", "workflow_", "compose_and_run"];
+
 #[derive(Default)]
 pub(in crate::flow) struct Specialists {
     /// Read when first needed, since most processes never use one.
@@ -25,7 +28,8 @@ impl Specialists {
     /// Those that a run with `scope` can use. One that was added replaces a built-in one of its name.
     pub fn visible(&self, scope: Option<&str>) -> Vec<Arc<Specialist>> {
         let built_in = self.built_in.get_or_init(|| {
-            let all: IndexMap<String, Definition> = serde_json::from_str(include_str!("builtin.json")).unwrap_or_default();
+            let all: IndexMap<String, Definition> =
+                serde_json::from_str(include_str!("builtin.json")).unwrap_or_default();
             all.into_iter().map(|(name, definition)| Arc::new(definition.named(&name))).collect()
         });
         let added = lock(&self.added);
@@ -55,8 +59,15 @@ impl Specialists {
             let rule = format!("up to {MAX_NAME_BYTES} ASCII letters, digits, \"_\" and \"-\"");
             return Err(Error::config(format!("specialists: {name:?} cannot be the name of a tool; use {rule}")));
         }
+        if let Some(start) = RESERVED.iter().find(|start| name.starts_with(**start)) {
+            return Err(Error::config(format!(
+                "specialists.{name}: names that start with {start:?} are Callboard's own; rename it"
+            )));
+        }
         if [&specialist.input, &specialist.output].iter().any(|schema| schema["type"] != "object") {
-            return Err(Error::config(format!("specialists.{name}: its input and output must have the type \"object\"")));
+            return Err(Error::config(format!(
+                "specialists.{name}: its input and output must have the type \"object\""
+            )));
         }
         match lock(&self.added).insert(name.clone(), Arc::new(specialist)) {
             Some(_) => Err(Error::config(format!("two specialists have the name {name:?}; rename one"))),
@@ -69,6 +80,11 @@ impl Builder {
     /// Adds a specialist. It replaces one of the twelve that reason, if it has that name.
     pub fn specialist(self, specialist: Specialist) -> Self {
         self.install(Stage::Backends, |registry| registry.shared::<Specialists>().add(specialist))
+    }
+
+    /// Adds several specialists.
+    pub fn specialists(self, specialists: impl IntoIterator<Item = Specialist>) -> Self {
+        specialists.into_iter().fold(self, Self::specialist)
     }
 }
 

@@ -41,7 +41,8 @@ pub(super) async fn recipe(turn: &Turn, job: &Job, use_case: &str, run: bool) ->
         let unit = Unit { turn: turn.clone(), key: format!("compose:{}:{draft}", turn.id()) };
         let (session, prompt) = options.child(turn, format!("{brief}{complaint}"));
         let answer = unit.delegate(session, prompt.with_output_schema(schema()), true).await;
-        let answer = answer.map_err(|error| error.map_message(|cause| format!("no recipe could be composed: {cause}")))?;
+        let answer =
+            answer.map_err(|error| error.map_message(|cause| format!("no recipe could be composed: {cause}")))?;
         let mut json = answer.outcome.output.unwrap_or_default();
         refuse_missing(json.as_object_mut().and_then(|fields| fields.shift_remove("missing")))?;
         if let Some(fields) = json.as_object_mut() {
@@ -57,9 +58,13 @@ pub(super) async fn recipe(turn: &Turn, job: &Job, use_case: &str, run: bool) ->
         };
         faults = listed(&found);
         let draft = section("draft", &recipe.json().to_string());
-        complaint = format!("\nThis draft was rejected.\n{draft}Its faults:{faults}\n\nReply with the whole recipe, corrected.");
+        complaint = format!(
+            "\nThis draft was rejected.\n{draft}Its faults:{faults}\n\nReply with the whole recipe, corrected."
+        );
     }
-    let message = format!("no valid recipe was composed in {DRAFTS} drafts; reword the job or use a stronger model. The last had:{faults}");
+    let message = format!(
+        "no valid recipe was composed in {DRAFTS} drafts; reword the job or use a stronger model. The last had:{faults}"
+    );
     Err(Error::new(ErrorKind::Upstream, "invalid_output", message))
 }
 
@@ -68,25 +73,42 @@ fn refuse_missing(missing: Option<Value>) -> Result<()> {
     if named.is_empty() {
         return Ok(());
     }
-    let message = format!("nothing was run, since the job needs capabilities that are missing; add a specialist, an agent or an MCP server for:{}", listed(&named));
+    let message = format!(
+        "nothing was run, since the job needs capabilities that are missing; add a specialist, an agent or an MCP server for:{}",
+        listed(&named)
+    );
     Err(Error::new(ErrorKind::Config, "missing_capabilities", message))
 }
 
 async fn brief(turn: &Turn, job: &Job, use_case: &str) -> Result<String> {
     let table = turn.core().registry.shared::<Specialists>();
     if let Some(scope) = job.scope.as_deref().filter(|scope| !table.has_scope(scope)) {
-        turn.warn(format!("no specialist has the scope {:?}, so only those with none were offered", headline(scope, 80)));
+        turn.warn(format!(
+            "no specialist has the scope {:?}, so only those with none were offered",
+            headline(scope, 80)
+        ));
     }
     let specialists = table.visible(job.scope.as_deref()).into_iter().map(|one| {
         json!({"name": one.name(), "description": one.description(), "input": one.input_schema(), "output": one.output_schema()})
     });
     let agents = turn.runtime()?.agents(None, false).await?.into_iter().filter(|agent| agent.id != crate::agent::ECHO);
-    let agents = agents.map(|agent| json!({"agentId": agent.id, "description": agent.description, "capabilities": agent.capabilities}));
+    let agents = agents.map(
+        |agent| json!({"agentId": agent.id, "description": agent.description, "capabilities": agent.capabilities}),
+    );
+    let hosted = turn.runtime()?.tools().await.unwrap_or_else(|error| {
+        turn.warn(format!("no hosted tool was offered for the recipe: {error}"));
+        Default::default()
+    });
+    hosted.failures.values().for_each(|error| turn.warn(format!("its tools were not offered for the recipe: {error}")));
+    let tools = hosted.tools.into_iter().map(|tool| {
+        json!({"server": tool.server, "tool": tool.name, "description": headline(&tool.description, SAMPLE_CHARS), "arguments": tool.input_schema})
+    });
     let lines = |all: Vec<Value>| all.iter().map(Value::to_string).collect::<Vec<_>>().join("\n");
     Ok([
         include_str!("compose.txt").to_owned(),
         section("specialists", &lines(specialists.collect())),
         section("agents", &lines(agents.collect())),
+        section("tools_for_mcp_call", &lines(tools.collect())),
         section("payload_sample", &sample(&job.input).to_string()),
         section("job", use_case),
     ]
@@ -95,7 +117,9 @@ async fn brief(turn: &Turn, job: &Job, use_case: &str) -> Result<String> {
 
 fn sample(value: &Value) -> Value {
     match value {
-        Value::String(text) if text.len() > SAMPLE_CHARS => format!("{}…", &text[..text.floor_char_boundary(SAMPLE_CHARS)]).into(),
+        Value::String(text) if text.len() > SAMPLE_CHARS => {
+            format!("{}…", &text[..text.floor_char_boundary(SAMPLE_CHARS)]).into()
+        }
         Value::Array(items) => {
             let rest = (items.len() > SAMPLE_ITEMS).then(|| format!("… {} in all", items.len()).into());
             items.iter().take(SAMPLE_ITEMS).map(sample).chain(rest).collect()

@@ -10,12 +10,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use start::Run;
+pub(crate) use start::is_wanted;
 
 use super::{
     Recipe, WORKFLOW_AGENT, job_of,
     recipe::{Setting, plan, rejection},
 };
 use crate::{Agent, Error, Event, Reply, Result, SessionId, Turn, runtime::Core};
+
+/// The prompt of every turn of a run but its first.
+const CONTINUE: &str = "continue";
 
 /// It is stored, so it may only grow.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +38,10 @@ struct Job {
 enum Source {
     /// A named recipe is copied here, so that a change to the config cannot alter a run under way.
     Recipe(Recipe),
-    Compose { use_case: String, run: bool },
+    Compose {
+        use_case: String,
+        run: bool,
+    },
 }
 
 impl Job {
@@ -65,6 +72,12 @@ impl Agent for WorkflowAgent {
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         let id = &turn.session().id;
         turn.set_field("run_id", id.as_str().into());
+        // Going on may repeat a side effect, so a prompt that strayed into this session must not do it.
+        if turn.attachments().is_empty() && turn.prompt().trim() != CONTINUE {
+            return Err(Error::invalid(format!(
+                "this session is a run of a workflow, and takes only the prompt {CONTINUE:?}"
+            )));
+        }
         let job = Job::of(turn.core(), id).await?;
         let recipe = match &job.source {
             Source::Recipe(recipe) => recipe.clone(),

@@ -130,7 +130,9 @@ impl Progress<'_> {
         let (stage, id) = (self.stage, |step: usize| &self.stage.plan.steps[step].id);
         for decision in decisions {
             match decision {
-                Decision::Start { step, visit } => self.ready.push(Visit { stage, step, visit, outputs: self.outputs.clone() }),
+                Decision::Start { step, visit } => {
+                    self.ready.push(Visit { stage, step, visit, outputs: self.outputs.clone() })
+                }
                 Decision::Starved { step, lacking } => stage.turn.warn(format!(
                     "the step {:?} was skipped because {:?} was; give it \"join\": \"or\" if one branch is enough",
                     id(step),
@@ -139,7 +141,10 @@ impl Progress<'_> {
                 Decision::Exhausted { head } => {
                     self.exhausted = true;
                     let visits = stage.plan.max_visits;
-                    stage.turn.warn(format!("the loop back to {:?} was left after max_visits ({visits}), with its condition still met", id(head)));
+                    stage.turn.warn(format!(
+                        "the loop back to {:?} was left after max_visits ({visits}), with its condition still met",
+                        id(head)
+                    ));
                 }
             }
         }

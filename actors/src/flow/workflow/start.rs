@@ -2,10 +2,11 @@
 
 use std::{sync::Mutex, time::Duration};
 
+use dashmap::DashSet;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Job, Source, compose};
+use super::{CONTINUE, Job, Source, compose};
 use crate::{
     Builder, Error, ErrorKind, Prompt, Result, Runtime, SessionId, Stage, StatusQuery, StopReason, TurnHandle,
     flow::{
@@ -15,6 +16,9 @@ use crate::{
         with_job,
     },
     headline, lock,
+    router::RouterMsg,
+    runtime::Core,
+    session::Call,
 };
 
 /// How long a request to continue waits for a turn that has just been taken up to find that it cannot go on.
@@ -22,6 +26,15 @@ const TAKING_UP: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Recipes(Mutex<IndexMap<String, Recipe>>);
+
+/// The runs that a process which adopts no turns has been asked to continue.
+#[derive(Default)]
+struct Wanted(DashSet<SessionId>);
+
+/// Whether to take up the waiting turn of this session, even in a process that takes up no other.
+pub(crate) fn is_wanted(core: &Core, session: &SessionId) -> bool {
+    !core.draining.is_cancelled() && core.registry.shared::<Wanted>().0.contains(session)
+}
 
 /// A run to start, for [`Runtime::submit_run`].
 #[must_use]
@@ -127,11 +140,20 @@ impl Runtime {
     pub async fn continue_run(&self, run: &SessionId, options: Options) -> Result<TurnHandle> {
         let latest = async |wait| {
             let status = self.status(run, StatusQuery::default().with_wait(wait)).await?;
-            let no_run = || Error::new(ErrorKind::Upstream, "session_not_found", format!("session {run} is not a run of a workflow"));
+            let no_run = || {
+                Error::new(
+                    ErrorKind::Upstream,
+                    "session_not_found",
+                    format!("session {run} is not a run of a workflow"),
+                )
+            };
             status.turn.filter(|turn| turn.agent_id == WORKFLOW_AGENT).ok_or_else(no_run)
         };
         if !latest(Duration::ZERO).await?.done {
-            self.TAKE_UP(run).await?;
+            if !self.core().adopt {
+                self.registry().shared::<Wanted>().0.insert(run.clone());
+            }
+            self.core().router.send(RouterMsg::Session(run.clone(), Call::Sync)).await?;
         }
         let turn = latest(TAKING_UP).await?;
         if !turn.done || matches!(turn.stop_reason, StopReason::EndTurn | StopReason::MaxTurns) {
@@ -139,7 +161,7 @@ impl Runtime {
         }
         let Options { runtime_params, timeout_ms, budget, .. } = options;
         // With this key, two callers that continue at once get one turn.
-        let prompt = Prompt::new("continue").with_idempotency_key(format!("after:{}", turn.request_id));
+        let prompt = Prompt::new(CONTINUE).with_idempotency_key(format!("after:{}", turn.request_id));
         self.submit(run, Prompt { runtime_params, timeout_ms, budget, ..prompt }).await
     }
 }

@@ -84,7 +84,11 @@ impl Visit<'_> {
 
     async fn map(&self, list: Value, parallel: usize) -> Result<Value, Halt> {
         let Some(items) = list.as_array().filter(|items| items.len() <= MAX_ITEMS) else {
-            return Err(Error::invalid(format!("for_each needs a list of up to {MAX_ITEMS}, and got {}", describe(&list))).into());
+            return Err(Error::invalid(format!(
+                "for_each needs a list of up to {MAX_ITEMS}, and got {}",
+                describe(&list)
+            ))
+            .into());
         };
         let work = async {
             let item = |index: usize| async move {
@@ -117,7 +121,12 @@ impl Visit<'_> {
     }
 
     /// The output that the journal has under `key`, or else that of `work`, which it then has.
-    async fn journalled(&self, key: String, inputs: Value, work: impl Future<Output = Result<Value, Halt>>) -> Result<Value, Halt> {
+    async fn journalled(
+        &self,
+        key: String,
+        inputs: Value,
+        work: impl Future<Output = Result<Value, Halt>>,
+    ) -> Result<Value, Halt> {
         let turn = self.stage.turn;
         if let Some(output) = turn.recall(&output_key(&key)).await? {
             return Ok(output);
@@ -144,7 +153,9 @@ impl Visit<'_> {
     async fn work(&self, unit: Unit, mut inputs: JsonObject) -> Result<Value> {
         let Step { work, options, .. } = self.step();
         let output = match work {
-            Work::Specialist(specialist) => specialist.run(unit, inputs, options, self.stage.job.agent_id.as_deref()).await?,
+            Work::Specialist(specialist) => {
+                specialist.run(unit, inputs, options, self.stage.job.agent_id.as_deref()).await?
+            }
             Work::Agent { output_schema, repeatable } => {
                 inputs.retain(|_, value| !value.is_null());
                 let task = inputs.shift_remove("prompt").as_ref().map(plain);
@@ -153,7 +164,10 @@ impl Visit<'_> {
                 prompt.output_schema.clone_from(output_schema);
                 let answer = unit.delegate(session, prompt, *repeatable).await?;
                 if answer.stop_reason != StopReason::EndTurn {
-                    unit.turn.warn(format!("the step {:?} stopped with {}, so its text may be incomplete", unit.key, answer.stop_reason));
+                    unit.turn.warn(format!(
+                        "the step {:?} stopped with {}, so its text may be incomplete",
+                        unit.key, answer.stop_reason
+                    ));
                 }
                 let output = answer.outcome.output.map(|output| ("output", output));
                 [("text", answer.text.into())].into_iter().chain(output).collect()

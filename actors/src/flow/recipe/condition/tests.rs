@@ -61,12 +61,17 @@ fn known() -> impl Strategy<Value = (String, bool, u8)> {
         let held = [3 == number, 3 != number, 3 < number, 3 <= number, 3 > number, 3 >= number][operator];
         (format!("n{gap}{}{gap}{number}", OPERATORS[operator].0), held, 2)
     });
-    let within = |(text, _, binds): &(String, bool, u8), needed| if *binds < needed { format!("({text})") } else { text.clone() };
+    let within = |(text, _, binds): &(String, bool, u8), needed| {
+        if *binds < needed { format!("({text})") } else { text.clone() }
+    };
     leaf.prop_recursive(5, 40, 2, move |part| {
         prop_oneof![
             (part.clone(), "not |!").prop_map(move |(a, not)| (format!("{not}{}", within(&a, 2)), !a.1, 2)),
-            (part.clone(), " and |&&", part.clone())
-                .prop_map(move |(a, and, b)| (format!("{}{and}{}", within(&a, 1), within(&b, 1)), a.1 && b.1, 1)),
+            (part.clone(), " and |&&", part.clone()).prop_map(move |(a, and, b)| (
+                format!("{}{and}{}", within(&a, 1), within(&b, 1)),
+                a.1 && b.1,
+                1
+            )),
             (part.clone(), " or |\\|\\|", part).prop_map(|(a, or, b)| (format!("{}{or}{}", a.0, b.0), a.1 || b.1, 0)),
         ]
     })

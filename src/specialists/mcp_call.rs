@@ -1,0 +1,157 @@
+//! `mcp_call`: any tool of an MCP server, as a specialist.
+
+use std::{sync::Arc, time::Duration};
+
+use callboard_actors::{headline, parse_at};
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Call, Specialist};
+use crate::{
+    Config, Error, ErrorKind, JsonObject, Result, Runtime,
+    config::ServerConfig,
+    host::{CallResult, McpServer},
+};
+
+/// The name of a server that lasts for one call, as errors give it.
+const VISITOR: &str = "mcp_call";
+const FAULT_CHARS: usize = 4000;
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[schemars(!default, rename = "McpCallConfig")]
+pub(super) struct Allowed {
+    /// Command lines, each as a list of words. A caller may add arguments at the end.
+    pub allow_commands: Vec<Vec<String>>,
+    /// URLs. A caller may add to the path.
+    pub allow_urls: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Input {
+    server: Value,
+    tool: String,
+    #[serde(default)]
+    arguments: JsonObject,
+}
+
+/// A server that the caller describes. It has no `env` or `headers`, which could change what an allowed command does.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Supplied {
+    command: Option<String>,
+    args: Vec<String>,
+    url: Option<String>,
+}
+
+impl Allowed {
+    fn allows(&self, Supplied { command, args, url }: &Supplied) -> bool {
+        match (command, url.as_deref().map(Url::parse)) {
+            (Some(command), None) => self
+                .allow_commands
+                .iter()
+                .filter_map(|words| words.split_first())
+                .any(|(program, start)| program == command && args.starts_with(start)),
+            (None, Some(Ok(url))) => self.allow_urls.iter().filter_map(|base| Url::parse(base).ok()).any(|base| {
+                let rest = url.path().strip_prefix(base.path().trim_end_matches('/'));
+                // A server may decode an escaped slash, and then follow the `..` before it.
+                url.origin() == base.origin()
+                    && rest.is_some_and(|rest| (rest.is_empty() || rest.starts_with('/')) && !rest.contains('%'))
+            }),
+            _ => false,
+        }
+    }
+}
+
+pub(super) fn specialist(allowed: Allowed, withheld: Vec<String>) -> Specialist {
+    let settings = Arc::new((allowed, withheld));
+    let input = json!({
+        "server": {"description": "The name of a configured MCP server."},
+        "tool": {"type": "string"},
+        "arguments": {"type": "object", "additionalProperties": true},
+    });
+    let run = move |call| {
+        let settings = settings.clone();
+        async move { run(call, &settings.0, &settings.1).await }
+    };
+    Specialist::function("mcp_call", run)
+        .with_description("Call a tool of a hosted MCP server.")
+        .with_input(json!({"properties": input, "required": ["server", "tool"]}))
+        .with_output(json!({"properties": {"result": {"type": "string"}, "structured": {}}}))
+}
+
+async fn run(call: Call, allowed: &Allowed, withheld: &[String]) -> Result<Value> {
+    let Input { server, tool, arguments } = call.parse()?;
+    let result = match server {
+        Value::String(url) if url.contains("://") => {
+            visit(Supplied { url: Some(url), ..Supplied::default() }, allowed, withheld, &tool, arguments).await?
+        }
+        Value::String(name) => {
+            let registry = call.turn().runtime()?.registry().clone();
+            registry.call_server_tool(&name, &tool, arguments.into()).await?
+        }
+        other => visit(parse_at("input.server", other)?, allowed, withheld, &tool, arguments).await?,
+    };
+    let text = result.text();
+    if result.is_error {
+        let cause = headline(&text.replace('\n', " "), FAULT_CHARS);
+        return Err(Error::new(ErrorKind::Upstream, "tool_failed", format!("the tool {tool:?} failed: {cause}")));
+    }
+    let structured = result.structured_content.map(|structured| ("structured", structured));
+    Ok([("result", text.into())].into_iter().chain(structured).collect())
+}
+
+/// Calls a server that is not configured. It lives in a runtime of its own, so no agent sees its tools.
+async fn visit(
+    server: Supplied,
+    allowed: &Allowed,
+    withheld: &[String],
+    tool: &str,
+    arguments: JsonObject,
+) -> Result<CallResult> {
+    if !allowed.allows(&server) {
+        let message = "input.server is a command or URL that the config does not allow; name a server from mcpServers, \
+                       or add it to allowCommands or allowUrls under integrations.mcpCall";
+        return Err(Error::new(ErrorKind::Config, "not_allowed", message));
+    }
+    let Supplied { command, args, url } = server;
+    let mut config = Config::default();
+    config.secret_variables = withheld.to_vec();
+    let server =
+        McpServer::configured(VISITOR, ServerConfig { command, args, url, ..ServerConfig::default() }, &config);
+    let runtime = Runtime::builder().mcp_server(server).start().await?;
+    let result = runtime.call_server_tool(VISITOR, tool, arguments.into()).await;
+    runtime.shutdown(Duration::ZERO).await;
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_config_lists_is_allowed() {
+        let allowed = json!({"allowCommands": [[], ["npx", "files"]], "allowUrls": ["https://tools.test/mcp/"]});
+        let allowed = Allowed::deserialize(allowed).unwrap();
+        for (server, allows) in [
+            (json!({"command": "npx", "args": ["files", "."]}), true),
+            (json!({"command": "npx", "args": ["other"]}), false),
+            (json!({"command": "npx"}), false),
+            (json!({"command": "./npx", "args": ["files"]}), false),
+            (json!({"url": "https://tools.test/mcp"}), true),
+            (json!({"url": "https://TOOLS.test:443/mcp/a?b"}), true),
+            (json!({"url": "https://tools.test/mcp2"}), false),
+            (json!({"url": "https://tools.test/mcp/../admin"}), false),
+            (json!({"url": "https://tools.test/mcp/..%2Fadmin"}), false),
+            (json!({"url": "https://tools.test@other.test/mcp"}), false),
+            (json!({"url": "http://tools.test/mcp"}), false),
+            (json!({"command": "sh", "url": "https://tools.test/mcp"}), false),
+            (json!({}), false),
+        ] {
+            assert_eq!(allowed.allows(&Supplied::deserialize(&server).unwrap()), allows, "{server}");
+        }
+    }
+}
