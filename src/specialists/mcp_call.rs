@@ -93,7 +93,7 @@ async fn run(call: Call, allowed: &Allowed, withheld: &[String]) -> Result<Value
             let registry = call.turn().runtime()?.registry().clone();
             registry.call_server_tool(&name, &tool, arguments.into()).await?
         }
-        other => visit(parse_at("input.server", other)?, allowed, withheld, &tool, arguments).await?,
+        other => visit(parse_at("input.server", &other)?, allowed, withheld, &tool, arguments).await?,
     };
     let text = result.text();
     if result.is_error {

@@ -63,7 +63,7 @@ impl Options {
     #[doc(hidden)]
     pub fn take(place: &str, config: &mut JsonObject) -> Result<Self> {
         let taken = KEYS.iter().filter_map(|key| config.shift_remove_entry(*key)).filter(|(_, value)| !value.is_null());
-        let options: Self = parse_at(place, Value::Object(taken.collect()))?;
+        let options: Self = parse_at(place, &Value::Object(taken.collect()))?;
         options.runtime_params.check(format!("{place}.runtimeParams").trim_start_matches('.'))?;
         options.budget.check()?;
         Ok(options)

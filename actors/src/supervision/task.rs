@@ -18,7 +18,7 @@ pub fn catch_panic<T>(who: &str, work: impl Future<Output = Result<T>>) -> impl 
 }
 
 /// Runs `work` in a task and sends `owner` the `report` of its result, a panic included.
-pub fn spawn_reporting<M: Message, T: Send>(
+pub fn spawn_reporting<M: Message, T: Send + 'static>(
     owner: &ActorRef<M>,
     work: impl Future<Output = Result<T>> + Send + 'static,
     report: impl FnOnce(Result<T>) -> M + Send + 'static,

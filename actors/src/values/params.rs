@@ -130,7 +130,7 @@ mod tests {
             (json!({"detail": "huge"}), "runtimeParams.detail"),
             (json!({"temprature": 1}), "temprature"),
         ] {
-            let error = parse_at::<RuntimeParams>("runtimeParams", value).and_then(|p| p.check("runtimeParams"));
+            let error = parse_at::<RuntimeParams>("runtimeParams", &value).and_then(|p| p.check("runtimeParams"));
             assert!(error.unwrap_err().message().contains(name), "{name}");
         }
     }
