@@ -75,14 +75,33 @@ impl TurnHandle {
             turn.runtime.follow(&turn.session.id, start).await
         });
         let own = entries.try_flatten().try_filter(move |entry| ready(entry.request_id.as_ref() == Some(&id)));
-        Box::pin(futures::stream::try_unfold(Some(Box::pin(own)), |rest| async {
-            let Some(mut rest) = rest else { return Ok(None) };
-            let entry = rest.try_next().await?;
-            Ok(entry.map(|entry| {
-                let more = !matches!(entry.event, Event::Finished(_));
-                (entry, more.then_some(rest))
-            }))
+        Box::pin(futures::stream::try_unfold(Some((Box::pin(own), self.clone())), |rest| async {
+            let Some((mut rest, turn)) = rest else { return Ok(None) };
+            let Some(entry) = rest.try_next().await? else { return Ok(None) };
+            if matches!(entry.event, Event::Finished(_) | Event::PermissionAsked(_)) {
+                turn.catch_up().await?;
+            }
+            let more = !matches!(entry.event, Event::Finished(_));
+            Ok(Some((entry, more.then_some((rest, turn)))))
         }))
+    }
+
+    /// A commit can be read before its writer hears of it. This waits for that, so that a view of the turn is never
+    /// older than an entry that the caller has seen.
+    async fn catch_up(&self) -> Result<()> {
+        let Some(live) = self.held() else { return Ok(()) };
+        let stored = self.record().await?;
+        let behind = |record: &TurnRecord| {
+            record.outcome.is_none()
+                && (stored.outcome.is_some() || (record.epoch == stored.epoch && record.written < stored.written))
+        };
+        live.until(|state| (state.detached || !behind(&state.record)).then_some(())).await;
+        Ok(())
+    }
+
+    fn held(&self) -> Option<Arc<Live>> {
+        let current = || self.runtime.core().live.get(&self.id).map(|live| live.clone());
+        self.live.clone().or_else(|| current().filter(|live| live.session.id == self.session.id))
     }
 
     pub(crate) fn runs_here(&self) -> bool {
@@ -109,9 +128,7 @@ impl TurnHandle {
         let own = self.live.is_some() || limit == Some(Duration::ZERO);
         let _permit = if own { None } else { Some(core.admission.waits.take()?) };
 
-        let held =
-            || core.live.get(&self.id).map(|live| live.clone()).filter(|live| live.session.id == self.session.id);
-        if let Some(live) = self.live.clone().or_else(held) {
+        if let Some(live) = self.held() {
             let unsaved = |state: &crate::turn::LiveState| state.sealed && state.fault.is_some();
             before(
                 deadline,

@@ -158,7 +158,7 @@ async fn model(State(log): State<Shared>, Json(request): Json<Value>) -> Respons
         "Write" => {
             json!({"post": input("feedback").map_or("rough".into(), |points| format!("{} fixed for {points}", input("prior_post").unwrap()))})
         }
-        "Verify" if prompt.contains("fixed") => json!({"issues": [], "verdict": "pass", "confidence": 1}),
+        "Verify" if prompt.contains("fixed for") => json!({"issues": [], "verdict": "pass", "confidence": 1}),
         "Verify" => json!({"issues": ["tone"], "verdict": "fail", "confidence": 1}),
         _ => json!(format!("{} heard {prompt}", request["model"].as_str().unwrap())),
     };
