@@ -1,9 +1,13 @@
-//! A run whose process is killed.
+//! A run whose process is killed or stopped.
 
+use std::time::Duration;
+
+use callboard::{Event, Runtime, store::SqliteStore, workflows::Run};
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::{Web, assert_has, callboard, say, serve, summarize, with};
-use crate::support::{Server, until};
+use crate::support::{Server, soon, until};
 
 /// Starts a run, and kills the server once the model has stalled on it.
 pub async fn kill_at_stall(mut server: Server, web: &Web, steps: Value) -> Value {
@@ -60,4 +64,45 @@ async fn an_agents_step_that_was_cut_off_is_repeated_only_on_request() {
 
     let turn = server.call("workflow_run", json!({"run_id": id})).await;
     assert_eq!((&turn["text"], web.asked("")), (&json!("m heard STALL"), 3));
+}
+
+async fn on_disk(folder: &tempfile::TempDir) -> Runtime {
+    Runtime::builder().store(SqliteStore::open(folder.path().join("runs.db")).await.unwrap()).start().await.unwrap()
+}
+
+fn gated() -> Run {
+    Run::new(json!({"steps": [with(say("a", "echo", "draft"), json!({"gate": true})), say("b", "echo", "a.text")]}))
+}
+
+#[tokio::test]
+async fn a_shutdown_does_not_wait_for_a_gate_and_leaves_it_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = on_disk(&folder).await;
+    let paused = soon(first.submit_run(gated()).await.unwrap().wait(None)).await.unwrap();
+    soon(first.shutdown(Duration::from_secs(3600))).await;
+
+    let (second, gate) = (on_disk(&folder).await, paused.permission.unwrap().permission_id);
+    let turn = second.permit(&paused.session_id, &gate, true).await.unwrap();
+    assert_eq!(soon(turn.finished()).await.unwrap().text, "draft");
+}
+
+#[tokio::test]
+async fn a_view_of_a_run_is_never_older_than_its_events() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = on_disk(&folder).await;
+    for _ in 0..30 {
+        let turn = runtime.submit_run(gated()).await.unwrap();
+        let mut entries = turn.events();
+        while let Some(entry) = soon(entries.try_next()).await.unwrap() {
+            let view = turn.wait(Some(Duration::ZERO)).await.unwrap();
+            match entry.event {
+                Event::PermissionAsked(asked) => {
+                    assert!(view.permission.is_some());
+                    runtime.permit(turn.session_id(), &asked.permission_id, true).await.unwrap();
+                }
+                Event::Finished(_) => assert!(view.done),
+                _ => {}
+            }
+        }
+    }
 }

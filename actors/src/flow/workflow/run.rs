@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -33,6 +34,22 @@ pub(super) struct Stage<'a> {
     pub closing: CancellationToken,
     /// Each step's latest output, even if its gate was never passed.
     pub shown: Mutex<Vec<Option<Arc<Value>>>>,
+    /// How many steps wait at their gate.
+    pub at_gates: watch::Sender<usize>,
+}
+
+impl Stage<'_> {
+    /// A gate may stay shut for days, so a shutdown does not wait for one. Once all `running` steps are at theirs, this
+    /// puts the run back in the store for another process. It never returns.
+    async fn leave_at_shutdown<T>(&self, running: usize) -> T {
+        let core = self.turn.core();
+        core.draining.cancelled().await;
+        drop(self.at_gates.subscribe().wait_for(|waiting| *waiting == running).await);
+        if let Some(live) = core.live.get(self.turn.id()).filter(|live| live.state().record.resumable) {
+            live.stop(Err(Error::interrupted("Callboard shut down")));
+        }
+        std::future::pending().await
+    }
 }
 
 /// However the run ends, its result has the steps that finished.
@@ -56,7 +73,8 @@ struct Progress<'a> {
 
 pub(super) async fn run(turn: &Turn, plan: &Plan, job: &Job) -> Result<Reply> {
     let outputs = vec![None; plan.steps.len()];
-    let stage = Stage { turn, plan, job, closing: CancellationToken::new(), shown: Mutex::new(outputs.clone()) };
+    let (closing, at_gates) = Default::default();
+    let stage = Stage { turn, plan, job, closing, shown: Mutex::new(outputs.clone()), at_gates };
     let (schedule, first) = Schedule::start(&plan.graph, plan.max_visits);
     let mut progress = Progress { stage: &stage, schedule, outputs, ready: Vec::new(), finished: 0, exhausted: false };
     progress.apply(first);
@@ -65,7 +83,13 @@ pub(super) async fn run(turn: &Turn, plan: &Plan, job: &Job) -> Result<Reply> {
     let (mut running, mut halt) = (FuturesUnordered::new(), None);
     loop {
         running.extend(progress.ready.drain(..).map(Visit::run));
-        let Some((step, ending)) = running.next().await else { break };
+        let leaving = stage.leave_at_shutdown(running.len());
+        let next = tokio::select! {
+            biased;
+            next = running.next() => next,
+            never = leaving => never,
+        };
+        let Some((step, ending)) = next else { break };
         let ending = ending.and_then(|output| {
             if halt.is_none() {
                 turn.remember(format!("order:{}", progress.finished), plan.steps[step].id.as_str().into());

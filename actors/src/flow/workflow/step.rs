@@ -67,7 +67,7 @@ impl Visit<'_> {
     }
 
     async fn work_and_gate(&self) -> Result<Arc<Value>, Halt> {
-        let Stage { turn, closing, shown, .. } = self.stage;
+        let Stage { turn, closing, shown, at_gates, .. } = self.stage;
         let output = Arc::new(match &self.step().for_each {
             Some((list, parallel)) => self.map(self.fill(list, None)?, *parallel).await?,
             None => self.once(self.key(), None).await?,
@@ -75,7 +75,10 @@ impl Visit<'_> {
         lock(shown)[self.step] = Some(output.clone());
         let Some(question) = &self.step().gate else { return Ok(output) };
         let request = PermissionRequest::new(question, "gate").with_detail((*output).clone());
-        match closing.run_until_cancelled(turn.gate(&self.key(), request)).await.transpose()? {
+        at_gates.send_modify(|waiting| *waiting += 1);
+        let decision = closing.run_until_cancelled(turn.gate(&self.key(), request)).await;
+        at_gates.send_modify(|waiting| *waiting -= 1);
+        match decision.transpose()? {
             Some(true) => Ok(output),
             Some(false) => Err(Halt::Denied),
             None => Err(Halt::Closing),
