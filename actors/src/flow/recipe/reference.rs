@@ -81,7 +81,7 @@ impl Reference {
 
     /// `word` as a reference, or `None` if it is plain text.
     pub fn read(word: &str, names: Names) -> Result<Option<Self>, String> {
-        let Some(mut reference) = Self::within(Root::Payload, word) else { return Ok(None) };
+        let Some(mut reference) = Self::within(Root::Payload, word) else { return refuse_placeholder(word, names) };
         let head = reference.path.remove(0);
         reference.root = match names.steps.iter().position(|id| *id == head) {
             _ if head == PAYLOAD => Root::Payload,
@@ -89,6 +89,12 @@ impl Reference {
             // A lone word is too likely to be meant as text, even if a step has that name.
             _ if reference.path.is_empty() => return Ok(None),
             Some(step) => Root::Step(step),
+            None if head == ITEM => {
+                return Err(format!(
+                    "{word:?} has a meaning only in the inputs of a step with \"for_each\". If it is text, write \
+                     {{\"literal\": {word:?}}}"
+                ));
+            }
             None => {
                 let heads = names.steps.iter().map(String::as_str).chain([PAYLOAD]).chain(names.item.then_some(ITEM));
                 let Some(meant) = near_miss(&head, heads) else { return Ok(None) };
@@ -130,6 +136,22 @@ impl Reference {
             None => Err(format!("{:?} leads nowhere: there is no {segment:?} in {}", self.text, describe(value))),
         }
     }
+}
+
+/// Other tools fill in `{{payload.topic}}` within a sentence. Here it would reach the model as it stands.
+fn refuse_placeholder(text: &str, names: Names) -> Result<Option<Reference>, String> {
+    let is_head =
+        |head: &str| head == PAYLOAD || (head == ITEM && names.item) || names.steps.iter().any(|id| id == head);
+    let mut braced = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()));
+    let is_reference = |word: &&str| {
+        Reference::within(Root::Payload, word).is_some_and(|found| found.path.len() > 1 && is_head(&found.path[0]))
+    };
+    braced.find(is_reference).map_or(Ok(None), |word| {
+        Err(format!(
+            "{word:?} is in braces, which are not filled in; a reference is a whole string, so make it an input of its \
+             own. If it is text, wrap the string in {{\"literal\": …}}"
+        ))
+    })
 }
 
 /// What sort of value this is, without its content.
@@ -292,9 +314,24 @@ mod tests {
 
     #[test]
     fn text_that_only_looks_like_a_reference_stays_text() {
-        let text =
-            json!(["summary", "README.md", "b.txt", "example.com", "summary.text is good", "summary.", "1.5", ""]);
+        let text = json!([
+            "summary",
+            "README.md",
+            "b.txt",
+            "example.com",
+            "summary.text is good",
+            "summary.",
+            "{a} {b.c}",
+            ""
+        ]);
         assert_eq!(fill(text.clone()), Ok(text));
+    }
+
+    #[test]
+    fn an_item_is_known_only_under_for_each() {
+        let names = Names { steps: &[], item: false };
+        assert!(Reference::read("item.title", names).unwrap_err().contains("for_each"));
+        assert_eq!(Reference::read("item", names), Ok(None));
     }
 
     #[test]
@@ -303,6 +340,8 @@ mod tests {
             ("sumary.text", "did you mean \"summary\""),
             ("Summary.text", "did you mean \"summary\""),
             ("paylaod.x", "did you mean \"payload\""),
+            ("Shorten {{ summary.text }}, please", "\"summary.text\" is in braces"),
+            ("${payload.x}", "is in braces"),
             ("a.items.2", "no \"2\" in a list of 2"),
             ("summary.txt", "no \"txt\" in an object with text"),
         ] {
