@@ -163,7 +163,7 @@ pub(super) async fn authenticate(
     let known = request.extensions().get::<Caller>().or_else(|| app.guard.holder(request.headers()));
     let Some(caller) = known.or(app.guard.open.then(|| app.runtime.caller())) else {
         let message = "the token is missing or wrong; send the header \"Authorization: Bearer TOKEN\"";
-        return Err(Error::new(ErrorKind::Auth, "unauthorized", message).into());
+        return Err(Error::new(ErrorKind::Auth, "bad_token", message).into());
     };
     let caller = text(request.headers(), "traceparent").into_iter().fold(caller.clone().remote(), Caller::traced);
     request.extensions_mut().insert(caller);

@@ -43,13 +43,14 @@ impl IntoResponse for Refusal {
 fn status(error: &Error) -> StatusCode {
     match (error.reason(), error.kind()) {
         ("invalid_arguments" | "unknown_provider", _) => StatusCode::BAD_REQUEST,
-        ("unauthorized", _) => StatusCode::UNAUTHORIZED,
-        ("admin_only" | "host_not_allowed" | "origin_not_allowed", _) => StatusCode::FORBIDDEN,
+        ("bad_token", _) => StatusCode::UNAUTHORIZED,
+        ("admin_only" | "host_not_allowed" | "origin_not_allowed" | "not_allowed", _) => StatusCode::FORBIDDEN,
         (reason, _) if reason.ends_with("_not_found") => StatusCode::NOT_FOUND,
         ("method_not_allowed", _) => StatusCode::METHOD_NOT_ALLOWED,
         ("slow_request", _) => StatusCode::REQUEST_TIMEOUT,
         ("session_closed" | "session_busy", _) => StatusCode::CONFLICT,
         ("too_large", _) => StatusCode::PAYLOAD_TOO_LARGE,
+        ("missing_capabilities", _) => StatusCode::UNPROCESSABLE_ENTITY,
         ("overloaded" | "rate_limited", _) => StatusCode::TOO_MANY_REQUESTS,
         ("shutting_down" | "unavailable" | "circuit_open", _) => StatusCode::SERVICE_UNAVAILABLE,
         (reason, ErrorKind::Transport) if reason.starts_with("store_") => StatusCode::SERVICE_UNAVAILABLE,
@@ -78,6 +79,7 @@ mod tests {
     fn a_backends_fault_is_never_blamed_on_the_caller() {
         for (kind, reason, code) in [
             (ErrorKind::Auth, "rejected_key", 502),
+            (ErrorKind::Auth, "unauthorized", 502),
             (ErrorKind::Upstream, "not_found", 502),
             (ErrorKind::Protocol, "bad_response", 502),
             (ErrorKind::Transport, "worker_crashed", 502),

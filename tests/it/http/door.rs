@@ -23,7 +23,7 @@ async fn every_route_checks_the_host_and_origin_and_all_with_data_need_a_token()
         {
             let response = outsider.send(request, "").await;
             assert!(response.header("www-authenticate").is_some(), "{request}");
-            assert_eq!(response.refusal().await, "401 unauthorized", "{request}");
+            assert_eq!(response.refusal().await, "401 bad_token", "{request}");
         }
     }
     for request in private.iter().map(String::as_str).chain(["GET /", "GET /healthz", "GET /none"]) {

@@ -38,7 +38,7 @@ async fn two_runtimes_nest_under_a_hosts_paths_and_authentication_and_do_not_mee
     let _host = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, app).into_future()));
     let (ada, mut heard_right) = (stranger.with("x-user", "ada"), right.events());
 
-    assert_eq!(stranger.get("/left/api/health").await.refusal().await, "401 unauthorized");
+    assert_eq!(stranger.get("/left/api/health").await.refusal().await, "401 bad_token");
     let task = json!({"prompt": "p", "idempotencyKey": "same"});
     let turn = ada.post("/left/api/tasks", task.clone()).await.ok().await;
     let session = format!("api/sessions/{}", turn["sessionId"].as_str().unwrap());
