@@ -22,7 +22,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, api};
+use crate::{Error, api, platform::net};
 
 /// The most that a connection buffers in each direction, and so the size of a request's headers.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -58,6 +58,7 @@ impl Acceptor {
             match accepted {
                 Ok((socket, _)) if connections.len() < self.max_connections => {
                     let _ = socket.set_nodelay(true);
+                    net::limit_unsent(&socket, BUFFER_BYTES as u32);
                     let socket = TokioIo::new(Impatient { socket, timeout: self.timeout, stalled: None });
                     let connection = http.serve_connection(socket, TowerToHyperService::new(self.router.clone()));
                     connections.spawn(graceful.watch(connection));
