@@ -22,8 +22,9 @@ fn operation(specialist: Arc<Specialist>) -> Operation {
     let (name, schema) = (specialist.name().to_owned(), input_schema(&specialist));
     let gives = specialist.output_schema()["properties"].as_object().into_iter().flat_map(JsonObject::keys);
     let needs = specialist.input_schema()["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let description =
-        [specialist.description(), &sentence("Needs", needs), &sentence("Gives", gives.map(String::as_str))];
+    let purpose = specialist.description().trim();
+    let purpose = format!("{purpose}{}", if purpose.ends_with(char::is_alphanumeric) { "." } else { "" });
+    let description = [purpose, sentence("Needs", needs), sentence("Gives", gives.map(String::as_str))];
     let description = description.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
     // The others may run on an agent that has tools.
     let effect = if name == "fetch" && !specialist.reasons() { Effect::Reads } else { Effect::Acts };

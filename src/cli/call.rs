@@ -60,10 +60,22 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
             None if args.own => {
                 Err(Error::invalid(format!("Callboard has no tool {name:?}; `callboard tools --own` lists them")))
             }
-            _ => show(&runtime.call_tool(name, arguments.into()).await?, global.json),
+            _ => {
+                let result = runtime.call_tool(name, arguments.into()).await;
+                show(&result.map_err(|error| with_hint(runtime, name, error))?, global.json)
+            }
         }
     })
     .await
+}
+
+/// A name that no hosted server has may be a slip for one of Callboard's own.
+fn with_hint(runtime: &Runtime, typed: &str, error: Error) -> Error {
+    let is_near = |tool: &Operation| (1..=typed.len().min(8) / 4).contains(&strsim::osa_distance(typed, &tool.name));
+    match own_tools(runtime).into_iter().find(is_near).filter(|_| error.reason() == "tool_not_found") {
+        Some(tool) => Error::invalid(format!("there is no tool {typed:?}; did you mean {:?}?", tool.name)),
+        None => error,
+    }
 }
 
 /// Standard input, to its end.

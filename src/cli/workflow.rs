@@ -62,7 +62,7 @@ struct Settings {
     /// What the recipe calls payload: a JSON object, a file that holds one, or - for standard input
     #[arg(short, long, value_name = "JSON")]
     input: Option<String>,
-    /// Set one field of the input to a text (repeatable)
+    /// Set one field of the input to a text, or with NAME:=JSON to any value (repeatable)
     #[arg(long, value_name = "NAME=TEXT")]
     set: Vec<String>,
     /// The agent for specialists that name none
@@ -141,7 +141,11 @@ impl Settings {
         for pair in &self.set {
             let (fields, (name, text)) = (input.as_object_mut().zip(pair.split_once('=')))
                 .ok_or_else(|| Error::invalid("--set takes NAME=TEXT, and an --input that is an object"))?;
-            fields.insert(name.to_owned(), text.into());
+            let parsed = |name| text::parse(text).map_err(|error| Error::invalid(format!("--set {name}: {error}")));
+            match name.strip_suffix(':') {
+                Some(name) => fields.insert(name.to_owned(), parsed(name)?),
+                None => fields.insert(name.to_owned(), text.into()),
+            };
         }
         runtime
             .submit_run(self.scope.iter().fold(run.with_input(input).with_options(self.options()), Run::with_scope))

@@ -72,6 +72,7 @@ test('over HTTP, the dashboard shows a run step by step', { skip: !executablePat
   await page.goto(`${server.url}/#session=${run.run_id}`);
   const button = (/** @type {string} */ name) => page.getByRole('button', { name, exact: true });
   await page.locator('.steps .items summary', { hasText: 'scenes[1]' }).getByText('done').waitFor();
+  if (process.env.CALLBOARD_SCREENSHOTS) await page.screenshot({ path: join(process.env.CALLBOARD_SCREENSHOTS, 'gate.png') });
 
   // The gate is still there after a restart, and a run that was denied can be continued.
   await server.stop();

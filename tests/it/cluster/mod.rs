@@ -15,7 +15,7 @@ use std::{path::PathBuf, time::Duration};
 
 use callboard::store::PostgresStore;
 
-use database::Database;
+pub use database::Database;
 
 /// For a test that waits for a lease to run out.
 const SHORT_LEASE: Duration = Duration::from_secs(3);

@@ -14,8 +14,9 @@ fn parsed(text: &str) -> Value {
 #[tokio::test]
 async fn the_triage_example_gives_a_row_for_each_issue() {
     let web = Web::start().await;
-    let input = r#"{"repo": "o/r", "limit": 3, "components": ["docs", "core"]}"#;
-    let (out, err) = callboard(&web.home(json!({})), 0, &["workflow", "run", TRIAGE, "--input", input]).await;
+    let input = r#"{"repo": "o/r", "components": ["docs", "core"]}"#;
+    let command = ["workflow", "run", TRIAGE, "--input", input, "--set", "limit:=3"];
+    let (out, err) = callboard(&web.home(json!({})), 0, &command).await;
     let rows = parsed(&out);
     let facts = rows
         .as_array()
@@ -100,4 +101,5 @@ async fn call_takes_a_specialists_fields_with_or_without_input() {
         assert_eq!(parsed(&callboard(&home, 0, &["call", "summarize", arguments]).await.0)["summary"], "sum(t)");
     }
     assert_has(callboard(&home, 2, &["call", "summarize", r#"{"text": "t"}"#]).await.1, &["\"brief\" is a required"]);
+    assert_has(callboard(&home, 2, &["call", "summarise", "{}"]).await.1, &["did you mean \"summarize\""]);
 }

@@ -21,6 +21,9 @@ pub(super) use table::Specialists;
 use super::{Options, check_depth, plain, section, unit::Unit};
 use crate::{Error, ErrorKind, JsonObject, Result, Turn};
 
+/// How much of a prompt stands in for a missing description.
+const DESCRIPTION_CHARS: usize = 200;
+
 type Function = dyn Fn(Call) -> BoxFuture<'static, Result<Value>> + Send + Sync;
 
 /// A capability that takes one JSON object and gives another, each checked against a schema.
@@ -47,9 +50,8 @@ enum Body {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(rename = "SpecialistConfig")]
 pub struct Definition {
-    /// What it is for. Callers and `compose_and_run` choose by this.
-    #[serde(default)]
-    description: String,
+    /// What it is for. Callers and `compose_and_run` choose by this. By default, the start of the prompt.
+    description: Option<String>,
     /// What the agent is told. The inputs follow it.
     prompt: String,
     /// The JSON Schema of its input object.
@@ -68,6 +70,7 @@ impl Definition {
     /// The specialist that this describes.
     pub fn named(self, name: &str) -> Specialist {
         let Self { description, prompt, input, output, agent_id, scope } = self;
+        let description = description.unwrap_or_else(|| crate::headline(&prompt, DESCRIPTION_CHARS));
         let specialist = Specialist::new(name.to_owned(), Body::Prompt { prompt, agent_id });
         Specialist { description, scope, ..specialist.with_input(input.into()).with_output(output.into()) }
     }
@@ -98,6 +101,12 @@ impl Call {
     /// For a [repeatable](Specialist::repeatable) function: from here on, a call that is cut off is not repeated.
     pub async fn begin_side_effect(&self) -> Result<()> {
         self.unit.begin(0).await
+    }
+}
+
+impl std::fmt::Debug for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Call").field("key", &self.unit.key).finish_non_exhaustive()
     }
 }
 
@@ -222,6 +231,9 @@ impl Specialist {
                 let (mut session, prompt) = options.child(&unit.turn, text);
                 session.agent_id = session.agent_id.or(agent_id.clone()).or(fallback.map(str::to_owned));
                 let answer = unit.delegate(session, prompt.with_output_schema(wanted), true).await?;
+                if unit.turn.session().agent_id == super::SPECIALIST_AGENT {
+                    unit.turn.answered_by(answer.provider.as_deref(), answer.model.as_deref());
+                }
                 answer.outcome.output.ok_or_else(|| Error::internal("a checked answer has no output"))?
             }
             Body::Function { run, repeatable } => {

@@ -33,7 +33,7 @@ struct Job {
     agent_id: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Source {
     /// A named recipe is copied here, so that a change to the config cannot alter a run under way.

@@ -112,6 +112,10 @@ pub(super) async fn run(turn: &Turn, plan: &Plan, job: &Job) -> Result<Reply> {
             turn.warn(format!("the step {id:?} spent its budget, so the run stopped"));
             Ok(StopReason::Budget.into())
         }
+        // A run keeps its recipe and its input, so going on would meet the same fault.
+        Halt::Failed(error) if error.reason() == "invalid_arguments" => {
+            Err(error.map_message(|cause| format!("step {id:?}: {cause}")))
+        }
         Halt::Failed(error) => Err(error.map_message(|cause| {
             format!("step {id:?}: {cause}; workflow_run with run_id \"{run}\" continues the run from this step")
         })),

@@ -37,6 +37,7 @@ pub(crate) fn is_wanted(core: &Core, session: &SessionId) -> bool {
 }
 
 /// A run to start, for [`Runtime::submit_run`].
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Run {
     source: Source,
