@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
+#[cfg(target_os = "linux")]
+mod chaos;
 mod cli;
 #[cfg(feature = "postgres")]
 mod cluster;

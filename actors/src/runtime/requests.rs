@@ -311,3 +311,23 @@ pub struct ListQuery {
     /// A `nextCursor` from the page before.
     pub cursor: Option<String>,
 }
+
+impl ListQuery {
+    /// Lists only this agent's sessions.
+    #[must_use]
+    pub fn with_agent(self, agent_id: impl Into<String>) -> Self {
+        Self { agent_id: Some(agent_id.into()), ..self }
+    }
+
+    /// Sets the size of the page.
+    #[must_use]
+    pub fn with_limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Asks for the page at `cursor`.
+    #[must_use]
+    pub fn with_cursor(self, cursor: impl Into<String>) -> Self {
+        Self { cursor: Some(cursor.into()), ..self }
+    }
+}

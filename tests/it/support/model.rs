@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{Json, Router, body::Body, routing::post};
+use axum::{Json, Router, body::Body, http::StatusCode, routing::post};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -21,7 +21,8 @@ pub struct Model {
 
 impl Model {
     /// `hang` streams a word and never ends, `slow MS` streams a word and ends after that long, `big N` answers with
-    /// N copies of [`Model::PIECE`], `recall` lists the conversation, and anything else is echoed.
+    /// N copies of [`Model::PIECE`], `recall` lists the conversation, `refuse` gets status 500, `cut` stops in
+    /// mid-stream, and anything else is echoed.
     pub async fn start() -> Self {
         let (open, heard) = (Arc::new(()), Arc::new(Mutex::new(Vec::new())));
         let (weak, log) = (Arc::downgrade(&open), heard.clone());
@@ -45,14 +46,17 @@ impl Model {
                 "data: {}\n\ndata: [DONE]\n\n",
                 json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
             );
+            let end = (word != "cut").then_some(end);
+            let status = if word == "refuse" { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
             let guard = weak.upgrade();
             let later = stream::once(async move {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
                 drop(guard);
-                stream::iter(rest.into_iter().map(chunk).chain([end]))
+                stream::iter(rest.into_iter().map(chunk).chain(end))
             });
             let body = stream::iter([chunk(first)]).chain(later.flatten()).map(Ok::<_, Infallible>);
-            ([("content-type", "text/event-stream")], Body::from_stream(body))
+            // A pooled connection would look like a leak to a test that counts descriptors.
+            (status, [("content-type", "text/event-stream"), ("connection", "close")], Body::from_stream(body))
         };
         let app = Router::new().route("/chat/completions", post(answer));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
