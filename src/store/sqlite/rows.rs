@@ -1,6 +1,6 @@
 //! The SQL: records to rows and back.
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use callboard_actors::{
     NodeId,
@@ -10,8 +10,8 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::fault::Outcome;
 use crate::{
-    Entry, Event, SessionId, TurnId,
-    store::{decode, encode},
+    Entry, SessionId, TurnId,
+    store::{decode, encode, holders, int, join_text, text_offset},
 };
 
 /// A session's row number.
@@ -19,10 +19,6 @@ pub(super) type Key = i64;
 
 /// How many transactions the table of changes keeps, at least.
 const CHANGES_KEPT: i64 = 256;
-
-fn int(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
 
 fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Outcome<T> {
     Ok(decode(row.get_ref(column)?.as_str().map_err(rusqlite::Error::from)?)?)
@@ -67,15 +63,8 @@ pub(super) fn text(db: &Connection, session: &SessionId, turn: &TurnId, bytes: R
                SELECT event FROM pieces
                WHERE text_offset >= (SELECT max(text_offset) FROM pieces WHERE text_offset <= ?3) AND text_offset < ?4
                ORDER BY text_offset";
-    let (mut base, mut joined) = (None, String::new());
-    all(db, sql, params![session.as_str(), turn.as_str(), int(bytes.start), int(bytes.end)], |row| {
-        if let Event::Text { offset, text, .. } = json(row, 0)? {
-            base.get_or_insert(offset);
-            joined.push_str(&text);
-        }
-        Ok(())
-    })?;
-    Ok((base.unwrap_or_default(), joined))
+    let params = params![session.as_str(), turn.as_str(), int(bytes.start), int(bytes.end)];
+    all(db, sql, params, |row| json(row, 0)).map(join_text)
 }
 
 pub(super) fn list(db: &Connection, filter: &Filter) -> Outcome<Vec<Session>> {
@@ -127,9 +116,7 @@ pub(super) fn changed_sessions(db: &Connection, seen: i64, last: i64) -> Outcome
 /// Saves what a command did to the session with `key`, or to a new one, and returns its key.
 pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outcome<Key> {
     let Session { info, state } = &applied.session;
-    let holders: BTreeSet<&str> =
-        state.open.iter().map(|turn| turn.holder.as_ref().map_or("", NodeId::as_str)).collect();
-    let holders = (!holders.is_empty()).then(|| Vec::from_iter(holders).join(","));
+    let holders = (!state.open.is_empty()).then(|| holders(state).join(","));
     let (active_at, state) = (int(state.last_activity_at), encode(state)?);
     let key = match key {
         Some(key) => {
@@ -147,12 +134,11 @@ pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outc
     };
     let mut append = db.prepare_cached("INSERT INTO journal VALUES (?1, ?2, ?3, ?4, ?5)")?;
     for Entry { seq, at, request_id, event, .. } in &applied.entries {
-        let offset = if let Event::Text { offset, .. } = event { Some(int(*offset)) } else { None };
         append.execute(params![
             (key << 32) + int(*seq),
             int(*at),
             request_id.as_ref().map(TurnId::as_str),
-            offset,
+            text_offset(event),
             encode(event)?
         ])?;
     }
