@@ -24,7 +24,9 @@ pub(super) fn render(text: &str, width: usize) -> Vec<Line<'static>> {
 /// Splits `text` before the line on which its last block starts, if a block comes before that.
 pub(super) fn split_last_block(text: &str) -> (&str, &str) {
     let (mut end, mut last) = (0, 0);
-    for (_, range) in Parser::new_ext(text, OPTIONS).into_offset_iter() {
+    // An open line may yet turn out to belong to the block above it, as `|` does to a table.
+    let ended_lines = &text[..text.rfind('\n').map_or(0, |at| at + 1)];
+    for (_, range) in Parser::new_ext(ended_lines, OPTIONS).into_offset_iter() {
         if range.start >= end {
             (last, end) = (if end == 0 { 0 } else { range.start }, range.end);
         }
