@@ -12,7 +12,6 @@ use serde::Deserialize;
 /// Settings for `serve --http`.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default)]
 pub(crate) struct HttpConfig {
     /// Bearer tokens, by the name of their holder. Each sees only the sessions created under its name.
     pub tokens: IndexMap<String, TokenConfig>,

@@ -27,7 +27,6 @@ use crate::{
 /// Callboard's configuration.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default)]
 pub struct Config {
     /// Where an editor finds this file's JSON Schema.
     #[serde(rename = "$schema")]

@@ -12,7 +12,6 @@ use crate::host::Handshake;
 /// An MCP server: a command to start, or a URL.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default)]
 pub(crate) struct ServerConfig {
     /// How to reach it. By default `stdio` with a command, and `http` with a URL.
     #[serde(rename = "type", alias = "transport")]

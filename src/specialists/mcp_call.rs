@@ -21,7 +21,7 @@ const FAULT_CHARS: usize = 4000;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default, rename = "McpCallConfig")]
+#[schemars(rename = "McpCallConfig")]
 pub(super) struct Allowed {
     /// Command lines, each as a list of words. A caller may add arguments at the end.
     pub allow_commands: Vec<Vec<String>>,

@@ -39,7 +39,6 @@ use crate::{Builder, Config};
 /// What the specialists `fetch`, `act` and `mcp_call` may reach.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default)]
 #[must_use]
 pub struct Integrations {
     /// For `fetch` and `act`.
@@ -52,7 +51,6 @@ pub struct Integrations {
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default)]
 struct GitHubConfig {
     /// The REST API. By default `https://api.github.com`.
     base_url: Option<String>,
@@ -63,7 +61,6 @@ struct GitHubConfig {
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(!default)]
 struct HackerNewsConfig {
     /// The API. By default `https://hacker-news.firebaseio.com/v0`.
     base_url: Option<String>,

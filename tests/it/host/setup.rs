@@ -88,3 +88,28 @@ async fn doctor_contacts_everything_and_says_how_to_fix_each_failure() {
         assert!(check["status"] == status && check["detail"].as_str().unwrap().contains(words), "{check}");
     }
 }
+
+#[tokio::test]
+async fn the_published_schema_is_current_and_judges_a_config_as_the_program_does() {
+    let (code, printed, _) = finish(&mut Home::new(json!({})).command(&["init", "--schema"])).await;
+    let published =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/callboard.schema.json")).unwrap();
+    assert!(
+        code == 0 && printed == published.replace('\r', ""),
+        "run: cargo run -- init --schema > docs/callboard.schema.json"
+    );
+    let schema = jsonschema::validator_for(&serde_json::from_str(&printed).unwrap()).unwrap();
+    for (config, sound) in [
+        (json!({}), true),
+        (json!({"http": {}, "integrations": {"github": {}, "hackerNews": {}, "mcpCall": {}}}), true),
+        (json!({"providers": {"p": {"type": "ollama"}}, "agents": {"a": {"fallback": ["p"]}}}), true),
+        (json!({"workers": {"w": {"command": "x", "idleTimeoutMs": null}}, "limits": {"defaultWaitMs": null}}), true),
+        (json!({"mcpServers": {"s": {"type": "sse", "url": "http://h", "prefix_tools": true}}}), true),
+        (json!({"workers": {"w": {"comand": "x"}}}), false),
+        (json!({"agents": {"a": {"permissions": "maybe"}}}), false),
+        (json!({"limits": {"maxDepth": "2"}}), false),
+    ] {
+        let read = config.to_string().parse::<callboard::Config>();
+        assert_eq!((schema.is_valid(&config), read.is_ok()), (sound, sound), "{config}");
+    }
+}
