@@ -2,6 +2,8 @@
 
 mod dialects;
 mod expand;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod http;
 mod servers;
 pub(crate) mod text;

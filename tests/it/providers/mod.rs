@@ -6,6 +6,7 @@ mod conversation;
 mod custom;
 mod faults;
 mod files;
+mod fuzz;
 mod media;
 mod mock;
 mod ollama;
