@@ -25,6 +25,13 @@ pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
     let schema = draft.schema(|schema| (schema["type"] == "object").then_some(schema));
     draft.lacks("topK", request.params.top_k);
     draft.lacks("stopSequences", draft.stop_sequences());
+    let limit = draft.max_tokens();
+    if limit.is_some_and(|limit| limit < MIN_LIMIT) {
+        draft.warn(format!(
+            "the token limit was raised to {MIN_LIMIT}, the lowest that provider {:?} takes",
+            request.provider
+        ));
+    }
     Ok(object! {
         "model": request.model,
         "instructions": draft.system(schema.is_some() && official),
@@ -32,7 +39,7 @@ pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
         "stream": true,
         "store": false,
         "include": draft.tries(Feature::EncryptedReasoning).then(|| Json::some(["reasoning.encrypted_content"])),
-        "max_output_tokens": draft.max_tokens().map(|limit| limit.max(MIN_LIMIT)),
+        "max_output_tokens": limit.map(|limit| limit.max(MIN_LIMIT)),
         "temperature": draft.temperature(),
         "top_p": draft.top_p(),
         // Left unset, `strict` would make every optional argument a required one.
@@ -125,6 +132,7 @@ pub struct Stream {
     /// Whether the open item's text came in deltas.
     streamed: bool,
     refused: bool,
+    called: bool,
     stop: Option<StopReason>,
 }
 
@@ -133,6 +141,7 @@ impl Stream {
         let field = |key: &str| item[key].as_str().unwrap_or_default();
         match field("type") {
             "function_call" => {
+                self.called = true;
                 answer.call(ToolCall::new(field("call_id"), field("name"), parse_arguments(field("arguments"))), None);
             }
             // Without its content, an item is a reference to something that was not stored.
@@ -163,11 +172,15 @@ impl Stream {
         for item in response["output"].as_array().into_iter().flatten().skip(self.items) {
             self.item(item, answer);
         }
+        // Ollama calls an answer completed even when the limit has cut it. A call that arrived is whole.
+        let tokens = response["usage"]["output_tokens"].as_u64().zip(response["max_output_tokens"].as_u64());
+        let at_limit = !self.called && tokens.is_some_and(|(used, limit)| limit > 0 && used >= limit);
         self.stop = Some(match response["incomplete_details"]["reason"].as_str() {
             Some("max_output_tokens") => StopReason::MaxTokens,
             Some(other) => stop_reason(other),
             None if response["status"] == "incomplete" => "incomplete".into(),
             None if self.refused => StopReason::Refusal,
+            None if at_limit => StopReason::MaxTokens,
             None => StopReason::EndTurn,
         });
         Ok(())

@@ -26,7 +26,7 @@ def faults(value: Any, hint: Any, place: str) -> Faults:
     if origin in (typing_extensions.Required, typing_extensions.NotRequired, typing.Annotated):
         return faults(value, arguments[0], place)
     if origin in (typing.Union, types.UnionType):
-        return min((faults(value, choice, place) for choice in arguments), key=len)
+        return min((faults(value, choice, place) for choice in arguments), key=distance)
     if origin is typing.Literal:
         return [] if value in arguments else [f"{place}: {value!r} is not one of {arguments}"]
     if typing_extensions.is_typeddict(hint) and isinstance(value, dict):
@@ -38,6 +38,11 @@ def faults(value: Any, hint: Any, place: str) -> Faults:
     if type(value) is hint or (hint is float and type(value) is int):
         return []
     return [f"{place}: {value!r:.80} is not a {hint}"]
+
+
+def distance(found: Faults) -> tuple[int, int]:
+    """Ranks the choices of a union: the one that was meant has the fewest faults, and the deepest."""
+    return len(found), -sum(len(fault.split()[0]) for fault in found)
 
 
 def member_faults(value: dict[str, Any], members: dict[str, Any], place: str) -> Faults:
@@ -60,6 +65,9 @@ def lost(sent: Any, kept: Any, place: str) -> Faults:
 def openai(body: dict[str, Any]) -> Faults:
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
+    # DeepSeek's extension, which goes back only to a server that sent it.
+    for message in body["messages"]:
+        message.pop("reasoning_content", None)
     return faults(body, CompletionCreateParamsStreaming, "body")
 
 

@@ -20,12 +20,14 @@ describe('SmolLM2 behind Ollama', () => {
   after(() => ollama?.stop());
 
   // Ollama's compatible endpoints put their own temperature over the model's, so it is set here.
-  const settings = { models: ['smollm2'], defaults: { maxTokens: 40, temperature: 0 } };
-  const serving = (...types) => home({ providers: Object.fromEntries(types.map((type) => [type, provider(type, ollama.origin, settings)])) });
+  const serving = (types, maxTokens = 20) => {
+    const settings = { models: ['smollm2'], defaults: { maxTokens, temperature: 0 } };
+    return home({ providers: Object.fromEntries(types.map((type) => [type, provider(type, ollama.origin, settings)])) });
+  };
 
   for (const type of formats) {
     test(`${type}: an official MCP client holds a two-turn conversation`, async (t) => {
-      const { call } = await connect(t, serving(type));
+      const { call } = await connect(t, serving([type]));
       const { sessionId } = await call('sessions_create');
       const first = await call('sessions_prompt', { sessionId, prompt: 'My dog is named Biscuit. Say hello to him.', waitMs });
       const second = await call('sessions_prompt', { sessionId, prompt: "What is my dog's name?", waitMs });
@@ -35,27 +37,27 @@ describe('SmolLM2 behind Ollama', () => {
     });
 
     test(`${type}: the model calls a native tool and is given its result`, async (t) => {
-      const { stdout } = await promisify(execFile)(join(dirname(binary), 'examples/native_tool'), { env: serving(type).env });
+      const { stdout } = await promisify(execFile)(join(dirname(binary), 'examples/native_tool'), { env: serving([type], 80).env });
       t.diagnostic(JSON.stringify(stdout));
       assert.match(stdout, /^\[counting 's' in "stage whispers"\]\n[^]*3/);
     });
   }
 
   test('one conversation goes through all four', async (t) => {
-    const { call } = await connect(t, serving(...formats));
+    const { call } = await connect(t, serving(formats));
     const { sessionId } = await call('sessions_create');
     let read = 0;
     for (const type of formats) {
-      const turn = await call('sessions_prompt', { sessionId, prompt: 'Count to a hundred.', runtimeParams: { provider: type, maxTokens: 5 }, waitMs });
-      assert.deepEqual([turn.provider, turn.usage.outputTokens], [type, 5], JSON.stringify(turn));
-      assert.ok(turn.usage.inputTokens > read + 5);
+      const turn = await call('sessions_prompt', { sessionId, prompt: 'Tell me a long story.', runtimeParams: { provider: type, maxTokens: 16 }, waitMs });
+      assert.deepEqual([turn.provider, turn.stopReason, turn.usage.outputTokens], [type, 'max_tokens', 16], JSON.stringify(turn));
+      assert.ok(turn.usage.inputTokens > read + 16);
       read = turn.usage.inputTokens;
     }
   });
 
   for (const type of ['openai', 'openai-responses', 'ollama']) {
     test(`${type}: a schema is enforced`, async (t) => {
-      const { call } = await connect(t, serving(type));
+      const { call } = await connect(t, serving([type]));
       const outputSchema = { type: 'object', properties: { colour: { enum: ['red', 'blue'] } }, required: ['colour'], additionalProperties: false };
       const turn = await call('tasks_delegate', { prompt: 'What colour is the sky?', outputSchema, waitMs });
       assert.ok(['red', 'blue'].includes(turn.output?.colour), JSON.stringify(turn));
@@ -63,7 +65,7 @@ describe('SmolLM2 behind Ollama', () => {
   }
 
   test('a budget cuts the answer short at the model', async (t) => {
-    const { call } = await connect(t, serving('openai'));
+    const { call } = await connect(t, serving(['openai'], 80));
     const turn = await call('tasks_delegate', { prompt: 'Tell me a long story.', budget: { maxTokens: 30 }, waitMs });
     assert.equal(turn.stopReason, 'budget', JSON.stringify(turn));
     assert.ok(turn.text && turn.usage.outputTokens < 30, JSON.stringify(turn));

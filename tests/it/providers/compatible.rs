@@ -94,11 +94,14 @@ async fn stop_reasons_are_mapped_and_unknown_ones_pass_through() {
     };
     let incomplete =
         json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "content_filter"}}});
+    let completed = |used: u32| json!({"type": "response.completed", "response": {"max_output_tokens": 16, "usage": {"output_tokens": used}}});
     for (wire, events, expected) in [
         (Wire::Chat, vec![chat(json!({}), "content_filter")], StopReason::ContentFilter),
         (Wire::Chat, vec![chat(json!({"refusal": "No."}), "stop")], StopReason::Refusal),
         (Wire::Chat, vec![chat(json!({}), "permission")], StopReason::Other("provider_permission".into())),
         (Wire::Responses, vec![incomplete], StopReason::ContentFilter),
+        (Wire::Responses, vec![completed(15)], StopReason::EndTurn),
+        (Wire::Responses, vec![completed(16)], StopReason::MaxTokens),
         (Wire::Anthropic, anthropic("refusal"), StopReason::Refusal),
         (Wire::Anthropic, anthropic("stop_sequence"), StopReason::EndTurn),
         (Wire::Anthropic, anthropic("pause_turn"), StopReason::Other("pause_turn".into())),
@@ -194,4 +197,12 @@ async fn a_models_name_cannot_leave_its_place_in_the_path() {
         chat.ask(prompt(json!({"runtimeParams": {"model": model}}))).await;
         assert_eq!(mock.last().line, format!("POST /v1beta/{path}:streamGenerateContent?alt=sse"));
     }
+}
+
+#[tokio::test]
+async fn a_token_limit_below_the_lowest_of_responses_is_raised_with_a_warning() {
+    let (chat, mock) = Chat::new(Wire::Responses).await;
+    mock.play([Wire::Responses.text("ok")]);
+    assert_warns(&chat.ask(prompt(json!({"runtimeParams": {"maxTokens": 5}}))).await, "raised to 16");
+    assert_eq!(mock.last().json["max_output_tokens"], 16);
 }
