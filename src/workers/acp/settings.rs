@@ -4,10 +4,11 @@
 use callboard_actors::RuntimeParams;
 use serde_json::{Value, json};
 
-/// The mode in which Claude and Gemini CLI ask before they act.
-const ASKING_MODE: &str = "default";
-/// Those in which they act unasked.
-const UNASKING_MODES: [&str; 5] = ["acceptEdits", "auto", "autoEdit", "bypassPermissions", "yolo"];
+/// Modes in which an agent acts unasked, with its mode that asks: those of Claude and Gemini CLI, then Codex's.
+const UNASKING_MODES: [(&[&str], &str); 2] = [
+    (&["acceptEdits", "auto", "autoEdit", "bypassPermissions", "yolo"], "default"),
+    (&["agent", "agent-full-access", "workspace-write"], "read-only"),
+];
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
@@ -63,7 +64,9 @@ impl Settings {
 
     /// An agent may start in a mode in which it decides permissions itself, and so would never meet our policy.
     pub fn asking_mode(&self) -> Option<&str> {
-        self.mode.as_ref().filter(|mode| UNASKING_MODES.contains(&mode.current.as_str()))?.find(ASKING_MODE)
+        let mode = self.mode.as_ref()?;
+        let (_, asking) = UNASKING_MODES.iter().find(|(unasking, _)| unasking.contains(&mode.current.as_str()))?;
+        mode.find(asking)
     }
 
     fn read_options(&mut self, holder: &Value) {
@@ -117,4 +120,27 @@ pub(in crate::workers) fn ignored_params(worker: &str, params: &RuntimeParams, h
     let Ok(Value::Object(set)) = serde_json::to_value(params) else { return None };
     let ignored: Vec<_> = set.keys().map(String::as_str).filter(|name| !honoured.contains(name)).collect();
     (!ignored.is_empty()).then(|| format!("worker {worker:?} cannot apply these runtimeParams: {}", ignored.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mode_that_acts_unasked_is_left_and_only_for_one_on_offer() {
+        let codex = ["read-only", "workspace-write", "agent"];
+        let table: [(&str, &[&str], _); 5] = [
+            ("auto", &["default", "auto"], Some("default")),
+            ("plan", &["default", "plan"], None),
+            ("agent", &codex, Some("read-only")),
+            ("read-only", &codex, None),
+            ("agent", &["agent", "ask"], None),
+        ];
+        for (current, offered, expected) in table {
+            let offered: Value = offered.iter().map(|id| json!({"id": id})).collect();
+            let mut settings = Settings::default();
+            settings.read(&json!({"modes": {"currentModeId": current, "availableModes": offered}}));
+            assert_eq!(settings.asking_mode(), expected, "{current}");
+        }
+    }
 }
