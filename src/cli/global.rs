@@ -27,7 +27,9 @@ impl Global {
     pub fn config(&self) -> Result<Config> {
         let mut config = self.config.as_ref().map_or_else(Config::discover, Config::from_file)?;
         config.store = self.store.as_deref().map(Into::into).or(config.store);
-        self.mcp_config.iter().try_for_each(|path| config.add_mcp_config(path))?;
+        for path in &self.mcp_config {
+            config.read_mcp_config(path)?.iter().for_each(super::terminal::warn);
+        }
         Ok(config)
     }
 }

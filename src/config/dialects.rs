@@ -35,11 +35,19 @@ impl Config {
     /// Adds the MCP servers that another program's config file lists: Claude's, Cursor's, Kiro's, Gemini CLI's or
     /// VS Code's, or a plain list. Keys that belong to that program are ignored.
     pub fn add_mcp_config(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        self.add_servers(path).map_err(|error| error.map_message(|cause| format!("{}: {cause}", path.display())))
+        self.read_mcp_config(path.as_ref())?.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(())
     }
 
-    fn add_servers(&mut self, path: &Path) -> Result<()> {
+    /// As [`Config::add_mcp_config`], and gives the warnings.
+    pub(crate) fn read_mcp_config(&mut self, path: &Path) -> Result<Vec<String>> {
+        let in_file = |words: &str| format!("{}: {words}", path.display());
+        let warnings = self.add_servers(path).map_err(|error| error.map_message(in_file))?;
+        Ok(warnings.iter().map(|warning| in_file(warning)).collect())
+    }
+
+    fn add_servers(&mut self, path: &Path) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
         let file = text::parse(&text::read(path)?)?;
         let lookup = |name: &str| editor_variable(name, path).or_else(|| std::env::var(name).ok());
         for Entry { place, name, fields } in entries(&file)? {
@@ -54,7 +62,7 @@ impl Config {
             server.transport().map_err(|fault| Error::config(format!("{place}{fault}")))?;
             server.disabled = reads_this_file(&server, path);
             for key in MISSED.into_iter().filter(|key| fields.get(*key).is_some_and(is_given)) {
-                tracing::warn!("{}: {place}.{key} belongs to another program, and has no effect here", path.display());
+                warnings.push(format!("{place}.{key} belongs to another program, and has no effect here"));
             }
             match self.mcp_servers.get(&name).filter(|known| !known.disabled) {
                 Some(_) if server.disabled => {}
@@ -64,7 +72,7 @@ impl Config {
                 _ => drop(self.mcp_servers.insert(name, server)),
             }
         }
-        Ok(())
+        Ok(warnings)
     }
 }
 
