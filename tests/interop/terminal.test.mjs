@@ -67,6 +67,8 @@ test('chat edits wide text, outlives Ctrl-C and failures, and remembers its line
   await shows(/waiting$/);
   keys('C-c');
   await prompt('cancelled');
+  enter('typed\rahead');
+  await prompt('\\nahead\\n');
   enter('fail');
   await prompt('callboard: ');
   enter('ask edit');
