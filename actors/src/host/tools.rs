@@ -1,9 +1,11 @@
 //! Listing and calling tools without a model.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use futures::future::join_all;
-use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -41,8 +43,8 @@ pub struct ToolList {
     /// In the order of their servers.
     pub tools: Vec<HostedTool>,
     /// The servers that did not answer, each with the reason.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub failures: IndexMap<String, Error>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failures: BTreeMap<String, Error>,
 }
 
 impl Runtime {

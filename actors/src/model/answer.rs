@@ -119,3 +119,9 @@ impl Drop for Answer {
         }
     }
 }
+
+impl std::fmt::Debug for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Answer").field("usage", &self.usage).finish_non_exhaustive()
+    }
+}

@@ -104,7 +104,7 @@ impl ModelAgent {
 
     /// Changes any other setting.
     #[must_use]
-    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+    pub fn configure(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
     }

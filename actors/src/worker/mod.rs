@@ -53,7 +53,7 @@ pub struct WorkerSpec {
     pub disk: Option<Arc<dyn Disk>>,
 }
 
-/// A description of a worker, such as `callboard::workers::Worker`.
+/// What [`Builder::worker`] takes. It is implemented by `callboard::workers::Worker`, and not meant for other types.
 pub trait IntoWorker: Send + 'static {
     #[doc(hidden)]
     fn into_spec(self) -> Result<WorkerSpec>;
@@ -102,7 +102,8 @@ impl Runtime {
         self.find_worker(id)?.restart().await
     }
 
-    /// Starts a worker and opens an empty session on it, which shows whether it is installed and logged in.
+    /// Starts a worker and opens an empty session on it, which shows whether it is installed. Some agents also
+    /// report a missing login here, and others only at a prompt.
     pub async fn check_worker(&self, id: &str) -> Result<()> {
         self.find_worker(id)?.check().await
     }
