@@ -22,7 +22,8 @@ describe('SmolLM2 behind Ollama', () => {
   // Ollama's compatible endpoints put their own temperature over the model's, so it is set here.
   const serving = (types, maxTokens = 20) => {
     const settings = { models: ['smollm2'], defaults: { maxTokens, temperature: 0 } };
-    return home({ providers: Object.fromEntries(types.map((type) => [type, provider(type, ollama.origin, settings)])) });
+    const providers = Object.fromEntries(types.map((type) => [type, provider(type, ollama.origin, settings)]));
+    return home({ providers, agents: { assistant: { maxToolRounds: 1 } } });
   };
 
   for (const type of formats) {
@@ -50,8 +51,8 @@ describe('SmolLM2 behind Ollama', () => {
     for (const type of formats) {
       const turn = await call('sessions_prompt', { sessionId, prompt: 'Tell me a long story.', runtimeParams: { provider: type, maxTokens: 16 }, waitMs });
       assert.deepEqual([turn.provider, turn.stopReason, turn.usage.outputTokens], [type, 'max_tokens', 16], JSON.stringify(turn));
-      assert.ok(turn.usage.inputTokens > read + 16);
-      read = turn.usage.inputTokens;
+      assert.ok(turn.usage.inputTokens > read, JSON.stringify([read, turn]));
+      read = turn.usage.inputTokens + turn.usage.outputTokens;
     }
   });
 
