@@ -18,6 +18,8 @@ import { binary, home, unwrap } from './support.mjs';
 
 const run = promisify(execFile);
 const token = 'interop';
+const allTools = ['--tools', 'core,specialists'];
+const coder = { command: process.execPath, args: [join(import.meta.dirname, 'http/agent.mjs')] };
 
 async function started(t, place, options) {
   const server = await serve(place, options);
@@ -25,8 +27,8 @@ async function started(t, place, options) {
   return server;
 }
 
-function withCoder() {
-  const place = home({ workers: { coder: { command: process.execPath, args: [join(import.meta.dirname, 'http/agent.mjs')] } } });
+function withCoder(config = {}) {
+  const place = home({ workers: { coder }, ...config });
   writeFileSync(join(place.path, 'upload.toml'), 'retries = 1\n');
   return place;
 }
@@ -36,14 +38,18 @@ async function until(check) {
 }
 
 test('the server conformance scenarios pass', async (t) => {
-  const place = home();
-  const { url } = await started(t, place);
+  // The suite calls tools of these names to watch a real reply. Here each is a turn that asks for permission.
+  const asking = { prompt: 'go', agentId: 'coder', input: {}, output: {} };
+  const specialists = { test_streaming_elicitation: asking, test_logging_tool: asking };
+  const place = withCoder({ specialists, workers: { coder: { ...coder, start: 'eager' } }, http: { drainMs: 0 } });
+  const { url, api } = await started(t, place, { args: allTools });
+  await until(async () => (await api('/health')).workers[0].state === 'ready');
   const both = ['tools-list', 'dns-rebinding-protection', 'server-sse-multiple-streams'];
   const scenarios = {
     '2025-11-25': [...both, 'server-initialize', 'server-session-lifecycle', 'ping'],
     '2026-07-28': [...both, 'http-header-validation', 'caching', 'server-stateless'],
   };
-  // These two call a tool that only the suite's own fixture server has.
+  // These two need a tool that demands a capability of the client, and none of Callboard's does.
   const needFixture = { 'server-stateless': ['sep-2575-server-rejects-undeclared-capability', 'sep-2575-missing-capability-http-400'] };
   for (const [version, names] of Object.entries(scenarios)) {
     for (const name of names) {
@@ -62,7 +68,7 @@ test('the server conformance scenarios pass', async (t) => {
 
 test("the inspector's strict check finds nothing in any tool's schema", async (t) => {
   const place = home();
-  const { url } = await started(t, place, { token });
+  const { url } = await started(t, place, { token, args: allTools });
   const args = ['--cli', `${url}/mcp`, '--method', 'tools/list', '--strict', '--header', `Authorization: Bearer ${token}`];
   const { stdout, stderr } = await run('mcp-inspector', args, { env: place.env });
   assert.ok(JSON.parse(stdout).tools.some((tool) => tool.name === 'tasks_delegate'));

@@ -12,9 +12,8 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock, GetTaskParams,
-        GetTaskResult, Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
-        UpdateTaskParams,
+        GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations, UpdateTaskParams,
     },
     service::RequestContext,
 };
@@ -25,7 +24,6 @@ use crate::{
 };
 
 type Context = RequestContext<RoleServer>;
-type Page = Option<PaginatedRequestParams>;
 
 const INSTRUCTIONS: &str = "Callboard hands work to other agents: language models and coding agents. \
 agents_discover lists them. Use tasks_delegate for one task, or sessions_create and sessions_prompt for a conversation. \
@@ -88,26 +86,16 @@ impl Server {
 // rmcp copies a future as large as the largest of these several times for every request, so their work is boxed.
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
-            .with_server_info(Implementation::new("callboard", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        // There are no prompts or resources. Declared, they are empty lists for clients that ask for them regardless.
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().enable_tasks().build(),
+        )
+        .with_server_info(Implementation::new("callboard", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
     }
 
-    async fn list_tools(&self, _: Page, _: Context) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(self.operations.iter().map(describe).collect()))
-    }
-
-    // There are no prompts or resources. Some clients ask without looking at the capabilities, and report an error.
-    async fn list_prompts(&self, _: Page, _: Context) -> Result<ListPromptsResult, ErrorData> {
-        Ok(ListPromptsResult::default())
-    }
-
-    async fn list_resources(&self, _: Page, _: Context) -> Result<ListResourcesResult, ErrorData> {
-        Ok(ListResourcesResult::default())
-    }
-
-    async fn list_resource_templates(&self, _: Page, _: Context) -> Result<ListResourceTemplatesResult, ErrorData> {
-        Ok(ListResourceTemplatesResult::default())
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
