@@ -7,7 +7,7 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use callboard_actors::Measurement;
+use callboard_actors::{Measurement, flow};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -68,9 +68,11 @@ impl Metrics {
                 };
                 self.turns.get_or_create(&labels([agent, ("stop_reason", &stop)])).inc();
                 self.seconds.get_or_create(&labels([agent])).observe(took.as_secs_f64());
+                // The turns that these start have counted theirs.
                 let used = outcome
                     .usage
                     .iter()
+                    .filter(|_| !flow::AGENTS.contains(&agent_id))
                     .flat_map(|used| [("input", used.input_tokens), ("output", used.output_tokens)]);
                 for (direction, tokens) in used {
                     self.tokens.get_or_create(&labels([agent, ("direction", direction)])).inc_by(tokens);

@@ -31,6 +31,8 @@ pub const SPECIALIST_AGENT: &str = "callboard:specialist";
 /// The agent whose sessions are runs of a recipe.
 pub const WORKFLOW_AGENT: &str = "callboard:workflow";
 const FANOUT_AGENT: &str = "callboard:fanout";
+/// The agents that only hand work on.
+pub const AGENTS: [&str; 3] = [SPECIALIST_AGENT, WORKFLOW_AGENT, FANOUT_AGENT];
 
 /// How deeply an input or an output may nest. The journal wraps it further, and reads back at most 128 levels.
 const MAX_DEPTH: usize = 64;

@@ -105,6 +105,10 @@ async fn a_long_answer_is_not_paged_and_is_measured() {
     ] {
         assert_eq!(rig.client.metric(series).await, Some(value), "{series}");
     }
+
+    let fan_out = json!({"targets": [{"agentId": COUNTER}], "prompt": "1"});
+    assert_eq!(rig.client.post("/api/tools/tasks_fanout", fan_out).await.ok().await["usage"]["outputTokens"], 5);
+    assert_eq!(rig.client.metric(r#"tokens_total{agent="callboard:fanout",direction="output"}"#).await, None);
 }
 
 #[tokio::test]
