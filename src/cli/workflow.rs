@@ -4,11 +4,12 @@ pub(super) mod progress;
 
 use std::{path::Path, process::ExitCode};
 
+use callboard_actors::flow::WORKFLOW_AGENT;
 use serde_json::{Value, json};
 
 use super::{Global, ask::Permissions, call::read_stdin, lifetime::with_config, sessions, terminal};
 use crate::{
-    Error, Result, Runtime, TurnHandle,
+    Error, ListQuery, Result, Runtime, SessionId, TurnHandle,
     config::text,
     workflows::{Options, Recipe, Run, read_json, read_recipe},
 };
@@ -30,7 +31,7 @@ enum Action {
         /// A file or a name
         #[arg(required_unless_present = "run")]
         recipe: Option<String>,
-        /// Continue this run: its id, or the end of it. Finished steps are not repeated
+        /// Continue this run: its id, the end of it, or last. Finished steps are not repeated
         #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["recipe", "input", "set", "agent", "scope"])]
         run: Option<String>,
         #[command(flatten)]
@@ -95,7 +96,7 @@ pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCo
             Action::Check { recipe: Some(name), mermaid } => return check(runtime, &name, mermaid, json).await,
             Action::Check { recipe: None, .. } => return check_all(runtime, json).await,
             Action::Run { run: Some(run), settings, .. } => {
-                (runtime.continue_run(&sessions::find(runtime, &run).await?, settings.options()).await?, settings)
+                (runtime.continue_run(&find_run(runtime, &run).await?, settings.options()).await?, settings)
             }
             Action::Run { recipe, settings, .. } => {
                 (settings.submit(runtime, Run::new(find(runtime, &recipe.unwrap_or_default()).await?)).await?, settings)
@@ -171,6 +172,17 @@ async fn find(runtime: &Runtime, name: &str) -> Result<Recipe> {
     } else {
         runtime.recipe(name).await
     }
+}
+
+/// The latest session is often that of a step, so `last` looks only among runs.
+async fn find_run(runtime: &Runtime, name: &str) -> Result<SessionId> {
+    if name != "last" {
+        return sessions::find(runtime, name).await;
+    }
+    let mut query = ListQuery::default();
+    (query.agent_id, query.limit) = (Some(WORKFLOW_AGENT.into()), Some(1));
+    let latest = runtime.list(query).await?.sessions.pop();
+    latest.map(|run| run.session_id).ok_or_else(|| Error::invalid("--continue last: no workflow has been run yet"))
 }
 
 async fn check(runtime: &Runtime, name: &str, mermaid: bool, json: bool) -> Result<ExitCode> {

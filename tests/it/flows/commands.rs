@@ -66,7 +66,8 @@ async fn with_no_terminal_a_run_is_left_at_its_gate_for_other_commands() {
     let paused = parsed(&out);
     let id = paused["run_id"].as_str().unwrap();
     assert_has(err, &[&format!("callboard sessions permit {id} --allow")]);
-    callboard(&home, 1, &["workflow", "run", "--continue", id]).await;
+    callboard(&home, 0, &["run", "--agent", "echo", "a later session"]).await;
+    assert_has(callboard(&home, 1, &["workflow", "run", "--continue", "last"]).await.1, &[id]);
     callboard(&home, 0, &["sessions", "permit", id, "--allow"]).await;
     assert_eq!(callboard(&home, 0, &["workflow", "run", "--continue", id]).await.0, "sum(one)\n");
     assert_eq!(web.asked(""), 1);

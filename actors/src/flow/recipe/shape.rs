@@ -59,10 +59,11 @@ impl<'a> Fields<'a> {
 
     /// A whole number from 1 to `most`.
     pub fn count(&self, key: &str, most: u32, faults: &mut Faults) -> Option<u32> {
-        let count = self.get(key, faults)?;
-        if !(1..=most).contains(&count) {
-            faults.add(&self.at(key), format!("it must be from 1 to {most}"));
+        let fits = |count: &f64| count.fract() == 0.0 && (1.0..=most.into()).contains(count);
+        let count = self.raw(key)?.as_f64().filter(fits);
+        if count.is_none() {
+            faults.add(&self.at(key), format!("it must be a whole number from 1 to {most}, with no quotes"));
         }
-        Some(count)
+        count.map(|count| count as u32)
     }
 }
