@@ -77,6 +77,44 @@ async fn cancels(nodes: &[Node]) -> Vec<f64> {
     times
 }
 
+/// A connection reports the last of its transactions when it ends.
+async fn stop(nodes: Vec<Node>, database: &Database) {
+    drop(nodes);
+    while database.number(CONNECTIONS).await > 0 {
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// What each sort of work writes, on one node, and what that node asks of the database while it has none.
+async fn costs(model: &Model, length: Duration) {
+    let database = Database::new().await;
+    let nodes = start(1, &database, model).await;
+    let prompts = format!("{}/prompts", nodes[0].session("model").await);
+    let step = |number| json!({"id": format!("s{number}"), "agentId": "model", "inputs": {"prompt": "places"}});
+    let recipe = json!({"steps": (0..10).map(step).collect::<Vec<_>>()});
+    println!("\n| Work | Writes |\n|---|---|");
+    for (work, path, body) in [
+        ("A task that is answered at once", "tasks", json!({"prompt": "places"})),
+        ("A prompt that is answered at once", &prompts, json!({"prompt": "places"})),
+        ("A prompt that is answered in a stream of 10 s", &prompts, json!({"prompt": "drip 10000"})),
+        ("A workflow of 10 steps, each answered at once", "tools/workflow_run", json!({"recipe": recipe})),
+    ] {
+        let before = database.number(WRITES).await;
+        assert_eq!(nodes[0].post(path, body).await["stopReason"], "end_turn");
+        println!("| {work} | {} |", database.number(WRITES).await - before);
+    }
+    stop(nodes, &database).await;
+
+    let idle = async |length| {
+        let (before, nodes) = (database.number(TRANSACTIONS).await, start(1, &database, model).await);
+        sleep(length).await;
+        stop(nodes, &database).await;
+        (database.number(TRANSACTIONS).await - before) as f64
+    };
+    let rate = (idle(length).await - idle(Duration::ZERO).await) / length.as_secs_f64();
+    println!("\nAn idle node makes {rate:.0} transactions a second.");
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let length = Duration::from_secs(std::env::var("BENCH_SECONDS").map_or(10, |seconds| seconds.parse().unwrap()));
@@ -91,11 +129,7 @@ async fn main() {
         let (empty, began) = (database.number(BYTES).await, Instant::now());
         let turns = load(&nodes, length).await;
         let rate = turns / began.elapsed().as_secs_f64();
-        // A connection reports the last of its transactions when it ends.
-        drop(nodes);
-        while database.number(CONNECTIONS).await > 0 {
-            sleep(Duration::from_millis(100)).await;
-        }
+        stop(nodes, &database).await;
         let all = database.number(TRANSACTIONS).await as f64 / turns;
         let writes = database.number(WRITES).await as f64 / turns;
         let bytes = (database.number(BYTES).await - empty) as f64 / turns;
@@ -104,4 +138,5 @@ async fn main() {
         let (median, high) = (times[CANCELS / 2], times[CANCELS * 95 / 100]);
         println!("| {count} | {rate:.0} | {writes:.2} | {all:.2} | {bytes:.0} | {median:.1} ms | {high:.1} ms |");
     }
+    costs(&model, length).await;
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use axum::{Json, Router, body::Body, http::StatusCode, routing::post};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::OptionFuture, stream};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,7 +22,7 @@ pub struct Model {
 impl Model {
     /// `hang` streams a word and never ends, `slow MS` streams a word and ends after that long, `big N` answers with
     /// N copies of [`Model::PIECE`], `recall` lists the conversation, `refuse` gets status 500, `cut` stops in
-    /// mid-stream, and anything else is echoed.
+    /// mid-stream, `drip MS` streams a word every 20 ms for that long, and anything else is echoed.
     pub async fn start() -> Self {
         let (open, heard) = (Arc::new(()), Arc::new(Mutex::new(Vec::new())));
         let (weak, log) = (Arc::downgrade(&open), heard.clone());
@@ -37,6 +37,7 @@ impl Model {
                 "hang" => ("so far".to_owned(), 1 << 30, vec![]),
                 "slow" => ("so far".to_owned(), number, vec![", done".to_owned()]),
                 "big" => (String::new(), 0, vec![Self::PIECE.repeat(1000); number as usize / 1000]),
+                "drip" => (String::new(), 0, vec!["word ".to_owned(); number as usize / 20]),
                 "recall" => (said.join("|"), 0, vec![]),
                 _ => (prompt.to_owned(), 0, vec![]),
             };
@@ -48,11 +49,14 @@ impl Model {
             );
             let end = (word != "cut").then_some(end);
             let status = if word == "refuse" { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
-            let guard = weak.upgrade();
+            let (guard, gap) = (weak.upgrade(), (word == "drip").then_some(Duration::from_millis(20)));
             let later = stream::once(async move {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
                 drop(guard);
-                stream::iter(rest.into_iter().map(chunk).chain(end))
+                stream::iter(rest.into_iter().map(chunk).chain(end)).then(move |piece| async move {
+                    OptionFuture::from(gap.map(tokio::time::sleep)).await;
+                    piece
+                })
             });
             let body = stream::iter([chunk(first)]).chain(later.flatten()).map(Ok::<_, Infallible>);
             // A pooled connection would look like a leak to a test that counts descriptors.

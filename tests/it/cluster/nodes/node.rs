@@ -23,7 +23,7 @@ pub struct Api {
 impl Node {
     /// Starts `callboard`, a command with no arguments yet, and waits until it listens.
     pub async fn start(mut callboard: Command) -> Self {
-        callboard.args(["serve", "--http", "127.0.0.1:0", "--no-auth"]);
+        callboard.args(["serve", "--http", "127.0.0.1:0", "--no-auth", "--tools", "core,specialists"]);
         let mut child = callboard.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let base = loop {
