@@ -51,7 +51,7 @@ pub(super) enum Update {
         label: String,
         session: Option<SessionId>,
     },
-    Entry(Entry),
+    Entry(Box<Entry>),
     Health(Box<Health>),
     Sessions(Vec<SessionSummary>),
     /// What was said has been dealt with, and this is the reply.
@@ -107,7 +107,7 @@ impl App {
                 (self.label, self.session) = (label, session);
             }
             Update::Entry(entry) => {
-                self.transcript.add(entry);
+                self.transcript.add(*entry);
                 return self.notice_question();
             }
             Update::Health(health) => self.health = Some(health),
@@ -131,7 +131,7 @@ impl App {
         }
         self.asked = open.map(|id| (id, Instant::now()));
         self.asked.as_ref()?;
-        self.pages.to_end();
+        self.pages.follow_end();
         // --permissions is for this person's own prompts, and not for a session that they only look at.
         let automatic = self.permissions != Permissions::Ask && !self.onlooker;
         automatic.then(|| self.decide(self.permissions == Permissions::Allow))?
@@ -214,7 +214,7 @@ impl App {
 
     fn enter(&mut self, warned: bool) -> Option<Action> {
         let line = self.draft.take();
-        self.pages.to_end();
+        self.pages.follow_end();
         self.notice = None;
         match Line::parse(&line) {
             Line::Quit => return self.leave(warned),

@@ -64,7 +64,9 @@ pub(crate) async fn run(conversation: &mut Conversation) -> Result<()> {
                 Some(event) => action = app.input(event.map_err(broken)?),
                 None => return Ok(()),
             },
-            Some(entry) = journal.next() => action = app.update(entry.map_or_else(Update::Failed, Update::Entry)),
+            Some(entry) = journal.next() => {
+                action = app.update(entry.map(Box::new).map_or_else(Update::Failed, Update::Entry));
+            }
             Some(update) = updates.recv() => {
                 let before = app.session.clone();
                 action = app.update(update);

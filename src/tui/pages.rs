@@ -29,10 +29,10 @@ pub(super) struct Pages {
 impl Pages {
     pub fn forget(&mut self) {
         self.turns.clear();
-        self.to_end();
+        self.follow_end();
     }
 
-    pub fn to_end(&mut self) {
+    pub fn follow_end(&mut self) {
         self.top = None;
     }
 

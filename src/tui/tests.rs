@@ -51,7 +51,7 @@ async fn at_a_question(mut app: App) -> (App, Option<Action>, Runtime, TurnHandl
     loop {
         let entry = entries.next().await.unwrap().unwrap();
         let asks = matches!(entry.event, Event::PermissionAsked(_));
-        let action = app.update(Update::Entry(entry));
+        let action = app.update(Update::Entry(Box::new(entry)));
         if asks {
             app.update(Update::Health(Box::new(runtime.health().await.unwrap())));
             app.update(Update::Sessions(runtime.list(Default::default()).await.unwrap().sessions));

@@ -102,7 +102,7 @@ async fn list(Path(kind): Path<String>, Query(query): Query<HashMap<String, Stri
     let item = |number: &u64| {
         let issue = json!({
             "id": number + 9000, "number": number, "title": format!("Title {number}"),
-            "body": (number % 2 == 0).then_some("It crashes."), "html_url": format!("https://github.test/o/r/{number}"),
+            "body": number.is_multiple_of(2).then_some("It crashes."), "html_url": format!("https://github.test/o/r/{number}"),
             "user": {"login": "octocat"}, "labels": [{"id": 1, "name": "new"}], "created_at": "2026-01-02T03:04:05Z",
         });
         match (&*kind, number % 3) {

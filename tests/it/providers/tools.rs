@@ -65,8 +65,10 @@ fn endless(events: mpsc::UnboundedSender<&'static str>) -> impl Tool {
     })
 }
 
+type Tools = Vec<Arc<dyn Tool>>;
+
 #[derive(Clone)]
-struct Source(Arc<Mutex<Result<Vec<Arc<dyn Tool>>>>>);
+struct Source(Arc<Mutex<Result<Tools>>>);
 
 impl Source {
     fn of(name: &str) -> Self {
