@@ -4,6 +4,8 @@ mod decode;
 mod envelope;
 mod fast;
 mod frames;
+#[cfg(test)]
+mod fuzz;
 mod outbox;
 mod transport;
 
