@@ -10,7 +10,7 @@ import { type Json, Server } from './server.ts';
 export type Figures = Record<string, [callboard: number, against?: number]>;
 
 const PROMPT: string = 'Tell the company that the house is open.';
-const model: Model = await new Model().start();
+const model: Model = await new Model().setMaxListeners(0).start();
 
 function withModel(more: Json = {}): Json {
   const openai: Json = { baseUrl: model.url, apiKey: 'none', models: ['bench'], maxConcurrent: 2000 };

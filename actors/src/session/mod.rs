@@ -13,7 +13,7 @@ mod plan;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
@@ -65,12 +65,13 @@ pub(crate) enum Call {
     Sync,
 }
 
+/// Large parts are boxed, since an idle actor keeps room for several messages.
 pub(crate) enum SessionMsg {
     /// Forget the session that ended, and serve this one.
     Serve(SessionId),
     Call(Call, Ticket),
     JobDone(Result<Box<Done>>),
-    TurnEnded(TurnId, Result<Session>),
+    TurnEnded(TurnId, Result<Box<Session>>),
     Timeout(TurnId),
     Retry,
 }
@@ -137,7 +138,7 @@ impl Actor for SessionActor {
             SessionMsg::Serve(id) => **state = State::new(state.core.clone(), id, myself),
             SessionMsg::Call(call, ticket) => state.call(call, ticket),
             SessionMsg::JobDone(done) => state.job_done(done.map(|done| *done)),
-            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result),
+            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result.map(|session| *session)),
             SessionMsg::Timeout(turn) => state.time_out(turn),
             SessionMsg::Retry => state.retry = None,
         }
@@ -354,7 +355,7 @@ impl State {
         let Some(held) = self.held(&claim.turn) else { return };
         let turn = Turn::new(self.core.clone(), held.live.clone(), held.input.clone(), transcript, claim.epoch - 1);
         let (id, ended) = (claim.turn.clone(), claim.turn.clone());
-        let work = turn::run(held.agent.clone(), turn, claim);
+        let work = turn::run(held.agent.clone(), turn, claim).map_ok(Box::new);
         self.runner = Some((id, spawn_reporting(&self.myself, work, |result| SessionMsg::TurnEnded(ended, result))));
     }
 
@@ -373,6 +374,7 @@ impl State {
         self.on_idle.clear();
         self.jobs.shrink_to_fit();
         self.held.shrink_to_fit();
+        self.stored.iter_mut().for_each(|session| session.state.open.shrink_to_fit());
         if self.ticket.take().is_some() && self.stored.as_ref().is_none_or(|session| session.state.closed) {
             self.transcript = None;
             let _ = self.core.router.try_send(RouterMsg::Unload(self.id.clone()));

@@ -74,7 +74,7 @@ impl Data {
             let session = Session { info: applied.session.info.clone(), state: SessionState::default() };
             Box::new(Kept {
                 session,
-                journal: Vec::with_capacity(TASK_ENTRIES),
+                journal: Vec::with_capacity(if applied.session.info.single_turn { TASK_ENTRIES } else { 0 }),
                 finished: HashMap::default(),
                 text: HashMap::default(),
             })
