@@ -57,7 +57,6 @@ impl Turn {
         Self { core, live, input, transcript, history_end, attempt: None }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn core(&self) -> &Arc<Core> {
         &self.core
     }

@@ -171,7 +171,7 @@ impl Shared {
         outcome.map_err(|fault| {
             let error = fault.explain(&self.path);
             if first && (error.is_retryable() || self.open.get().is_some()) {
-                tracing::error!("{error}");
+                tracing::warn!("{error}");
             }
             error
         })

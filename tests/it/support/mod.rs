@@ -1,13 +1,10 @@
 //! What the tests share.
 
-#![allow(dead_code)]
-
 mod model;
 mod server;
 
 use std::{path::PathBuf, time::Duration};
 
-#[allow(unused_imports)]
 pub use {
     model::Model,
     server::{Home, Server},
