@@ -15,7 +15,7 @@ use axum::{
 };
 use dashmap::DashMap;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{App, api, guard, refusal::Refusal};
@@ -29,6 +29,9 @@ const CHUNK_BYTES: usize = 32 << 10;
 const BATCH: usize = 32;
 /// Streams that may be at work at once. The rest wait outside the scheduler's queue, where turns need not pass them.
 const LANES: usize = 2;
+/// How long entries gather for each stream of their session, and at most. Waking a stream costs a write to its socket,
+/// so this keeps a crowded session's streams to a small share of a core, whatever its rate of entries.
+const GATHER: (Duration, Duration) = (Duration::from_micros(100), Duration::from_millis(100));
 /// The longest silence. It keeps proxies from closing the stream, and finds clients that have gone.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
@@ -109,14 +112,30 @@ fn subscribe(app: &Arc<App>, session: &SessionId, head: u64) -> watch::Receiver<
 /// Runs until the journal ends or the last stream leaves.
 async fn feed(app: Arc<App>, session: SessionId, tail: watch::Sender<Tail>) {
     let (feeds, head) = (&app.streams.feeds, tail.borrow().head);
+    let grown = Notify::new();
     let following = async {
         let mut entries = app.runtime.follow(&session, head).await?;
         while let Some(entry) = entries.try_next().await? {
             let frame = frame(&entry);
-            tail.send_modify(|tail| tail.push(entry.seq, frame));
+            tail.send_if_modified(|tail| {
+                tail.push(entry.seq, frame);
+                false
+            });
+            grown.notify_one();
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
+    };
+    let waking = async {
+        loop {
+            grown.notified().await;
+            let pause = GATHER.0.saturating_mul(tail.receiver_count() as u32).min(GATHER.1);
+            // A timer rounds up to a millisecond.
+            if pause.as_millis() > 0 {
+                tokio::time::sleep(pause).await;
+            }
+            tail.send_modify(|_| {});
+        }
     };
     // Streams join under the map's lock, so this cannot take the feed from under one.
     let deserted = async {
@@ -130,6 +149,7 @@ async fn feed(app: Arc<App>, session: SessionId, tail: watch::Sender<Tail>) {
             tail.send_modify(|tail| tail.fault = Result::err(ended));
         }
         () = deserted => {}
+        () = waking => {}
     }
 }
 
