@@ -85,7 +85,7 @@ pub fn main() -> ExitCode {
         // A line on stderr would be drawn over the screen.
         #[cfg(feature = "tui")]
         Command::Tui(_) if terminal::attended() => {}
-        Command::Serve(_) | Command::Acp(_) => global::start_logging("warn,rmcp=off"),
+        Command::Serve(_) | Command::Acp(_) => global::start_logging("warn,rmcp=off,deadpool=off"),
         // These tell the person of each failure themselves.
         _ => global::start_logging("error,rmcp=off"),
     }

@@ -151,8 +151,9 @@ async fn no_prompt_is_lost_repeated_or_reordered() {
     for (session, told) in sessions.iter().zip(&told) {
         let journal = store.journal(&session.trim_start_matches("sessions/").into(), 0, usize::MAX).await.unwrap();
         check(&journal, told);
-        assert!(told.iter().filter_map(|(prompt, _)| order.get(prompt)).is_sorted(), "the model got them out of order");
-        assert!(told.iter().all(|(prompt, turn)| order.contains_key(prompt) || turn["stopReason"] == "interrupted"));
+        // A node that froze as it called the model completes that call when it thaws, after later turns have run.
+        let answered = told.iter().filter(|(_, turn)| turn["stopReason"] != "interrupted");
+        assert!(answered.map(|(prompt, _)| order[prompt]).is_sorted(), "the model got them out of order: {heard:?}");
     }
     assert_eq!(cluster.database.number("SELECT count(*) FROM callboard.sessions WHERE holders <> '{}'").await, 0);
     for node in [&a, &b, &c] {
