@@ -77,6 +77,9 @@ fn known() -> impl Strategy<Value = (String, bool, u8)> {
     })
 }
 
+const NOISE: &str =
+    "(n|check|payload|length|\\.|==|<|not |and | or |in| contains |1e999|[()\\[\\],'\"\\\\!?*# é🎭1-]){0,5}";
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -92,9 +95,18 @@ proptest! {
     }
 
     #[test]
-    fn no_text_makes_it_panic_and_not_inverts(text in "(n|check|\\.|==|<|not |and | or |in|[()\\[\\],'\"\\\\!?*# é1-]){0,9}") {
+    fn fuzzed_text_never_panics_and_not_inverts(
+        start in prop::option::of(known()),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..3usize, NOISE), 1..4),
+    ) {
+        let mut text: Vec<char> = start.map(|(text, ..)| text).unwrap_or_default().chars().collect();
+        for (at, removed, added) in edits {
+            let at = at.index(text.len() + 1);
+            text.splice(at..text.len().min(at + removed), added.chars());
+        }
+        let text = String::from_iter(text);
         if let Ok(held) = judge(&text, &json!({"n": 3})) {
-            prop_assert_eq!(judge(&format!("not ({text})"), &json!({"n": 3})), Ok(!held));
+            prop_assert_eq!(judge(&format!("not ({text})"), &json!({"n": 3})), Ok(!held), "{}", text);
         }
     }
 }
