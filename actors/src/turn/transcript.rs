@@ -1,6 +1,6 @@
 //! The conversation, folded from the journal. A session reads only the entries it has not seen.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
@@ -10,6 +10,8 @@ use crate::{
 };
 
 const READ_BATCH: u64 = 1024;
+/// The wait before a database that is away is read again.
+const READ_RETRY: Duration = Duration::from_millis(250);
 
 impl super::Turn {
     /// Whether this is a further try at an answer that did not match its schema. The history then has the text of
@@ -46,7 +48,14 @@ impl Transcript {
         // The first entry is always a prompt, and a journal that ends there has no history yet.
         while end > 1 && self.seen < end {
             let limit = usize::try_from((end - self.seen).min(READ_BATCH)).unwrap_or(1);
-            let entries = store.journal(session, self.seen, limit).await?;
+            let entries = match store.journal(session, self.seen, limit).await {
+                // A turn sits out an outage of a store that machines share. It is stopped when its node's lease ends.
+                Err(error) if error.is_retryable() && store.machine().is_some() => {
+                    tokio::time::sleep(READ_RETRY).await;
+                    continue;
+                }
+                entries => entries?,
+            };
             if entries.is_empty() {
                 return Err(Error::internal(format!("the journal of session {session} ends early, at {}", self.seen)));
             }
