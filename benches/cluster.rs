@@ -1,4 +1,4 @@
-//! Measures one, two and three nodes on PostgreSQL: `tests/it/cluster/run -- cargo bench --bench cluster`.
+//! Measures one, two and three nodes on PostgreSQL: `benches/run cluster`.
 //!
 //! `CALLBOARD_BIN` names another build to measure, and `BENCH_SECONDS` is the length of each load (10).
 
