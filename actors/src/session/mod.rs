@@ -332,6 +332,10 @@ impl State {
             Step::Run(claim) => self.start(claim),
             // A cancel that waits among the jobs goes ahead of the next turn.
             _ if !quiet => {}
+            // Shutdown let go of the turn while its claim was being written. Another process can still run it.
+            Step::Abandon(claim) if core.halted.is_cancelled() && session.state.open[0].resumable => {
+                self.queue(jobs::write(core, id, Command::Suspend(claim)))
+            }
             Step::Abandon(claim) => self.queue(jobs::abandon(core, id, claim)),
             Step::Close if std::mem::take(&mut self.owes_close) => self.queue(jobs::close(core, session.info.clone())),
             _ if core.halted.is_cancelled() => {}

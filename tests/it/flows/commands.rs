@@ -67,7 +67,10 @@ async fn with_no_terminal_a_run_is_left_at_its_gate_for_other_commands() {
     let id = paused["run_id"].as_str().unwrap();
     assert_has(err, &[&format!("callboard sessions permit {id} --allow")]);
     callboard(&home, 0, &["run", "--agent", "echo", "a later session"]).await;
-    assert_has(callboard(&home, 1, &["workflow", "run", "--continue", "last"]).await.1, &[id]);
+    // Each of these takes the run up and exits at once, so that its shutdown races its claim.
+    for _ in 0..20 {
+        assert_has(callboard(&home, 1, &["workflow", "run", "--continue", "last"]).await.1, &[id]);
+    }
     callboard(&home, 0, &["sessions", "permit", id, "--allow"]).await;
     assert_eq!(callboard(&home, 0, &["workflow", "run", "--continue", id]).await.0, "sum(one)\n");
     assert_eq!(web.asked(""), 1);
