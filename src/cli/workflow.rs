@@ -179,8 +179,7 @@ async fn find_run(runtime: &Runtime, name: &str) -> Result<SessionId> {
     if name != "last" {
         return sessions::find(runtime, name).await;
     }
-    let mut query = ListQuery::default();
-    (query.agent_id, query.limit) = (Some(WORKFLOW_AGENT.into()), Some(1));
+    let query = ListQuery::default().with_agent(WORKFLOW_AGENT).with_limit(1);
     let latest = runtime.list(query).await?.sessions.pop();
     latest.map(|run| run.session_id).ok_or_else(|| Error::invalid("--continue last: no workflow has been run yet"))
 }

@@ -119,8 +119,7 @@ async fn converse(talk: &mut Conversation, mut said: mpsc::Receiver<Say>, tell: 
 
 /// Keeps reading the sessions and the health. A failed read leaves the last one on the screen.
 async fn survey(runtime: &Runtime, tell: &mpsc::Sender<Update>) -> Infallible {
-    let mut query = ListQuery::default();
-    query.limit = Some(LISTED_SESSIONS);
+    let query = ListQuery::default().with_limit(LISTED_SESSIONS);
     loop {
         if let Ok(health) = runtime.health().await {
             let _ = tell.send(Update::Health(Box::new(health))).await;
