@@ -52,3 +52,5 @@ pub use callboard_actors::{
     supervision::{BackendKind, BackendState, BackendStatus, RestartPolicy},
 };
 pub use config::Config;
+
+use callboard_actors::Reason;

@@ -80,10 +80,8 @@ fn attachment(path: &Path, bytes: &[u8]) -> Result<Attachment> {
         Some(mime @ "application/pdf") => {
             Ok(Attachment::file(path.file_name().unwrap_or_default().to_string_lossy(), data_url(mime)))
         }
-        _ => match encoding_rs::UTF_8.decode(bytes) {
-            (text, _, false) if !text.contains('\0') => {
-                Ok(Attachment::text(format!("File {}:\n{text}", path.display())))
-            }
+        _ => match crate::decode_text(bytes) {
+            Some(text) => Ok(Attachment::text(format!("File {}:\n{text}", path.display()))),
             _ => Err(Error::invalid(format!(
                 "files: {path:?} is not Unicode text, a PDF, or a PNG, JPEG, GIF or WebP image; if it is text, save it as UTF-8"
             ))),

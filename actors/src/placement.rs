@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Agent, Error, ErrorKind, Result,
+    Agent, Error, Reason, Result,
     runtime::Core,
     store::{NodeAgent, Taker},
 };
@@ -67,5 +67,5 @@ fn machine_gone(agent: &str, machine: &str) -> Error {
         "this session of {agent:?} has its context and files on the machine {machine:?}, where no node with that agent \
          is running; start one there, or create a new session"
     );
-    Error::new(ErrorKind::Transport, "machine_gone", message)
+    Reason::MachineGone.error(message)
 }

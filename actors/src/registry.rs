@@ -12,7 +12,7 @@ use dashmap::DashMap;
 use tokio::sync::broadcast;
 
 use crate::{
-    Agent, Error, ErrorKind, Limits, Result, RuntimeEvent,
+    Agent, Error, Limits, Reason, Result, RuntimeEvent,
     agent::ECHO,
     headline, lock,
     supervision::{BackendKind, Child, Children, Monitor},
@@ -117,14 +117,14 @@ impl Registry {
                 .cloned();
             let message =
                 "no agent is configured; add a provider or a worker to the config, or name the agent \"echo\"";
-            return first.ok_or_else(|| Error::new(ErrorKind::Config, "no_agent", message));
+            return first.ok_or_else(|| Reason::NoAgent.error(message));
         };
         self.find(id).ok_or_else(|| {
             let known: Vec<String> =
                 self.agents().iter().filter(|agent| !agent.is_internal()).map(|agent| agent.id().to_owned()).collect();
             let message =
                 format!("there is no agent {:?} here; the agents are: {}", headline(id, 80), known.join(", "));
-            Error::new(ErrorKind::Upstream, "agent_not_found", message)
+            Reason::AgentNotFound.error(message)
         })
     }
 

@@ -19,7 +19,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, ErrorKind, ListQuery, NewSession, Runtime, SessionId, SessionStatus, StatusQuery,
+    Error, ErrorKind, ListQuery, NewSession, Reason, Runtime, SessionId, SessionStatus, StatusQuery,
     workers::{
         acp::{AUTH_REQUIRED, PROTOCOL_VERSION},
         rpc::{self, Incoming, MAX_LINE_BYTES, Peer, Refusal},
@@ -209,10 +209,10 @@ fn parse<T: DeserializeOwned>(params: &Value) -> Result<T, Error> {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        let code = match (error.kind(), error.reason()) {
+        let code = match (error.kind(), Reason::of(&error)) {
             (ErrorKind::Auth, _) => AUTH_REQUIRED,
-            (_, "session_not_found" | "session_closed") => RESOURCE_NOT_FOUND,
-            (_, "invalid_arguments") => rpc::INVALID_PARAMS,
+            (_, Some(Reason::SessionNotFound | Reason::SessionClosed)) => RESOURCE_NOT_FOUND,
+            (_, Some(Reason::InvalidArguments)) => rpc::INVALID_PARAMS,
             _ => rpc::INTERNAL_ERROR,
         };
         let data = json!({"type": error.kind(), "reason": error.reason(), "retryable": error.is_retryable()});

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use super::{Global, lifetime::with_runtime};
-use crate::{Result, acp_server};
+use crate::{Reason, Result, acp_server};
 
 /// Serve an agent over ACP on stdio, to an editor or another Callboard
 #[derive(clap::Args)]
@@ -19,5 +19,5 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         Ok(ExitCode::SUCCESS)
     });
     // For a server, SIGTERM is an ordinary end.
-    served.await.or_else(|error| if error.reason() == "terminated" { Ok(ExitCode::SUCCESS) } else { Err(error) })
+    served.await.or_else(|error| if error.is(Reason::Terminated) { Ok(ExitCode::SUCCESS) } else { Err(error) })
 }

@@ -15,7 +15,7 @@ use super::{
     workflow::progress,
 };
 use crate::{
-    Error, JsonObject, Result, Runtime,
+    Error, JsonObject, Reason, Result, Runtime,
     api::{Answer, Operation, Role},
     host::CallResult,
 };
@@ -72,7 +72,7 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 /// A name that no hosted server has may be a slip for one of Callboard's own.
 fn with_hint(runtime: &Runtime, typed: &str, error: Error) -> Error {
     let is_near = |tool: &Operation| (1..=typed.len().min(8) / 4).contains(&strsim::osa_distance(typed, &tool.name));
-    match own_tools(runtime).into_iter().find(is_near).filter(|_| error.reason() == "tool_not_found") {
+    match own_tools(runtime).into_iter().find(is_near).filter(|_| error.is(Reason::ToolNotFound)) {
         Some(tool) => Error::invalid(format!("there is no tool {typed:?}; did you mean {:?}?", tool.name)),
         None => error,
     }

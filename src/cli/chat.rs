@@ -11,7 +11,7 @@ use super::{
     slash::{self, Line},
     terminal,
 };
-use crate::{Result, TurnHandle};
+use crate::{Reason, Result, TurnHandle};
 
 const KEYS: &str = "Ctrl-C cancels a turn, and Ctrl-D leaves. Tab completes, and Up recalls.\n\
                     End a line with \\ to go on in the next.";
@@ -100,7 +100,7 @@ async fn command(talk: &mut Conversation, name: &str, argument: &str, ctrl_c: &m
 
 /// Reports an error, unless it leaves the chat with nowhere to print.
 fn carry_on(error: crate::Error, global: &Global) -> Result<()> {
-    if error.reason() == terminal::CLOSED_PIPE {
+    if error.is(Reason::ClosedPipe) {
         return Err(error);
     }
     terminal::report(&error, global.json);

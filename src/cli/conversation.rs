@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use secrecy::ExposeSecret;
 
 use super::{Global, ask::Permissions, lifetime::with_config, sessions, transcript::read_journal};
-use crate::{AgentInfo, Error, ErrorKind, Event, NewSession, Prompt, Result, Runtime, SessionId, TurnHandle};
+use crate::{AgentInfo, Error, Event, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle};
 
 /// The flags that start a conversation.
 #[derive(clap::Args, Default)]
@@ -125,7 +125,7 @@ impl Conversation {
         if let Some(id) = provider.as_ref().filter(|id| !known.contains(id)) {
             let others = if known.is_empty() { "it uses none".into() } else { format!("it has {}", known.join(", ")) };
             let message = format!("agent {:?} has no provider {id:?}; {others}", self.agent);
-            return Err(Error::new(ErrorKind::Config, "unknown_provider", message));
+            return Err(Reason::UnknownProvider.error(message));
         }
         (self.provider, self.model) = (provider, None);
         Ok(())

@@ -15,7 +15,7 @@ use super::{
     terminal::{self, clean, one_line},
 };
 use crate::{
-    BackendStatus, Config, Error, ErrorKind, ListQuery, Result, Runtime,
+    BackendStatus, Config, Error, ListQuery, Reason, Result, Runtime,
     providers::{ProviderConfig, ProviderType},
 };
 
@@ -112,7 +112,7 @@ async fn check_store(config: &Config) -> Result<String> {
     runtime.shutdown(Duration::ZERO).await;
     listed?;
     if let Some(problem) = health?.problem {
-        return Err(Error::new(ErrorKind::Transport, "store_failed", problem));
+        return Err(Reason::StoreFailed.error(problem));
     }
     // A URL is not shown, since it may hold a password.
     Ok(match config.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::Global;
-use crate::{Config, Error, ErrorKind, Result, Runtime, platform::signals::termination, workers::Start};
+use crate::{Config, Reason, Result, Runtime, platform::signals::termination, workers::Start};
 
 /// The exit status after Ctrl-C.
 pub(super) const INTERRUPTED: u8 = 130;
@@ -54,7 +54,7 @@ async fn unclaimed_signal() -> Result<ExitCode> {
             return Ok(ExitCode::from(INTERRUPTED));
         }
     }
-    Err(Error::new(ErrorKind::Transport, "terminated", "stopped by a signal"))
+    Err(Reason::Terminated.error("stopped by a signal"))
 }
 
 /// While this exists, Ctrl-C is its holder's to handle, and does not end the command.

@@ -36,7 +36,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Reason, Result};
 use global::Global;
 
 const EXAMPLES: &str = "\
@@ -103,11 +103,12 @@ pub fn main() -> ExitCode {
 }
 
 fn fail(error: &Error, json: bool) -> ExitCode {
-    if error.reason() == terminal::CLOSED_PIPE {
+    if error.is(Reason::ClosedPipe) {
         return ExitCode::SUCCESS;
     }
     terminal::report(error, json);
-    let misuse = error.kind() == ErrorKind::Config || matches!(error.reason(), "invalid_arguments" | "agent_not_found");
+    let misuse = error.kind() == ErrorKind::Config
+        || matches!(Reason::of(&error), Some(Reason::InvalidArguments | Reason::AgentNotFound));
     ExitCode::from(if misuse { 2 } else { 1 })
 }
 

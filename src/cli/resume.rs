@@ -13,7 +13,7 @@ use super::{
     run::once,
     terminal, wording,
 };
-use crate::{Error, ErrorKind, Result, SessionStatus, SessionView, StatusQuery};
+use crate::{Error, Reason, Result, SessionStatus, SessionView, StatusQuery};
 
 /// How much of the last answer is shown as a reminder.
 const RECAP_LINES: usize = 8;
@@ -40,7 +40,7 @@ pub(super) async fn run(Args { session, prompt, settings, timeout }: Args, globa
         let view = runtime.status(id, StatusQuery::default()).await?;
         if view.session.status == SessionStatus::Closed {
             let message = format!("session {id} is closed and takes no prompts; `callboard sessions export` reads it");
-            return Err(Error::new(ErrorKind::Upstream, "session_closed", message));
+            return Err(Reason::SessionClosed.error(message));
         }
         if !prompt.is_empty() || !io::stdin().is_terminal() {
             return once(conversation, &prompt, timeout, global).await;

@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use serde_json::json;
 
 use super::{Global, export, lifetime::with_runtime, terminal, wording};
-use crate::{Error, ErrorKind, ListQuery, PermissionId, Result, Runtime, SessionId, SessionView, StatusQuery};
+use crate::{Error, ListQuery, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery};
 
 /// The shortest end of an id that may stand for it. Ids start with their time, so it is their ends that differ.
 const SHORTEST_END: usize = 4;
@@ -88,7 +88,7 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 pub(super) async fn find(runtime: &Runtime, name: &str) -> Result<SessionId> {
     let name = name.trim().to_lowercase();
     match runtime.session(&name.as_str().into()).await {
-        Err(error) if error.reason() == "session_not_found" => {}
+        Err(error) if error.is(Reason::SessionNotFound) => {}
         found => return found.map(|info| info.id.clone()),
     }
     let (mut query, mut matches) = (ListQuery::default(), Vec::new());
@@ -106,7 +106,7 @@ pub(super) async fn find(runtime: &Runtime, name: &str) -> Result<SessionId> {
         [only] => Ok(only.clone()),
         [] => {
             let message = format!("there is no session {name:?}; `callboard sessions list` shows those there are");
-            Err(Error::new(ErrorKind::Upstream, "session_not_found", message))
+            Err(Reason::SessionNotFound.error(message))
         }
         many => Err(Error::invalid(format!("the ids of {} sessions end in {name:?}; give more of it", many.len()))),
     }
@@ -169,7 +169,7 @@ async fn permit(runtime: &Runtime, id: &SessionId, named: Option<PermissionId>, 
     let transcript = export::transcript(runtime, id).await?;
     let Some(asked) = transcript.question() else {
         let message = format!("session {id} is not waiting for permission");
-        return Err(Error::new(ErrorKind::Upstream, "permission_not_found", message));
+        return Err(Reason::PermissionNotFound.error(message));
     };
     let turn = runtime.permit(id, named.as_ref().unwrap_or(&asked.permission_id), allow).await?;
     if json {

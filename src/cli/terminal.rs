@@ -11,17 +11,15 @@ use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str}
 use serde::Serialize;
 
 pub(crate) use super::clean::{Cleaner, clean, one_line, spelled_out};
-use crate::{Error, ErrorKind, Result};
-
-/// The reason of the error that ends a command, quietly and with status 0, when nobody reads its output any more.
-pub(super) const CLOSED_PIPE: &str = "closed_pipe";
+use crate::{Error, Reason, Result};
 
 /// Writes to stdout as it is. Text from elsewhere must have been through [`clean`].
 pub(super) fn write(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
-        let reason = if error.kind() == io::ErrorKind::BrokenPipe { CLOSED_PIPE } else { "output_failed" };
-        Error::new(ErrorKind::Transport, reason, format!("cannot write the output: {error}"))
+        // A command whose output nobody reads any more ends quietly, with status 0.
+        let reason = if error.kind() == io::ErrorKind::BrokenPipe { Reason::ClosedPipe } else { Reason::OutputFailed };
+        reason.error(format!("cannot write the output: {error}"))
     })
 }
 

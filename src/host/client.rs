@@ -32,7 +32,7 @@ use super::{
     line::{Line, MAX_MESSAGE_BYTES, Trouble},
     peer::{self, Peer, Place},
 };
-use crate::{Error, ErrorKind, JsonObject, Result, api};
+use crate::{Error, ErrorKind, JsonObject, Reason, Result, api};
 
 /// The most tools, and the most pages of them, that one server may list.
 const MAX_TOOLS: usize = 10_000;
@@ -135,7 +135,7 @@ impl Client {
 
     fn cut(&self, what: &str) -> Error {
         let words = format!("broke off its answer to {what}, which may have taken effect, and was not repeated");
-        Error::new(ErrorKind::Transport, "interrupted", self.peer.says(words))
+        Reason::Interrupted.error(self.peer.says(words))
     }
 }
 

@@ -21,7 +21,7 @@ use super::{
     sse, stdio, streamable,
 };
 use crate::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Reason, Result,
     config::{ServerConfig, ServerTransport},
     process::{self, Program},
 };
@@ -91,11 +91,9 @@ impl Dial {
         use std::io::ErrorKind::{InvalidInput, NotFound, Other, PermissionDenied};
         let message = format!("MCP server {:?} could not start: {error}", self.id);
         match error.kind() {
-            NotFound => {
-                Error::new(ErrorKind::Config, "not_installed", format!("{message}; install it or correct its command"))
-            }
+            NotFound => Reason::NotInstalled.error(format!("{message}; install it or correct its command")),
             PermissionDenied | InvalidInput | Other => Error::config(message),
-            _ => Error::new(ErrorKind::Transport, "start_failed", message),
+            _ => Reason::StartFailed.error(message),
         }
     }
 }
@@ -137,5 +135,5 @@ fn ways(transport: ServerTransport, handshake: Handshake) -> Vec<(ServerTranspor
 
 fn another_way_may_work(error: &Error) -> bool {
     !matches!(error.kind(), ErrorKind::Config | ErrorKind::Auth | ErrorKind::Timeout)
-        && !matches!(error.reason(), "connection_failed" | "start_failed" | "shutting_down")
+        && !matches!(Reason::of(error), Some(Reason::ConnectionFailed | Reason::StartFailed | Reason::ShuttingDown))
 }

@@ -10,7 +10,7 @@ use super::{
     line::{Ending, Trouble},
     remote::Remote,
 };
-use crate::{Error, ErrorKind, process::Process};
+use crate::{Error, Reason, process::Process};
 
 /// A child's exit and the end of its output come in either order, and the first waits this long for the second.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -40,30 +40,30 @@ impl Peer {
     }
 
     pub fn error(&self, trouble: &Trouble) -> Error {
-        let (kind, reason, remedy) = match trouble {
-            Trouble::Unreachable(_) => (ErrorKind::Transport, "connection_failed", "; start it or correct its url"),
-            Trouble::Forgotten | Trouble::Unwritable | Trouble::Cut(_) => (ErrorKind::Transport, "interrupted", ""),
+        let (reason, remedy) = match trouble {
+            Trouble::Unreachable(_) => (Reason::ConnectionFailed, "; start it or correct its url"),
+            Trouble::Forgotten | Trouble::Unwritable | Trouble::Cut(_) => (Reason::Interrupted, ""),
             Trouble::Status(401 | 403, _) => {
-                (ErrorKind::Auth, "unauthorized", "; put a valid token in its \"headers\", such as Authorization")
+                (Reason::Unauthorized, "; put a valid token in its \"headers\", such as Authorization")
             }
-            Trouble::Status(429 | 500.., _) => (ErrorKind::Upstream, "server_error", "; try again"),
+            Trouble::Status(429 | 500.., _) => (Reason::ServerError, "; try again"),
             Trouble::Status(300..=399, _) => {
-                (ErrorKind::Config, "redirected", "; a redirect is not followed, so give its url as the final address")
+                (Reason::Redirected, "; a redirect is not followed, so give its url as the final address")
             }
-            Trouble::Status(..) | Trouble::Foreign(_) => (ErrorKind::Protocol, "bad_response", "; check its url"),
-            Trouble::TooLarge => (ErrorKind::Upstream, "too_large", "; ask it for less"),
+            Trouble::Status(..) | Trouble::Foreign(_) => (Reason::BadResponse, "; check its url"),
+            Trouble::TooLarge => (Reason::TooLarge, "; ask it for less"),
         };
-        let error = Error::new(kind, reason, self.says(trouble) + remedy);
-        if reason == "server_error" { error.retryable(true) } else { error }
+        let error = reason.error(self.says(trouble) + remedy);
+        if reason == Reason::ServerError { error.retryable(true) } else { error }
     }
 
     pub fn refused(&self, what: &str, ErrorData { code, message, .. }: &ErrorData) -> Error {
         let message = self.says(format!("refused {what}: {message} (code {})", code.0));
-        Error::new(ErrorKind::Upstream, "server_error", message)
+        Reason::ServerError.error(message)
     }
 
     pub fn nonsense(&self, words: impl ToString) -> Error {
-        Error::new(ErrorKind::Protocol, "bad_response", self.says(words))
+        Reason::BadResponse.error(self.says(words))
     }
 
     pub async fn handshake_failed(&self, mut error: ClientInitializeError) -> Error {
@@ -104,7 +104,7 @@ impl Peer {
             (_, Some(exit)) => format!("exited ({exit})"),
             (None, None) => "closed its connection".to_owned(),
         };
-        Error::new(ErrorKind::Transport, "server_crashed", self.with_stderr(&self.says(how)))
+        Reason::ServerCrashed.error(self.with_stderr(&self.says(how)))
     }
 
     pub fn with_stderr(&self, message: &str) -> String {

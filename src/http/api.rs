@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{App, events, openapi, refusal::Refusal};
 use crate::{
-    Caller, Error, ErrorKind, JsonObject, Result, Runtime,
+    Caller, Error, JsonObject, Reason, Result, Runtime,
     api::{self, Answer, Operation, ToolSet},
 };
 
@@ -129,7 +129,7 @@ async fn restart_worker(
     mut parts: Parts,
 ) -> Result<Json<Value>, Refusal> {
     if caller.only().is_some() {
-        return Err(Error::new(ErrorKind::Auth, "admin_only", "only an admin token may restart a worker").into());
+        return Err(Reason::AdminOnly.error("only an admin token may restart a worker").into());
     }
     let id = id(&mut parts).await?;
     app.runtime.restart_worker(&id).await?;

@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 use tracing::Instrument;
 
 use super::{App, refusal::Refusal};
-use crate::{Caller, Error, ErrorKind, Result, config::http::HttpConfig};
+use crate::{Caller, Error, Reason, Result, config::http::HttpConfig};
 
 pub(super) struct Guard {
     tokens: Vec<(SecretString, Caller)>,
@@ -81,14 +81,14 @@ impl Guard {
         let Some(host) = named.parse::<Authority>().ok().filter(|host| self.answers_to(host.host())) else {
             let message =
                 format!("this server does not answer to {:?}; add it to http.allowedHosts", headline(named, 80));
-            return Err(Error::new(ErrorKind::Auth, "host_not_allowed", message));
+            return Err(Reason::HostNotAllowed.error(message));
         };
         let allowed = |origin: Origin| self.origins.contains(&origin) || origin == Origin::new(&origin.0, &host);
         match headers.get(header::ORIGIN).map(|origin| origin.to_str().unwrap_or_default()) {
             Some(origin) if !Origin::parse(origin).is_some_and(allowed) => {
                 let origin = headline(origin, 80);
                 let message = format!("pages of {origin:?} may not call this server; add it to http.allowedOrigins");
-                Err(Error::new(ErrorKind::Auth, "origin_not_allowed", message))
+                Err(Reason::OriginNotAllowed.error(message))
             }
             _ => Ok(()),
         }
@@ -127,7 +127,7 @@ impl Guard {
         });
         let slow = |_| {
             let message = format!("the body did not arrive within {:?} (http.clientTimeoutMs)", self.timeout);
-            Error::new(ErrorKind::Timeout, "slow_request", message)
+            Reason::SlowRequest.error(message)
         };
         tokio::time::timeout(self.timeout, reading).await.map_err(slow)?.map(Bytes::from)
     }
@@ -163,7 +163,7 @@ pub(super) async fn authenticate(
     let known = request.extensions().get::<Caller>().or_else(|| app.guard.holder(request.headers()));
     let Some(caller) = known.or(app.guard.open.then(|| app.runtime.caller())) else {
         let message = "the token is missing or wrong; send the header \"Authorization: Bearer TOKEN\"";
-        return Err(Error::new(ErrorKind::Auth, "bad_token", message).into());
+        return Err(Reason::BadToken.error(message).into());
     };
     let caller = text(request.headers(), "traceparent").into_iter().fold(caller.clone().remote(), Caller::traced);
     request.extensions_mut().insert(caller);

@@ -20,7 +20,7 @@ use prometheus_client::{
 
 use super::{
     App,
-    refusal::{Reason, Refusal},
+    refusal::{Refusal, Refused},
 };
 use crate::{BackendState, Error, Health, Runtime, StopReason, api};
 
@@ -82,8 +82,8 @@ impl Metrics {
     }
 
     pub fn count_response(&self, response: &Response) {
-        let ours = response.extensions().get::<Reason>().filter(|_| response.status().is_client_error());
-        let reason = ours.map_or("", |Reason(reason)| reason);
+        let ours = response.extensions().get::<Refused>().filter(|_| response.status().is_client_error());
+        let reason = ours.map_or("", |Refused(reason)| reason);
         self.responses.get_or_create(&labels([("status", response.status().as_str()), ("reason", reason)])).inc();
     }
 

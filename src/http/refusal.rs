@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{Error, ErrorKind, api};
+use crate::{Error, ErrorKind, Reason, api};
 
 /// A request that failed.
 pub(super) struct Refusal {
@@ -17,7 +17,7 @@ pub(super) struct Refusal {
 
 /// The reason of a refusal, left in its response for the metrics.
 #[derive(Clone)]
-pub(super) struct Reason(pub String);
+pub(super) struct Refused(pub String);
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -35,25 +35,27 @@ impl IntoResponse for Refusal {
             _ => None,
         };
         response.headers_mut().extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response.extensions_mut().insert(Reason(self.error.reason().to_owned()));
+        response.extensions_mut().insert(Refused(self.error.reason().to_owned()));
         response
     }
 }
 
 fn status(error: &Error) -> StatusCode {
-    match (error.reason(), error.kind()) {
-        ("invalid_arguments" | "unknown_provider", _) => StatusCode::BAD_REQUEST,
-        ("bad_token", _) => StatusCode::UNAUTHORIZED,
-        ("admin_only" | "host_not_allowed" | "origin_not_allowed" | "not_allowed", _) => StatusCode::FORBIDDEN,
-        (reason, _) if reason.ends_with("_not_found") => StatusCode::NOT_FOUND,
-        ("method_not_allowed", _) => StatusCode::METHOD_NOT_ALLOWED,
-        ("slow_request", _) => StatusCode::REQUEST_TIMEOUT,
-        ("session_closed" | "session_busy", _) => StatusCode::CONFLICT,
-        ("too_large", _) => StatusCode::PAYLOAD_TOO_LARGE,
-        ("missing_capabilities", _) => StatusCode::UNPROCESSABLE_ENTITY,
-        ("overloaded" | "rate_limited", _) => StatusCode::TOO_MANY_REQUESTS,
-        ("shutting_down" | "unavailable" | "circuit_open", _) => StatusCode::SERVICE_UNAVAILABLE,
-        (reason, ErrorKind::Transport) if reason.starts_with("store_") => StatusCode::SERVICE_UNAVAILABLE,
+    match (Reason::of(error), error.kind()) {
+        (Some(Reason::InvalidArguments | Reason::UnknownProvider), _) => StatusCode::BAD_REQUEST,
+        (Some(Reason::BadToken), _) => StatusCode::UNAUTHORIZED,
+        (Some(Reason::AdminOnly | Reason::HostNotAllowed | Reason::OriginNotAllowed | Reason::NotAllowed), _) => {
+            StatusCode::FORBIDDEN
+        }
+        _ if error.is_absence() => StatusCode::NOT_FOUND,
+        (Some(Reason::MethodNotAllowed), _) => StatusCode::METHOD_NOT_ALLOWED,
+        (Some(Reason::SlowRequest), _) => StatusCode::REQUEST_TIMEOUT,
+        (Some(Reason::SessionClosed | Reason::SessionBusy), _) => StatusCode::CONFLICT,
+        (Some(Reason::TooLarge), _) => StatusCode::PAYLOAD_TOO_LARGE,
+        (Some(Reason::MissingCapabilities), _) => StatusCode::UNPROCESSABLE_ENTITY,
+        (Some(Reason::Overloaded | Reason::RateLimited), _) => StatusCode::TOO_MANY_REQUESTS,
+        (Some(Reason::ShuttingDown | Reason::Unavailable | Reason::CircuitOpen), _) => StatusCode::SERVICE_UNAVAILABLE,
+        (Some(Reason::StoreFailed), _) => StatusCode::SERVICE_UNAVAILABLE,
         (_, ErrorKind::Timeout) => StatusCode::GATEWAY_TIMEOUT,
         (_, ErrorKind::Config | ErrorKind::Internal) => StatusCode::INTERNAL_SERVER_ERROR,
         // A provider's rejected key is not the caller's 401, and its unknown model is not the caller's 404.
@@ -63,12 +65,12 @@ fn status(error: &Error) -> StatusCode {
 
 pub(super) async fn no_route() -> Refusal {
     let message = "there is no such route; MCP is at /mcp, and /api/openapi.json lists the web API";
-    Error::new(ErrorKind::Protocol, "route_not_found", message).into()
+    Reason::RouteNotFound.error(message).into()
 }
 
 pub(super) async fn no_method(method: Method) -> Refusal {
     let message = format!("this route does not take {method}; the Allow header lists what it takes");
-    Error::new(ErrorKind::Protocol, "method_not_allowed", message).into()
+    Reason::MethodNotAllowed.error(message).into()
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callboard_actors::{Error, ErrorKind, headline, model::CONTEXT_OVERFLOW};
+use callboard_actors::{Error, Reason, headline};
 use serde_json::Value;
 
 /// How much of a service's own words an error repeats.
@@ -106,22 +106,22 @@ impl Fault {
             Self::Refused(refusal) => refusal,
             Self::Cut(cause) => {
                 let message = format!("the answer of provider {id:?} was cut off ({}); try again", quote(&cause));
-                return Error::new(ErrorKind::Transport, "stream_cut", message);
+                return Reason::StreamCut.error(message);
             }
             Self::Malformed(what) => {
                 let what = quote(&what);
                 let message =
                     format!("provider {id:?} answered with {what}; check its baseUrl, its type and any proxy");
-                return Error::new(ErrorKind::Protocol, "bad_response", message);
+                return Reason::BadResponse.error(message);
             }
         };
-        let (kind, reason, retryable) = refusal.class();
+        let (reason, retryable) = refusal.class();
         let remedy = match reason {
-            "rejected_key" => format!("; check {key_hint}"),
-            "quota_exhausted" => "; add credit or raise the limit there, or use another provider".into(),
-            "rate_limited" => "; try again later".into(),
-            "not_found" => NOT_FOUND_REMEDY.into(),
-            CONTEXT_OVERFLOW => "; send less, or use a model with a larger context".into(),
+            Reason::RejectedKey => format!("; check {key_hint}"),
+            Reason::QuotaExhausted => "; add credit or raise the limit there, or use another provider".into(),
+            Reason::RateLimited => "; try again later".into(),
+            Reason::NotFound => NOT_FOUND_REMEDY.into(),
+            Reason::ContextOverflow => "; send less, or use a model with a larger context".into(),
             _ if refusal.page => "; check the provider's baseUrl and any proxy".into(),
             _ => String::new(),
         };
@@ -129,7 +129,7 @@ impl Fault {
         let (status, said) = (refusal.status, quote(&refusal.message));
         let message =
             format!("provider {id:?} failed (HTTP {status}{request}): {}{remedy}", said.trim_end_matches('.'));
-        Error::new(kind, reason, message).retryable(retryable)
+        reason.error(message).retryable(retryable)
     }
 }
 
@@ -166,25 +166,25 @@ impl Refusal {
         }
     }
 
-    /// The error's family, its stable reason, and whether trying again can help.
-    pub(super) fn class(&self) -> (ErrorKind, &'static str, bool) {
+    /// The error's reason, and whether trying again can help.
+    pub(super) fn class(&self) -> (Reason, bool) {
         let all = format!("{} {}", self.labels, self.message.to_lowercase());
         let says = |words: &[&str]| words.iter().any(|word| all.contains(word));
         let retry = |by_status| self.should_retry.unwrap_or(by_status);
         let no_allowance = all.split("limit: 0").skip(1).any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
         match self.status {
-            401 | 403 if !self.page => (ErrorKind::Auth, "rejected_key", false),
-            400 if says(&["api_key_invalid"]) => (ErrorKind::Auth, "rejected_key", false),
-            402 => (ErrorKind::Upstream, "quota_exhausted", false),
-            400 | 429 if says(&NO_QUOTA) => (ErrorKind::Upstream, "quota_exhausted", false),
-            429 if no_allowance => (ErrorKind::Upstream, "quota_exhausted", false),
-            429 => (ErrorKind::Upstream, "rate_limited", retry(true)),
-            413 => (ErrorKind::Upstream, CONTEXT_OVERFLOW, false),
-            400 | 422 | 500 if says(&TOO_LONG) => (ErrorKind::Upstream, CONTEXT_OVERFLOW, false),
-            404 => (ErrorKind::Upstream, "not_found", false),
-            408 => (ErrorKind::Timeout, "provider_timeout", retry(true)),
-            500.. => (ErrorKind::Upstream, "provider_error", retry(true)),
-            _ => (ErrorKind::Upstream, "request_refused", retry(false)),
+            401 | 403 if !self.page => (Reason::RejectedKey, false),
+            400 if says(&["api_key_invalid"]) => (Reason::RejectedKey, false),
+            402 => (Reason::QuotaExhausted, false),
+            400 | 429 if says(&NO_QUOTA) => (Reason::QuotaExhausted, false),
+            429 if no_allowance => (Reason::QuotaExhausted, false),
+            429 => (Reason::RateLimited, retry(true)),
+            413 => (Reason::ContextOverflow, false),
+            400 | 422 | 500 if says(&TOO_LONG) => (Reason::ContextOverflow, false),
+            404 => (Reason::NotFound, false),
+            408 => (Reason::ProviderTimeout, retry(true)),
+            500.. => (Reason::ProviderError, retry(true)),
+            _ => (Reason::RequestRefused, retry(false)),
         }
     }
 }
@@ -228,14 +228,14 @@ mod tests {
                 "quota_exhausted",
                 false,
             ),
-            (400, json!({"error": {"message": "prompt is too long: 9 tokens > 8"}}), CONTEXT_OVERFLOW, false),
-            (400, json!({"error": "the input length exceeds the context length"}), CONTEXT_OVERFLOW, false),
+            (400, json!({"error": {"message": "prompt is too long: 9 tokens > 8"}}), "context_overflow", false),
+            (400, json!({"error": "the input length exceeds the context length"}), "context_overflow", false),
             (529, json!({"error": {"type": "overloaded_error"}}), "provider_error", true),
             (400, json!({"message": "no"}), "request_refused", false),
         ];
         for (status, body, reason, retryable) in cases {
-            let (_, found, again) = Refusal::from_body(status, body.to_string().as_bytes()).class();
-            assert_eq!((found, again), (reason, retryable), "{body}");
+            let (found, again) = Refusal::from_body(status, body.to_string().as_bytes()).class();
+            assert_eq!((found.as_str(), again), (reason, retryable), "{body}");
         }
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ProviderConfig, ProviderType, endpoint::Endpoint, environment, fault::NOT_FOUND_REMEDY, http::Http};
-use crate::{Attachment, Config, Error, ErrorKind, Result};
+use crate::{Attachment, Config, Error, Reason, Result};
 
 /// The largest file that OpenAI takes.
 const MAX_FILE_BYTES: u64 = 512 << 20;
@@ -88,7 +88,7 @@ impl Files {
             let wanted = id.map_or("of the type openai-responses".into(), |id| format!("{id:?}"));
             let message =
                 format!("there is no provider {wanted}; add it to the config or, with no config, set OPENAI_API_KEY");
-            Error::new(ErrorKind::Config, "unknown_provider", message)
+            Reason::UnknownProvider.error(message)
         })?;
         Self::new(id, provider)
     }
@@ -132,7 +132,7 @@ impl Files {
         let reply = reply.map_err(|error| remedy(error, "; check the file's id"))?;
         if reply["deleted"] == false {
             let message = format!("provider {:?} did not delete {id:?}, and gave no reason", self.0.endpoint.id);
-            return Err(Error::new(ErrorKind::Upstream, "request_refused", message));
+            return Err(Reason::RequestRefused.error(message));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use callboard_actors::{Error, ErrorKind, Result};
+use callboard_actors::{Error, Reason, Result};
 use reqwest::{
     Client, Method, RequestBuilder, Response, Url,
     header::{HeaderMap, LOCATION, RETRY_AFTER},
@@ -55,7 +55,7 @@ impl Http {
         let Endpoint { id, base, headers, key_hint, .. } = &self.endpoint;
         if self.endpoint.lacks_key {
             let message = format!("provider {id:?} has no key; set {key_hint}");
-            return Err(Error::new(ErrorKind::Config, "missing_key", message));
+            return Err(Reason::MissingKey.error(message));
         }
         let client = self.client.get_or_try_init(|| async {
             let (base, headers) = (base.clone(), headers.clone());
@@ -118,7 +118,7 @@ impl Http {
         } else {
             format!("provider {id:?} at {at} gave no answer: {cause}; try again")
         };
-        Error::new(ErrorKind::Transport, "connection_failed", message)
+        Reason::ConnectionFailed.error(message)
     }
 
     fn redirected(&self, response: &Response) -> Error {
@@ -129,7 +129,7 @@ impl Http {
             "provider {id:?} redirects to {to}, which was not followed, so that the key stays where it belongs; \
              if you trust that address, put it in the provider's baseUrl"
         );
-        Error::new(ErrorKind::Config, "redirected", message)
+        Reason::Redirected.error(message)
     }
 }
 
@@ -170,7 +170,7 @@ async fn within<T>(endpoint: &Endpoint, deadline: Instant, stage: &str, step: im
     let id = &endpoint.id;
     let message =
         format!("provider {id:?} {what} {limit:?}, while we waited for {stage}; try again, or raise its {key}");
-    Err(Error::new(ErrorKind::Timeout, "provider_timeout", message))
+    Err(Reason::ProviderTimeout.error(message))
 }
 
 pub(crate) fn client(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::Error>> {

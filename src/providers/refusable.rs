@@ -2,7 +2,8 @@
 //!
 //! No list of models could stay current, so the refusal itself is the only source.
 
-use super::{CONTEXT_OVERFLOW, fault::Refusal};
+use super::fault::Refusal;
+use crate::Reason;
 
 /// Something a request can do without, or do another way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,10 +96,10 @@ impl Features {
 
     /// The one of these that `refusal` complains of, and whether it would be refused in any request to the model.
     pub(super) fn blamed(self, refusal: &Refusal) -> Option<(Feature, bool)> {
-        match refusal.class().1 {
-            "request_refused" => {}
+        match refusal.class().0 {
+            Reason::RequestRefused => {}
             // Some servers count the limit as part of the request.
-            CONTEXT_OVERFLOW if self.has(Feature::BudgetLimit) => return Some((Feature::BudgetLimit, false)),
+            Reason::ContextOverflow if self.has(Feature::BudgetLimit) => return Some((Feature::BudgetLimit, false)),
             _ => return None,
         }
         let message = refusal.message.to_lowercase();

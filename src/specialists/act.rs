@@ -15,7 +15,7 @@ use super::{
     Call, Specialist,
     github::{GitHub, Repo},
 };
-use crate::{Error, ErrorKind, PermissionRequest, Result, Turn};
+use crate::{Error, PermissionRequest, Reason, Result, Turn};
 
 const PATH: &str = "input.payload.path";
 
@@ -106,7 +106,7 @@ async fn write(call: &Call, File { path, content, append }: File) -> Result<Opti
             "{PATH}: {path:?} now leads to another file than the one that was allowed"
         )));
     }
-    let failed = |error| Error::new(ErrorKind::Upstream, "write_failed", format!("cannot write {place:?}: {error}"));
+    let failed = |error| Reason::WriteFailed.error(format!("cannot write {place:?}: {error}"));
     save(&place, &text, append).await.map_err(failed)?;
     Ok(Some(json!({"path": place.to_string_lossy(), "bytes": text.len()})))
 }

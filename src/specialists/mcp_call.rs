@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Specialist};
 use crate::{
-    Config, Error, ErrorKind, JsonObject, Result, Runtime,
+    Config, JsonObject, Reason, Result, Runtime,
     config::ServerConfig,
     host::{CallResult, McpServer},
 };
@@ -98,7 +98,7 @@ async fn run(call: Call, allowed: &Allowed, withheld: &[String]) -> Result<Value
     let text = result.text();
     if result.is_error {
         let cause = headline(&text.replace('\n', " "), FAULT_CHARS);
-        return Err(Error::new(ErrorKind::Upstream, "tool_failed", format!("the tool {tool:?} failed: {cause}")));
+        return Err(Reason::ToolFailed.error(format!("the tool {tool:?} failed: {cause}")));
     }
     let structured = result.structured_content.map(|structured| ("structured", structured));
     Ok([("result", text.into())].into_iter().chain(structured).collect())
@@ -115,7 +115,7 @@ async fn visit(
     if !allowed.allows(&server) {
         let message = "input.server is a command or URL that the config does not allow; name a server from mcpServers, \
                        or add it to allowCommands or allowUrls under integrations.mcpCall";
-        return Err(Error::new(ErrorKind::Config, "not_allowed", message));
+        return Err(Reason::NotAllowed.error(message));
     }
     let Supplied { command, args, url } = server;
     let mut config = Config::default();

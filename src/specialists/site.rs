@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::{Error, ErrorKind, Result, Turn, providers::http};
+use crate::{Error, ErrorKind, Reason, Result, Turn, providers::http};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -58,7 +58,7 @@ impl Site {
             if url.origin() != self.url(&[])?.origin() {
                 let (name, to) = (self.name, url.origin().ascii_serialization());
                 let message = format!("{name} points to {to}, which was not followed; check {}.baseUrl", self.key);
-                return Err(Error::new(ErrorKind::Config, "redirected", message));
+                return Err(Reason::Redirected.error(message));
             }
             let request = body.map_or_else(|| client.get(url.clone()), |body| client.post(url.clone()).json(body));
             let (may_repeat, only_reads) = (repeats < MAX_REPEATS, body.is_none());
@@ -126,7 +126,7 @@ impl Site {
             let (name, cause) = (self.name, http::cause(&error.without_url()));
             Error::new(
                 kind,
-                "connection_failed",
+                Reason::ConnectionFailed,
                 format!("{name} did not answer: {cause}; check the network and {}.baseUrl", self.key),
             )
         };
@@ -147,11 +147,8 @@ impl Site {
     fn parse<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
         serde_json::from_slice(bytes).map_err(|error| {
             let (name, cause) = (self.name, self.masked(&error.to_string()));
-            Error::new(
-                ErrorKind::Protocol,
-                "bad_reply",
-                format!("the reply is not that of {name}'s API ({cause}); check {}.baseUrl", self.key),
-            )
+            Reason::BadReply
+                .error(format!("the reply is not that of {name}'s API ({cause}); check {}.baseUrl", self.key))
         })
     }
 
@@ -175,23 +172,21 @@ impl Site {
             String::new()
         };
         let message = format!("{}'s rate limit is used up; try again in {} s{raise}", self.name, wait.as_secs());
-        Error::new(ErrorKind::Upstream, "rate_limited", message).retryable(true)
+        Reason::RateLimited.error(message).retryable(true)
     }
 
     fn refused(&self, status: StatusCode, url: &Url, said: &str) -> Error {
         let Self { name, key, .. } = self;
-        let (kind, reason, remedy) = match status.as_u16() {
-            401 | 403 if self.takes_token => {
-                (ErrorKind::Auth, "unauthorized", format!("; check {key}.token and what it may do"))
-            }
+        let (reason, remedy) = match status.as_u16() {
+            401 | 403 if self.takes_token => (Reason::Unauthorized, format!("; check {key}.token and what it may do")),
             404 | 410 if self.takes_token => {
-                (ErrorKind::Upstream, "not_found", format!("; check the name and, if it is private, {key}.token"))
+                (Reason::NotFound, format!("; check the name and, if it is private, {key}.token"))
             }
-            _ => (ErrorKind::Upstream, "http_error", String::new()),
+            _ => (Reason::HttpError, String::new()),
         };
         let said = if said.is_empty() { String::new() } else { format!(": {said}") };
         let message = format!("{name} answered {} for {}{said}{remedy}", status.as_u16(), url.path());
-        Error::new(kind, reason, message).retryable(status.is_server_error())
+        reason.error(message).retryable(status.is_server_error())
     }
 }
 

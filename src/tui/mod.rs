@@ -30,7 +30,7 @@ use tokio::{
 };
 
 use crate::{
-    BackendKind, Entry, Error, ListQuery, Result, Runtime, SessionId,
+    BackendKind, Entry, Error, ListQuery, Reason, Result, Runtime, SessionId,
     cli::{
         conversation::Conversation,
         slash::{self, Line},
@@ -151,7 +151,7 @@ async fn control(runtime: &Runtime, control: Control) -> Result<()> {
 }
 
 fn broken(error: io::Error) -> Error {
-    Error::new(crate::ErrorKind::Transport, "terminal_failed", format!("cannot use the terminal: {error}"))
+    Reason::TerminalFailed.error(format!("cannot use the terminal: {error}"))
 }
 
 /// The terminal in full-screen mode, for as long as this exists.

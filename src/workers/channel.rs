@@ -7,7 +7,7 @@ use std::{
 };
 
 use callboard_actors::{
-    Error, ErrorKind, Result, headline,
+    Error, Reason, Result, headline,
     link::Attempt,
     lock,
     supervision::Task,
@@ -125,7 +125,7 @@ impl Channel {
     pub fn refused(&self, method: &str, refusal: &Refusal) -> Error {
         let message = format!("worker {:?} failed at {method}: {}", self.id, self.words_of(refusal));
         if refusal.code == rpc::PARSE_ERROR {
-            return Error::new(ErrorKind::Protocol, "bad_response", message);
+            return Reason::BadResponse.error(message);
         }
         // Gemini CLI passes on its model's HTTP status as the code.
         Error::agent(message).retryable(matches!(refusal.code, 429 | 500..=599) || refusal.data["retryable"] == true)
@@ -149,7 +149,7 @@ impl Channel {
     pub fn session_id(&self, answer: &Value) -> Result<String, Fault> {
         let missing = || {
             let message = format!("worker {:?} answered session/new without a sessionId", self.id);
-            Fault::Failed(Error::new(ErrorKind::Protocol, "bad_response", message))
+            Fault::Failed(Reason::BadResponse.error(message))
         };
         answer["sessionId"].as_str().map(str::to_owned).ok_or_else(missing)
     }
@@ -222,11 +222,9 @@ impl Shared {
 fn cannot_start(id: &str, error: &io::Error) -> Error {
     let message = format!("worker {id:?} could not start: {error}");
     match error.kind() {
-        io::ErrorKind::NotFound => {
-            Error::new(ErrorKind::Config, "not_installed", format!("{message}; install it or correct workers.{id}"))
-        }
+        io::ErrorKind::NotFound => Reason::NotInstalled.error(format!("{message}; install it or correct workers.{id}")),
         io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput | io::ErrorKind::Other => Error::config(message),
-        _ => Error::new(ErrorKind::Transport, "start_failed", message),
+        _ => Reason::StartFailed.error(message),
     }
 }
 
@@ -235,7 +233,7 @@ async fn dial(id: &str, (host, port): (&str, u16)) -> Result<(Peer, Inbox)> {
         let message = format!(
             "worker {id:?} could not be reached at {host}:{port}: {error}; start it or correct workers.{id}.workerTcpPort"
         );
-        Error::new(ErrorKind::Transport, "unreachable", message)
+        Reason::Unreachable.error(message)
     })?;
     let _ = stream.set_nodelay(true);
     let (reader, writer) = stream.into_split();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use callboard_actors::{
-    Attachment, Error, ErrorKind, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
+    Attachment, Error, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
     link::{Attempt, Connection},
     worker::{Applied, Fault, Update, Wire},
 };
@@ -78,7 +78,7 @@ impl Wire for Stdiobus {
         let stop_reason = answer["stopReason"].as_str();
         if stop_reason.is_none() && !answer["text"].is_string() {
             let message = format!("worker {:?} answered session/prompt with neither text nor stopReason", self.0.id);
-            return Err(Fault::Failed(Error::new(ErrorKind::Protocol, "bad_response", message)));
+            return Err(Fault::Failed(Reason::BadResponse.error(message)));
         }
         let mut reply = Reply::from(answer["text"].as_str().unwrap_or_default());
         reply.stop_reason = stop_reason.map(super::acp::stop_reason).unwrap_or_default();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{FANOUT_AGENT, job_of, refuse_internal, section, to_json, with_job};
 use crate::{
-    Agent, Error, ErrorKind, JsonObject, NewSession, Prompt, Reply, Result, Runtime, RuntimeParams, StopReason, Turn,
+    Agent, Error, JsonObject, NewSession, Prompt, Reason, Reply, Result, Runtime, RuntimeParams, StopReason, Turn,
     TurnHandle, TurnView, headline, millis,
 };
 
@@ -219,18 +219,14 @@ impl Tally<'_> {
         let cause =
             |(target, error): (&Target, &&Error)| format!("{}: {}", target.agent_id, headline(error.message(), 300));
         let causes: Vec<String> = self.targets.iter().zip(&errors).map(cause).collect();
-        let error = Error::new(
-            ErrorKind::Upstream,
-            "all_targets_failed",
-            format!("every target failed; {}", causes.join("; ")),
-        );
+        let error = Reason::AllTargetsFailed.error(format!("every target failed; {}", causes.join("; ")));
         Err(error.retryable(errors.iter().any(|error| error.is_retryable())))
     }
 }
 
 impl Drop for Tally<'_> {
     fn drop(&mut self) {
-        let unfinished = Error::new(ErrorKind::Upstream, "cancelled", "the fan-out ended before this target answered");
+        let unfinished = Reason::Cancelled.error("the fan-out ended before this target answered");
         let show = |(target, result): (&Target, &Option<Result<TurnView>>)| match result {
             Some(Ok(view)) => to_json(view),
             _ => {

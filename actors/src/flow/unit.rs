@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind, Event, NewSession, Prompt, Result, StopReason, Turn, TurnId, TurnView};
+use crate::{Error, Event, NewSession, Prompt, Reason, Result, StopReason, Turn, TurnId, TurnView};
 
 /// It is stored, so it may only grow.
 #[derive(Serialize, Deserialize)]
@@ -21,9 +21,6 @@ pub(super) struct Unit {
     pub turn: Turn,
     pub key: String,
 }
-
-/// Stands for a child that spent its own budget, which is no failure.
-pub(super) const OVER_BUDGET: &str = "budget";
 
 impl Unit {
     async fn began(&self) -> Result<Option<Began>> {
@@ -60,7 +57,7 @@ impl Unit {
             match child(began.child).await {
                 Ok(view) => return Ok(view),
                 Err(_) if began.turn != *self.turn.id() => {}
-                Err(error) if error.reason() != "interrupted" => return Err(error),
+                Err(error) if !error.is(Reason::Interrupted) => return Err(error),
                 Err(_) if only_thinks && !self.called_a_tool(&id).await? => {}
                 Err(_) => return Err(cut_off()),
             }
@@ -72,10 +69,9 @@ impl Unit {
     fn answer(&self, view: TurnView) -> Result<TurnView> {
         view.warnings.iter().for_each(|warning| self.turn.warn(warning));
         match view.stop_reason {
-            StopReason::Budget => Err(Error::new(ErrorKind::Upstream, OVER_BUDGET, "its budget ran out")),
-            StopReason::Cancelled => {
-                Err(Error::new(ErrorKind::Upstream, "cancelled", "its agent's turn was cancelled"))
-            }
+            // It is no failure of the run, which ends with the same stop reason.
+            StopReason::Budget => Err(Reason::Budget.error("its budget ran out")),
+            StopReason::Cancelled => Err(Reason::Cancelled.error("its agent's turn was cancelled")),
             _ => Ok(view),
         }
     }
@@ -95,5 +91,5 @@ impl Unit {
 
 fn cut_off() -> Error {
     let message = "it was cut off, and may have had side effects, so it was not run again; check what it had done";
-    Error::new(ErrorKind::Transport, "interrupted", message)
+    Reason::Interrupted.error(message)
 }

@@ -23,7 +23,7 @@ pub use self::{
     tools::{HostedTool, ToolList},
     wire::{Dialer, Listed, Listing, Wire},
 };
-use crate::{Builder, Error, ErrorKind, Registry, Result, Runtime, Stage, headline, model::ToolSources};
+use crate::{Builder, Error, Reason, Registry, Result, Runtime, Stage, headline, model::ToolSources};
 
 /// A tool server, ready to be added to a runtime.
 pub struct ServerSpec {
@@ -89,10 +89,6 @@ impl Registry {
         } else {
             format!("the servers are: {}", known.join(", "))
         };
-        Error::new(
-            ErrorKind::Config,
-            "unknown_server",
-            format!("there is no MCP server {:?}; {hint}", headline(id, 80)),
-        )
+        Reason::UnknownServer.error(format!("there is no MCP server {:?}; {hint}", headline(id, 80)))
     }
 }

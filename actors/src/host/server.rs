@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{CallResult, Dialer, Listed, Listing, ServerSpec, Wire};
 use crate::{
-    Error, ErrorKind, JsonObject, Registry, Result,
+    Error, JsonObject, Reason, Registry, Result,
     link::{Attempt, Connection, Connector, Lease, Link, LinkOptions},
     model::{Tool, ToolContext, ToolOutput, ToolSource, ToolSpec},
     supervision::BackendKind,
@@ -73,7 +73,7 @@ impl Server {
     pub async fn restart(&self) -> Result<()> {
         self.failure.send_replace(None);
         let message = format!("MCP server {:?} was restarted on request", self.spec.id);
-        self.route.link.restart(Error::new(ErrorKind::Transport, "interrupted", message)).await
+        self.route.link.restart(Reason::Interrupted.error(message)).await
     }
 
     /// The tools, after at most one attempt to connect. Every turn asks every server, so a turn must not sit through
@@ -119,7 +119,7 @@ impl Server {
                  have taken effect. Raise the server's callTimeoutMs to wait longer",
                 tool.listed.name
             );
-            Error::new(ErrorKind::Timeout, "tool_timeout", message)
+            Reason::ToolTimeout.error(message)
         });
         result?.map(Some)
     }
@@ -176,7 +176,7 @@ impl Server {
     fn slow_list(&self) -> Error {
         let ServerSpec { id, start_timeout, .. } = &self.spec;
         let message = format!("MCP server {id:?} did not list its tools within {start_timeout:?}");
-        Error::new(ErrorKind::Timeout, "list_timeout", message)
+        Reason::ListTimeout.error(message)
     }
 }
 

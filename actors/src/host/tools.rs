@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::CallResult;
 use crate::{
-    Error, ErrorKind, Registry, Result, Runtime, headline,
+    Error, Reason, Registry, Result, Runtime, headline,
     model::{Tool, ToolContext, ToolSource, ToolSources},
     supervision::catch_panic,
 };
@@ -67,7 +67,7 @@ impl Runtime {
                 let message = format!(
                     "{first:?} and {server:?} both have a tool named {name:?}; set \"prefix_tools\": true on one of them"
                 );
-                return Err(Error::new(ErrorKind::Config, "tool_collision", message));
+                return Err(Reason::ToolCollision.error(message));
             }
         }
         Ok(all)
@@ -143,5 +143,5 @@ fn no_such_tool(subject: &str, name: &str, tools: &[HostedTool]) -> Error {
     } else {
         format!("the tools are: {}", headline(&names, NAMES_SHOWN_CHARS))
     };
-    Error::new(ErrorKind::Upstream, "tool_not_found", format!("{subject} no tool {:?}; {known}", headline(name, 200)))
+    Reason::ToolNotFound.error(format!("{subject} no tool {:?}; {known}", headline(name, 200)))
 }

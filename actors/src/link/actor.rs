@@ -25,7 +25,7 @@ use super::{
     name,
 };
 use crate::{
-    Error, ErrorKind, Result, lock,
+    Error, ErrorKind, Reason, Result, lock,
     supervision::{BackendState, Monitor, Restarts, Task, Verdict, catch_panic, send_after, spawn_reporting},
 };
 
@@ -272,7 +272,7 @@ impl<C: Connection> State<C> {
             (Verdict::Unavailable(wait), _) | (_, Verdict::Unavailable(wait)) => {
                 let who = name(&self.link.monitor);
                 let message = format!("{who} keeps failing, so it is tried only every {wait:?}. Last time: {error}");
-                self.give_up(Error::new(ErrorKind::Transport, "unavailable", message), wait);
+                self.give_up(Reason::Unavailable.error(message), wait);
             }
             (Verdict::Restart(wait), Verdict::Restart(other)) => {
                 self.enter(Phase::BackingOff, Some(wait.max(other)));

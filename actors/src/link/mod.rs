@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::actor::{LinkActor, Request};
 pub use self::lease::Lease;
 use crate::{
-    Error, ErrorKind, Result,
+    Error, Reason, Result,
     supervision::{Address, BackendKind, BackendStatus, Child, Children, Monitor, RestartPolicy},
 };
 
@@ -103,7 +103,7 @@ impl Attempt {
 
     fn too_slow(&self, stage: &str) -> Error {
         let message = format!("{} did not {stage} within {:?}", name(&self.monitor), self.timeout);
-        Error::new(ErrorKind::Timeout, "start_timeout", message)
+        Reason::StartTimeout.error(message)
     }
 }
 
@@ -195,5 +195,5 @@ fn name(monitor: &Monitor) -> String {
 
 fn actor_died(monitor: &Monitor) -> Error {
     let message = format!("the actor that keeps {} stopped; try again", name(monitor));
-    Error::new(ErrorKind::Transport, "interrupted", message)
+    Reason::Interrupted.error(message)
 }

@@ -7,6 +7,7 @@ use tokio::{
 };
 
 use super::*;
+use crate::ErrorKind;
 use crate::{
     lock,
     supervision::{BackendState, Supervisor},

@@ -14,7 +14,7 @@ use tokio::{
 
 use super::gate::{Gate, Passage, Sign, backoff};
 use crate::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Reason, Result,
     supervision::{BackendState, Monitor, Task, local_message, send_after},
 };
 
@@ -59,13 +59,13 @@ impl Slot {
     /// Gives the slot back, with how the call ended.
     pub fn end(mut self, error: Option<&Error>, retry_after: Option<Duration>) {
         let sign = match error.filter(|error| error.is_retryable()) {
-            Some(error) if error.reason() == "rate_limited" => Sign::Throttled(retry_after),
+            Some(error) if error.is(Reason::RateLimited) => Sign::Throttled(retry_after),
             Some(_) => Sign::Down(retry_after),
             None => Sign::Up,
         };
         // A refusal of one request says nothing of the provider, and may quote a prompt that is not for all to see.
         let lasting =
-            |error: &&Error| sign != Sign::Up || error.kind() == ErrorKind::Auth || error.reason() == "quota_exhausted";
+            |error: &&Error| sign != Sign::Up || error.kind() == ErrorKind::Auth || error.is(Reason::QuotaExhausted);
         self.ending = Some((sign, error.filter(lasting).cloned()));
     }
 }
@@ -209,12 +209,12 @@ impl ProviderActor {
         let (id, cause) = (&self.id, self.monitor.status().last_error.unwrap_or_default());
         let message =
             format!("provider {id:?} keeps failing, and is not called for another {} s: {cause}", seconds(left));
-        Error::new(ErrorKind::Transport, "circuit_open", message)
+        Reason::CircuitOpen.error(message)
     }
 
     fn paused(&self, left: Duration) -> Error {
         let message = format!("provider {:?} asks for a pause; try again in {} s", self.id, seconds(left));
-        Error::new(ErrorKind::Upstream, "rate_limited", message).retryable(true)
+        Reason::RateLimited.error(message).retryable(true)
     }
 }
 

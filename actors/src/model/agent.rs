@@ -20,7 +20,7 @@ use super::{
     toolbox::Toolbox,
 };
 use crate::{
-    Agent, AgentStatus, Error, ErrorKind, Message, Part, ProviderInfo, Reply, Result, RuntimeParams, SessionInfo,
+    Agent, AgentStatus, Error, Message, Part, ProviderInfo, Reason, Reply, Result, RuntimeParams, SessionInfo,
     StopReason, Turn, headline,
 };
 
@@ -103,13 +103,13 @@ impl Assistant {
         let wanted = self.settings.default_provider_id.as_deref();
         let Some(default) = backends.iter().find(|backend| wanted.is_none_or(|wanted| *backend.id == *wanted)) else {
             let message = format!("agent {id:?} has no provider; add one under \"providers\" in the config");
-            return Err(Error::new(ErrorKind::Config, "unknown_provider", message));
+            return Err(Reason::UnknownProvider.error(message));
         };
         let (backend, model) = route(&backends, default, [&self.defaults, session, prompt]).map_err(|unknown| {
             let known = backends.iter().map(|backend| &*backend.id).collect::<Vec<_>>().join(", ");
             let message =
                 format!("agent {id:?} has no provider {:?}; its providers are: {known}", headline(unknown, 80));
-            Error::new(ErrorKind::Config, "unknown_provider", message)
+            Reason::UnknownProvider.error(message)
         })?;
         Ok((backend.clone(), model))
     }

@@ -14,8 +14,8 @@ use super::{
     actor::{ProviderActor, ProviderMsg, Slot, Waiter},
 };
 use crate::{
-    Error, ErrorKind, JsonObject, Message, ProviderInfo, Registry, Result, RuntimeParams, StopReason, TurnInput, lock,
-    parse_at,
+    Error, ErrorKind, JsonObject, Message, ProviderInfo, Reason, Registry, Result, RuntimeParams, StopReason,
+    TurnInput, lock, parse_at,
     supervision::{Address, BackendKind, BackendState, Monitor, catch_panic},
 };
 
@@ -107,8 +107,7 @@ impl Backend {
         let full = |_| Error::overloaded(format!("too many calls wait for provider {id:?}; try again shortly"));
         let (permit, (reply, slot)) = (self.permits.clone().try_acquire_owned().map_err(full)?, oneshot::channel());
         self.address.send(ProviderMsg::Acquire(Waiter { reply, retry, patience, permit })).await?;
-        let stopped =
-            || Error::new(ErrorKind::Transport, "unavailable", format!("provider {id:?} was stopped; try again"));
+        let stopped = || Reason::Unavailable.error(format!("provider {id:?} was stopped; try again"));
         slot.await.unwrap_or_else(|_| Err(stopped()))
     }
 
@@ -171,7 +170,7 @@ impl Backend {
             "no model is set for provider {id:?}; name one in runtimeParams.model, with --model, or in \
              providers.{id}.models in the config; {offer}"
         );
-        Err(Error::new(ErrorKind::Config, "no_model", message))
+        Err(Reason::NoModel.error(message))
     }
 
     /// Asks the service for its models.
@@ -185,7 +184,7 @@ impl Backend {
     /// Contacts the service, past the breaker. A server that has no list of models is asked for a few tokens.
     pub async fn check(&self) -> Result<Vec<String>> {
         let model = match (self.refresh().await, self.first_model()) {
-            (Err(error), Some(model)) if error.reason() == "not_found" => model,
+            (Err(error), Some(model)) if error.is(Reason::NotFound) => model,
             (listed, _) => return listed,
         };
         let input = Arc::new(TurnInput::new("Say OK."));
@@ -211,7 +210,7 @@ impl Backend {
 
     fn too_slow(&self, task: &str) -> Error {
         let message = format!("provider {:?} did not {task} within {LIST_TIMEOUT:?}; check its baseUrl", self.id);
-        Error::new(ErrorKind::Timeout, "provider_timeout", message)
+        Reason::ProviderTimeout.error(message)
     }
 
     pub async fn info(&self, refresh: bool) -> ProviderInfo {

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::{Answer, CONTEXT_OVERFLOW, ModelRequest, ToolDefinition, backend::Backend, context};
-use crate::{Attachment, Error, JsonObject, Message, Part, Result, RuntimeParams, StopReason, Turn};
+use super::{Answer, ModelRequest, ToolDefinition, backend::Backend, context};
+use crate::{Attachment, Error, JsonObject, Message, Part, Reason, Result, RuntimeParams, StopReason, Turn};
 
 /// The longest pause that a call sits out, and the longest when another provider could take over.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -96,7 +96,7 @@ impl Target {
             let kept = self.room.map(|room| context::shorten(round.messages, room));
             let request = ModelRequest { messages: kept.as_deref().unwrap_or(round.messages), ..whole };
             match self.attempts(&request, round).await {
-                Err(failed) if failed.error.reason() == CONTEXT_OVERFLOW && !failed.has_text => {
+                Err(failed) if failed.error.is(Reason::ContextOverflow) && !failed.has_text => {
                     // Services word their limits in too many ways to read them, so the history shrinks by steps.
                     let room = request.messages.iter().map(|message| context::tokens(message)).sum::<u64>() * 2 / 3;
                     if context::shorten(request.messages, room).len() == request.messages.len() {
@@ -126,7 +126,7 @@ impl Target {
         loop {
             let slot = match (backend.slot(retry, patience).await, last) {
                 (Ok(slot), _) => slot,
-                (Err(pause), Some(last)) if pause.reason() == "rate_limited" => {
+                (Err(pause), Some(last)) if pause.is(Reason::RateLimited) => {
                     return Err(last.map_message(|last| format!("{last} ({pause})")).into());
                 }
                 (Err(refusal), last) => return Err(last.unwrap_or(refusal).into()),

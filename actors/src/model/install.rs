@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 
 use super::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource, agent::Assistant, backend::Backend};
-use crate::{Builder, Error, ErrorKind, Registry, Result, Runtime, Stage, headline, lock};
+use crate::{Builder, Error, Reason, Registry, Result, Runtime, Stage, headline, lock};
 
 /// The id of the source that holds the tools added one by one.
 const NATIVE: &str = "native";
@@ -140,6 +140,6 @@ impl Runtime {
     pub async fn check_provider(&self, id: &str) -> Result<Vec<String>> {
         let message = || format!("there is no provider {:?}; bridge_health lists the providers", headline(id, 80));
         let backend = self.registry().shared::<Providers>().find(id);
-        backend.ok_or_else(|| Error::new(ErrorKind::Config, "unknown_provider", message()))?.check().await
+        backend.ok_or_else(|| Reason::UnknownProvider.error(message()))?.check().await
     }
 }

@@ -11,7 +11,7 @@ use tokio::{sync::Semaphore, time::timeout};
 
 use super::{ModelAgent, Tool, ToolContext, ToolDefinition, ToolOutput, ToolSource, portable_name, short_digest};
 use crate::{
-    Error, ErrorKind, Message, Part, PermissionRequest, Result, ToolCall, ToolResult, Turn, headline,
+    Error, Message, Part, PermissionRequest, Reason, Result, ToolCall, ToolResult, Turn, headline,
     supervision::catch_panic,
 };
 
@@ -60,7 +60,7 @@ impl<'a> Toolbox<'a> {
                         "{first:?} and {id:?} both have a tool named {name:?}; set prefix_tools on one of them, or \
                          leave one out of the agent's mcpServers"
                     );
-                    return Err(Error::new(ErrorKind::Config, "tool_collision", message));
+                    return Err(Reason::ToolCollision.error(message));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::Runtime;
-use crate::Outcome;
+use crate::{Outcome, Reason};
 
 /// Something worth counting.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,7 @@ impl Runtime {
     /// Passes `result` on, counting it if it is a refusal for lack of room.
     pub(super) fn count_refusal<T>(&self, result: crate::Result<T>) -> crate::Result<T> {
         result.inspect_err(|error| {
-            if matches!(error.reason(), "overloaded" | "shutting_down") {
+            if matches!(Reason::of(error), Some(Reason::Overloaded | Reason::ShuttingDown)) {
                 self.core().observers.tell(Measurement::Refused(error.reason()));
             }
         })

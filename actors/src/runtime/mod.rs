@@ -33,7 +33,7 @@ pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
 
 pub(crate) use self::core::Core;
 use crate::{
-    Agent, Error, ErrorKind, Limits, Registry, Result, SessionId,
+    Agent, Error, Limits, Reason, Registry, Result, SessionId,
     admission::Permit,
     files::Access,
     router::RouterMsg,
@@ -185,7 +185,7 @@ impl Runtime {
         self.core().router.send(call(reply)).await?;
         answer.await.unwrap_or_else(|_| {
             self.check_open()?;
-            Err(Error::new(ErrorKind::Internal, "internal", "the actor that had this call died; check its session"))
+            Err(Reason::Internal.error("the actor that had this call died; check its session"))
         })
     }
 

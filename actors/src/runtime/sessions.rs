@@ -10,7 +10,7 @@ use super::{
     turns::SETTLE,
 };
 use crate::{
-    Error, ErrorKind, Result, SessionId, SessionInfo, headline, now_ms,
+    Error, Reason, Result, SessionId, SessionInfo, headline, now_ms,
     router::RouterMsg,
     session::{Call, Opening},
     store::{Command, Filter},
@@ -102,7 +102,7 @@ impl Runtime {
         };
         match closing.await {
             Ok(_) => drop(tokio::time::timeout(SETTLE, settled).await),
-            Err(error) if error.reason() == "session_not_found" => {}
+            Err(error) if error.is(Reason::SessionNotFound) => {}
             Err(error) => return Err(error),
         }
         Ok(())
@@ -121,6 +121,6 @@ impl Runtime {
             return Ok(());
         }
         let message = format!("session {session} is closed, and its last turn is still stopping; try again shortly");
-        Err(Error::new(ErrorKind::Transport, "session_busy", message).at(session, None))
+        Err(Reason::SessionBusy.error(message).at(session, None))
     }
 }

@@ -10,7 +10,7 @@ use futures::FutureExt;
 
 use super::Reply;
 use crate::{
-    Agent, Attachment, Error, ErrorKind, Event, Outcome, Result, SessionId, SessionInfo, TurnId, TurnInput,
+    Agent, Attachment, Error, Event, Outcome, Reason, Result, SessionId, SessionInfo, TurnId, TurnInput,
     admission::Permit,
     files::Access,
     placement::Place,
@@ -91,7 +91,7 @@ impl Done {
                 closed_it: applied.entries.iter().any(|entry| matches!(entry.event, Event::Closed { .. })),
                 ..Self::default()
             },
-            Err(error) if error.reason() == "store_failed" => Self::failed(error.clone()),
+            Err(error) if error.is(Reason::StoreFailed) => Self::failed(error.clone()),
             Err(_) => Self::default(),
         }
     }
@@ -285,7 +285,6 @@ async fn close_hook(agent: &dyn Agent, info: &SessionInfo) {
 }
 
 fn hook(name: &str, work: impl Future<Output = Result<()>>) -> impl Future<Output = Result<()>> {
-    let late =
-        move |_| Error::new(ErrorKind::Timeout, "timeout", format!("{name} took over {} s", HOOK_DEADLINE.as_secs()));
+    let late = move |_| Reason::Timeout.error(format!("{name} took over {} s", HOOK_DEADLINE.as_secs()));
     tokio::time::timeout(HOOK_DEADLINE, catch_panic(name, work)).map(move |result| result.map_err(late)?)
 }

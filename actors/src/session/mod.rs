@@ -22,7 +22,7 @@ use jobs::{Done, Taken};
 use plan::Step;
 
 use crate::{
-    Agent, Error, ErrorKind, Result, SessionId, StopReason, Turn, TurnId, TurnInput,
+    Agent, Error, Reason, Result, SessionId, StopReason, Turn, TurnId, TurnInput,
     admission::Permit,
     now_ms,
     placement::Place,
@@ -213,7 +213,7 @@ impl State {
         let Some(held) = self.held(&turn) else { return };
         let limit = held.live.state().record.timeout_ms.unwrap_or_default();
         let message = format!("the turn was stopped at its timeout of {limit} ms; allow more time, or ask for less");
-        let error = Error::new(ErrorKind::Timeout, "timeout", message);
+        let error = Reason::Timeout.error(message);
         held.live.stop(Err(error.clone()));
         if self.runner.as_ref().is_none_or(|(running, _)| *running != turn) {
             self.queue(jobs::write(self.core.clone(), self.id.clone(), Command::Withdraw(turn, error)));

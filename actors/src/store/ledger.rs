@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Session, SessionState, TurnRecord};
 use crate::{
-    Entry, Error, ErrorKind, Event, NodeId, Outcome, Permission, PermissionId, Result, SessionInfo, StopReason, TurnId,
+    Entry, Error, Event, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionInfo, StopReason, TurnId,
     TurnInput, headline,
 };
 
@@ -206,7 +206,7 @@ impl Ledger<'_> {
         }
         if state.closed || (info.single_turn && state.latest.is_some()) {
             let message = format!("session {} takes no more prompts; start another with sessions_create", info.id);
-            return self.refuse(Error::new(ErrorKind::Upstream, "session_closed", message));
+            return self.refuse(Reason::SessionClosed.error(message));
         }
         let index = state.open.len();
         if index > submission.max_queued {
@@ -276,7 +276,7 @@ impl Ledger<'_> {
         let Session { info, state } = &self.applied.session;
         state.open.first().filter(|turn| turn.id == claim.turn && turn.epoch == Some(claim.epoch)).ok_or_else(|| {
             let message = format!("turn {} is no longer this process's to write", claim.turn);
-            Error::new(ErrorKind::Transport, "claim_lost", message).at(&info.id, None)
+            Reason::ClaimLost.error(message).at(&info.id, None)
         })
     }
 
@@ -377,7 +377,7 @@ impl Ledger<'_> {
              sessions_status shows where the turn stands",
             headline(id.as_str(), 80)
         );
-        self.refuse(Error::new(ErrorKind::Upstream, "permission_not_found", message))
+        self.refuse(Reason::PermissionNotFound.error(message))
     }
 
     fn close(&mut self, reason: Option<String>) {

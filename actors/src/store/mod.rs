@@ -20,7 +20,7 @@ pub use ledger::{Applied, Claim, Command, Submission, Taker, apply};
 pub use memory::MemoryStore;
 pub use records::{NodeAgent, NodeInfo, Session, SessionState, SessionStatus, TurnRecord};
 
-use crate::{Entry, Error, NodeId, Result, SessionId, TurnId};
+use crate::{Entry, Error, NodeId, Reason, Result, SessionId, TurnId};
 
 /// Where sessions are kept.
 #[async_trait]
@@ -86,7 +86,7 @@ pub trait Store: Send + Sync + 'static {
 
 /// A backend's own failure, such as a full disk. The change may or may not have been made.
 pub fn failure(message: impl Into<String>) -> Error {
-    Error::new(crate::ErrorKind::Transport, "store_failed", message)
+    Reason::StoreFailed.error(message)
 }
 
 /// Which sessions to list.

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::{
     Address, BackendState, BackendStatus, Monitor, RestartPolicy, Restarts, Task, Verdict, local_message, send_after,
 };
-use crate::{Error, ErrorKind, Result, lock};
+use crate::{Error, Reason, Result, lock};
 
 /// How long a child's `post_stop` may take before the child is killed.
 const STOP_DEADLINE: Duration = Duration::from_secs(8);
@@ -212,7 +212,7 @@ impl Supervisor {
             Verdict::Unavailable(delay) => {
                 let id = child.0.monitor().status().id;
                 let message = format!("{id:?} keeps failing ({cause}); it is tried again in {} s", delay.as_secs());
-                child.0.withdraw(Error::new(ErrorKind::Transport, "unavailable", message));
+                child.0.withdraw(Reason::Unavailable.error(message));
                 (BackendState::Unavailable, delay)
             }
         };

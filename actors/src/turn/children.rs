@@ -7,7 +7,7 @@ use std::{
 
 use super::{PermissionRequest, Turn};
 use crate::{
-    Caller, Error, NewSession, Prompt, Result, Runtime, SessionId, TurnHandle, TurnView, files::Access,
+    Caller, Error, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle, TurnView, files::Access,
     router::RouterMsg, session::Call,
 };
 
@@ -35,7 +35,7 @@ impl Turn {
         if self.input.depth >= most {
             let message =
                 format!("turns are nested {most} deep (limits.maxDepth); flatten the work, or raise the limit");
-            return Err(Error::new(crate::ErrorKind::Upstream, "too_deep", message));
+            return Err(Reason::TooDeep.error(message));
         }
         let _room = self.live.children.acquire().await;
         let parent = self.session();
@@ -65,7 +65,7 @@ impl Turn {
             tokio::select! {
                 allow = self.put(request.into_permission(None), None) => {
                     runtime.permit(child.session_id(), &id, allow?).await.map(drop).or_else(|error| {
-                        if error.reason() == "permission_not_found" { Ok(()) } else { Err(error) }
+                        if error.is(Reason::PermissionNotFound) { Ok(()) } else { Err(error) }
                     })?;
                     view = child.wait_past(&id, None).await?;
                 }

@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::{
-    Budget, Error, Event, Outcome, Result, SessionInfo, StopReason, TurnId, admission::Permit, lock, store::TurnRecord,
+    Budget, Error, Event, Outcome, Reason, Result, SessionInfo, StopReason, TurnId, admission::Permit, lock,
+    store::TurnRecord,
 };
 
 /// The most text in one journal entry, so that a page of a long answer is a small read.
@@ -159,7 +160,7 @@ impl Live {
 
     /// Whether it was stopped because this process is losing its turns.
     pub(super) fn is_interrupted(&self) -> bool {
-        matches!(&self.state().stop, Some(Err(error)) if error.reason() == "interrupted")
+        matches!(&self.state().stop, Some(Err(error)) if error.is(Reason::Interrupted))
     }
 
     pub(super) async fn stopped(&self) {

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::{Turn, structured};
 use crate::{
-    Agent, Error, Result, StopReason,
+    Agent, Error, Reason, Result, StopReason,
     store::{Claim, Command, Session},
     supervision::catch_panic,
 };
@@ -118,5 +118,5 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
 }
 
 fn is_final(error: &Error) -> bool {
-    matches!(error.reason(), "claim_lost" | "session_not_found")
+    matches!(Reason::of(error), Some(Reason::ClaimLost | Reason::SessionNotFound))
 }

@@ -6,7 +6,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use super::{Attempt, Turn, runner};
-use crate::{Agent, Error, ErrorKind, Message, Part, Result, StopReason, TurnInput, headline, lock};
+use crate::{Agent, Error, Message, Part, Reason, Result, StopReason, TurnInput, headline, lock};
 
 /// The first answer and two repairs.
 const ATTEMPTS: usize = 3;
@@ -53,7 +53,7 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
                 "the answer does not match outputSchema (attempts: {tries}, stop reason: {reason}): {faults}; \
                  simplify the schema, allow more tokens or use a stronger model"
             );
-            return Err(Error::new(ErrorKind::Upstream, "invalid_output", message));
+            return Err(Reason::InvalidOutput.error(message));
         }
         lock(&attempt.0.held).clear();
         turn.set_activity("repairing an answer that did not match outputSchema");

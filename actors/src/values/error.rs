@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{SessionId, TurnId, headline};
+use super::{Reason, SessionId, TurnId, headline};
 
 /// The result of a Callboard operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -79,32 +79,32 @@ impl Error {
 
     /// An agent's own failure: `UPSTREAM`, with the reason `agent_error`.
     pub fn agent(cause: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Upstream, "agent_error", cause.to_string())
+        Reason::AgentError.error(cause.to_string())
     }
 
     /// A caller's mistake: `PROTOCOL`, with the reason `invalid_arguments`.
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Protocol, "invalid_arguments", message)
+        Reason::InvalidArguments.error(message)
     }
 
     /// A mistake in the configuration: `CONFIG`, with the reason `invalid_config`.
     pub fn config(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Config, "invalid_config", message)
+        Reason::InvalidConfig.error(message)
     }
 
     /// Something past its size limit: `UPSTREAM`, with the reason `too_large`.
     pub fn too_large(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Upstream, "too_large", message)
+        Reason::TooLarge.error(message)
     }
 
     /// No room for more work just now: a retryable `TRANSPORT`, with the reason `overloaded`.
     pub fn overloaded(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Transport, "overloaded", message)
+        Reason::Overloaded.error(message)
     }
 
     /// A bug: `INTERNAL`.
     pub fn internal(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Internal, "internal", message)
+        Reason::Internal.error(message)
     }
 
     /// Says whether trying again can help.
@@ -129,6 +129,17 @@ impl Error {
     /// A stable word for the cause, such as `overloaded`.
     pub fn reason(&self) -> &str {
         &self.0.data.reason
+    }
+
+    #[doc(hidden)]
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason() == reason.as_str()
+    }
+
+    /// Whether the caller named something that does not exist. An agent's own reasons count too.
+    #[doc(hidden)]
+    pub fn is_absence(&self) -> bool {
+        self.reason().ends_with("_not_found")
     }
 
     /// What happened and what to do.
@@ -160,20 +171,20 @@ impl Error {
     #[doc(hidden)]
     pub fn panic(who: &str, payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Self::new(ErrorKind::Internal, "panic", format!("{who} panicked: {}", text.unwrap_or("no message")))
+        Reason::Panic.error(format!("{who} panicked: {}", text.unwrap_or("no message")))
     }
 
     #[doc(hidden)]
     pub fn session_not_found(id: &SessionId) -> Self {
         let id = headline(id.as_str(), 80);
         let message = format!("there is no session {id:?}; sessions_list shows the sessions that exist");
-        Self::new(ErrorKind::Upstream, "session_not_found", message)
+        Reason::SessionNotFound.error(message)
     }
 
     pub(crate) fn turn_not_found(session: &SessionId, turn: &TurnId) -> Self {
         let turn = headline(turn.as_str(), 80);
         let message = format!("session {session} has no turn {turn:?}; leave out requestId to get the latest turn");
-        Self::new(ErrorKind::Upstream, "request_not_found", message).at(session, None)
+        Reason::RequestNotFound.error(message).at(session, None)
     }
 
     pub(crate) fn interrupted(cause: &str) -> Self {
@@ -181,12 +192,12 @@ impl Error {
             "the turn was interrupted because {cause}; it was not run again, so check what it had done and send a \
              new prompt (with a new idempotencyKey, if you used one)"
         );
-        Self::new(ErrorKind::Transport, "interrupted", message)
+        Reason::Interrupted.error(message)
     }
 
     #[doc(hidden)]
     pub fn shutting_down() -> Self {
-        Self::new(ErrorKind::Transport, "shutting_down", "Callboard is shutting down; try again when it is back")
+        Reason::ShuttingDown.error("Callboard is shutting down; try again when it is back")
     }
 }
 

@@ -10,6 +10,7 @@ mod limits;
 mod outcome;
 mod params;
 mod permission;
+mod reason;
 
 pub use budget::{Budget, Price};
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
@@ -21,6 +22,7 @@ pub use limits::Limits;
 pub use outcome::{Outcome, StopReason, Usage};
 pub use params::{Detail, RuntimeParams};
 pub use permission::{Permission, PermissionPolicy};
+pub use reason::Reason;
 
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
@@ -45,6 +47,13 @@ pub fn headline(text: &str, max_chars: usize) -> String {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_owned(),
     }
+}
+
+/// Text as people save it: UTF-8, or UTF-16 with a byte-order mark. Anything else is binary or of unknown encoding.
+#[doc(hidden)]
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    (!damaged && !text.contains('\0')).then(|| text.into_owned())
 }
 
 /// Reads `value` as a `T`, with an `invalid_arguments` error that names the field at fault under `place`.

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Error, JsonObject};
+use super::{Error, JsonObject, Reason};
 
 /// Why a turn ended, or what it is waiting for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -127,7 +127,7 @@ impl Outcome {
     pub(crate) fn ending(mut self, result: Result<StopReason, Error>) -> Self {
         self.stop_reason = match &result {
             Ok(reason) => reason.clone(),
-            Err(error) if error.reason() == "interrupted" => StopReason::Interrupted,
+            Err(error) if error.is(Reason::Interrupted) => StopReason::Interrupted,
             Err(_) => StopReason::Error,
         };
         self.failure = result.err();

@@ -17,7 +17,7 @@ use super::{
     receipt::{Action, Receipt},
 };
 use crate::{
-    Error, ErrorKind, PermissionRequest, Reply, Result, StopReason, Turn,
+    PermissionRequest, Reason, Reply, Result, StopReason, Turn,
     link::{Lease, Link},
 };
 
@@ -237,7 +237,7 @@ impl Exchange {
                     "worker {id:?} gave no sign of life for {patience:?}, so its turn was stopped; if it needs longer, \
                      raise workers.{id}.silenceTimeoutMs"
                 );
-                Err(Error::new(ErrorKind::Timeout, "worker_silent", lease.wire.with_stderr(&message)))
+                Err(Reason::WorkerSilent.error(lease.wire.with_stderr(&message)))
             }
             _ => Ok(StopReason::Cancelled.into()),
         };

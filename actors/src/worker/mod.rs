@@ -25,9 +25,7 @@ pub use self::{
     receipt::{Change, Disk, FileChange, Snapshot},
     wire::{Applied, Asking, Cost, Dialer, Fault, ToolUpdate, Update, Wire},
 };
-use crate::{
-    Builder, Error, ErrorKind, PermissionPolicy, Registry, Result, Runtime, Stage, headline, link::LinkOptions,
-};
+use crate::{Builder, Error, PermissionPolicy, Reason, Registry, Result, Runtime, Stage, headline, link::LinkOptions};
 
 /// Everything about a worker that does not depend on its protocol.
 pub struct WorkerSpec {
@@ -61,7 +59,7 @@ pub trait IntoWorker: Send + 'static {
 
 /// The error for a turn whose worker went away.
 pub fn crashed(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Transport, "worker_crashed", message)
+    Reason::WorkerCrashed.error(message)
 }
 
 #[derive(Default)]
@@ -112,7 +110,7 @@ impl Runtime {
         let worker = self.registry().shared::<Workers>().0.get(id).and_then(|worker| worker.upgrade());
         worker.ok_or_else(|| {
             let message = format!("there is no worker {:?}; health lists the workers", headline(id, 80));
-            Error::new(ErrorKind::Upstream, "agent_not_found", message)
+            Reason::AgentNotFound.error(message)
         })
     }
 }

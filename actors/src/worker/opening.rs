@@ -7,7 +7,7 @@ use super::{
     Cost, Fault, WorkerSpec, crashed,
     instance::{Open, Process},
 };
-use crate::{Error, ErrorKind, Message, Result, Turn, TurnId, link::Lease};
+use crate::{Error, ErrorKind, Message, Reason, Result, Turn, TurnId, link::Lease};
 
 const MEMO_KEY: &str = "worker";
 
@@ -107,7 +107,7 @@ pub(super) async fn within<T>(
         result = timeout(limit, call) => result.unwrap_or_else(|_| {
             let slow = format!("worker {id:?} did not {stage} within {limit:?}");
             let message = format!("{slow}; check that it is logged in, or raise workers.{id}.startTimeoutMs");
-            let error = Error::new(ErrorKind::Timeout, "start_timeout", lease.wire.with_stderr(&message));
+            let error = Reason::StartTimeout.error(lease.wire.with_stderr(&message));
             lease.restart(crashed(format!("{slow}, and was restarted")));
             Err(Fault::Failed(error))
         }),

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Context, elicit, progress::Progress};
 use crate::{
-    Error, ErrorKind, Permission, PermissionId, Result, Runtime, SessionId, TurnId,
+    Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, TurnId,
     api::{Pending, Role},
 };
 
@@ -53,7 +53,7 @@ pub(super) async fn abandon(pending: &Pending) -> Result<CallToolResponse> {
     if pending.role == Role::Owner {
         pending.turn.cancel().await?;
     }
-    Err(Error::new(ErrorKind::Transport, "call_cancelled", "the client cancelled this call"))
+    Err(Reason::CallCancelled.error("the client cancelled this call"))
 }
 
 async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Context) -> Result<CallToolResponse> {

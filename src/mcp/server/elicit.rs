@@ -11,7 +11,7 @@ use rmcp::{
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::{Error, Permission, PermissionId, Result, Runtime, SessionId, api};
+use crate::{Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, api};
 
 /// Whether the client can show a form. One that names no mode can.
 pub(super) fn possible(context: &Context) -> bool {
@@ -60,7 +60,7 @@ pub(super) async fn decide(
     allow: bool,
 ) -> Result<()> {
     match runtime.permit(session, permission, allow).await {
-        Err(error) if error.reason() != "permission_not_found" => Err(error),
+        Err(error) if !error.is(Reason::PermissionNotFound) => Err(error),
         _ => Ok(()),
     }
 }

@@ -156,7 +156,7 @@ fn describe(operation: &Operation) -> Tool {
 /// An error for a request that has no tool result to carry it.
 fn protocol_error(error: Error) -> ErrorData {
     let data = api::json(&error).get_mut("data").map(serde_json::Value::take);
-    if error.kind() == ErrorKind::Protocol || error.reason().ends_with("_not_found") {
+    if error.kind() == ErrorKind::Protocol || error.is_absence() {
         ErrorData::invalid_params(error.to_string(), data)
     } else {
         ErrorData::internal_error(error.to_string(), data)

@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::Server;
-use crate::{Error, ErrorKind, Result, Runtime, api::ToolSet};
+use crate::{Error, Reason, Result, Runtime, api::ToolSet};
 use transport::LineTransport;
 
 /// How long work under way may go on once the client has left or the process is told to stop. Clients send SIGKILL
@@ -101,9 +101,7 @@ async fn converse(
         let result = match server.serve(transport).await {
             Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::internal(error.to_string())),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(error) => {
-                Err(Error::new(ErrorKind::Protocol, "handshake_failed", format!("the MCP handshake failed: {error}")))
-            }
+            Err(error) => Err(Reason::HandshakeFailed.error(format!("the MCP handshake failed: {error}"))),
         };
         outbox.input_ended.cancel();
         outbox.close();

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, time::Duration};
 
 use callboard_actors::{
-    Detail, Error, ErrorKind, JsonObject, Message, Result, StopReason, ToolCall, Usage,
-    model::{Answer, CONTEXT_OVERFLOW, portable_name},
+    Detail, JsonObject, Message, Reason, Result, StopReason, ToolCall, Usage,
+    model::{Answer, portable_name},
 };
 use dashmap::DashMap;
 use reqwest::Method;
@@ -86,7 +86,7 @@ impl Installed {
         }
         let id = &http.endpoint.id;
         let message = format!("provider {id:?} has no chat model installed; get one with `ollama pull NAME`");
-        Err(Error::new(ErrorKind::Config, "no_model", message))
+        Err(Reason::NoModel.error(message))
     }
 
     /// Writes the body of a request, with a context that fits it.
@@ -104,7 +104,8 @@ impl Installed {
         let fixed = options.get("options").is_some_and(|options| options.get("num_ctx").is_some());
         let Some(mut known) = self.0.get_mut(name).filter(|_| !fixed) else { return false };
         let model = &mut known.1;
-        let grows = refusal.class().1 == CONTEXT_OVERFLOW && model.max_context.is_some_and(|most| model.context < most);
+        let grows =
+            refusal.class().0 == Reason::ContextOverflow && model.max_context.is_some_and(|most| model.context < most);
         if grows {
             model.context = model.context.max(1).saturating_mul(2);
         }

@@ -5,7 +5,7 @@ use std::{error::Error as _, io, time::Duration};
 use callboard_actors::store::failure;
 use deadpool_postgres::PoolError;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, Reason};
 
 pub(super) type Outcome<T> = Result<T, Fault>;
 
@@ -39,7 +39,7 @@ impl Fault {
     /// The error for opening the store.
     pub fn explain_at_start(self, place: &str) -> Error {
         match self {
-            Self::Refused(_) => Error::new(ErrorKind::Config, "store_refused", self.explain(place).message()),
+            Self::Refused(_) => Reason::StoreRefused.error(self.explain(place).message()),
             _ => self.explain(place),
         }
     }

@@ -32,7 +32,7 @@ use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::join_text;
-use crate::{Entry, Error, ErrorKind, Result, SessionId, TurnId};
+use crate::{Entry, Error, Reason, Result, SessionId, TurnId};
 use database::{Database, within};
 use fault::{Fault, Outcome};
 use feed::Feed;
@@ -137,7 +137,7 @@ impl Store for PostgresStore {
             && !self.shared.lease.is_valid()
         {
             let message = format!("this node lost its lease in the database, and turn {} with it", claim.turn);
-            return Err(Error::new(ErrorKind::Transport, "claim_lost", message));
+            return Err(Reason::ClaimLost.error(message));
         }
         self.shared.run(self.shared.write(session, command)).await
     }

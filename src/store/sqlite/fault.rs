@@ -5,7 +5,7 @@ use std::path::Path;
 use callboard_actors::store::failure;
 use rusqlite::ErrorCode;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, Reason};
 
 pub(super) type Outcome<T> = Result<T, Fault>;
 
@@ -31,7 +31,7 @@ impl Fault {
 
     pub fn explain(self, path: &Path) -> Error {
         let path = path.display();
-        let refuse = |why: String| Error::new(ErrorKind::Config, "store_refused", format!("the store {path} {why}"));
+        let refuse = |why: String| Reason::StoreRefused.error(format!("the store {path} {why}"));
         let elsewhere = "or set CALLBOARD_STATE_DIR to another folder";
         match self {
             Self::Unwritable(cause) => failure(format!(

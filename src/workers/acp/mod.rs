@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use callboard_actors::{
-    Error, ErrorKind, PermissionPolicy, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
+    Error, ErrorKind, PermissionPolicy, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
     link::{Attempt, Connection},
     worker::{Applied, Fault, Update, Wire},
 };
@@ -64,7 +64,7 @@ impl Acp {
         let version = &self.greeting["protocolVersion"];
         if version != PROTOCOL_VERSION {
             let message = format!("worker {:?} speaks ACP version {version}, and Callboard only 1", self.worker.id);
-            return Err(Error::new(ErrorKind::Protocol, "unsupported_version", message));
+            return Err(Reason::UnsupportedVersion.error(message));
         }
         if let Some(method) = &self.worker.config.auth_method {
             attempt.within("finish its login", self.call_alone("authenticate", json!({"methodId": method}))).await?;
@@ -112,14 +112,14 @@ impl Acp {
                 self.channel.words_of(refusal),
                 ways.collect::<String>()
             );
-            return Error::new(ErrorKind::Auth, "auth_required", message);
+            return Reason::AuthRequired.error(message);
         }
         if method == "initialize" && refusal.code == super::rpc::METHOD_NOT_FOUND {
             let message = format!(
                 "worker {id:?} does not know initialize, so it is no ACP agent; if it was written for mcp-agentic, \
                  set workers.{id}.protocol to \"stdiobus\""
             );
-            return Error::new(ErrorKind::Protocol, "not_acp", message);
+            return Reason::NotAcp.error(message);
         }
         self.channel.refused(method, refusal)
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Specialists, schema};
 use crate::{
-    Agent, Error, JsonObject, Reply, Result, Runtime, StopReason, Turn, TurnHandle,
+    Agent, Error, JsonObject, Reason, Reply, Result, Runtime, StopReason, Turn, TurnHandle,
     flow::{Options, SPECIALIST_AGENT, job_of, refuse_internal, unit::Unit, with_job},
 };
 
@@ -65,7 +65,7 @@ impl Agent for SpecialistAgent {
             (Unit { turn: turn.clone(), key: name.clone() }, Options { agent_id, ..Options::default() });
         let output = match specialist.run(unit, input, &options, None).await {
             Ok(output) => output,
-            Err(error) if error.reason() == crate::flow::unit::OVER_BUDGET => return Ok(StopReason::Budget.into()),
+            Err(error) if error.is(Reason::Budget) => return Ok(StopReason::Budget.into()),
             Err(error) => return Err(error.map_message(|cause| format!("specialist {name:?}: {cause}"))),
         };
         crate::flow::check_depth("the output", &output)?;

@@ -19,7 +19,7 @@ pub(super) use agent::{SpecialistAgent, check_agent};
 pub(super) use table::Specialists;
 
 use super::{Options, check_depth, plain, section, unit::Unit};
-use crate::{Error, ErrorKind, JsonObject, Result, Turn};
+use crate::{Error, JsonObject, Reason, Result, Turn};
 
 /// How much of a prompt stands in for a missing description.
 const DESCRIPTION_CHARS: usize = 200;
@@ -243,11 +243,11 @@ impl Specialist {
                     unit.begin(0).await?;
                 }
                 let limit = options.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-                let late = |_| Error::new(ErrorKind::Timeout, "timeout", format!("it was stopped after {limit:?}"));
+                let late = |_| Reason::Timeout.error(format!("it was stopped after {limit:?}"));
                 let output = tokio::time::timeout(limit, run(Call { input, unit })).await.map_err(late)??;
                 let faults = schema::faults(&validator, &output, false);
                 if !faults.is_empty() {
-                    return Err(Error::new(ErrorKind::Upstream, "invalid_output", schema::listed("output", &faults)));
+                    return Err(Reason::InvalidOutput.error(schema::listed("output", &faults)));
                 }
                 output
             }

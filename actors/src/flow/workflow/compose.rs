@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Job;
 use crate::{
-    Error, ErrorKind, Event, ListQuery, Result, Runtime, Turn,
+    Event, ListQuery, Reason, Result, Runtime, Turn,
     flow::{
         Options, Recipe, WORKFLOW_AGENT, plain,
         recipe::{Setting, listed, plan},
@@ -65,7 +65,7 @@ pub(super) async fn recipe(turn: &Turn, job: &Job, use_case: &str, run: bool) ->
     let message = format!(
         "no valid recipe was composed in {DRAFTS} drafts; reword the job or use a stronger model. The last had:{faults}"
     );
-    Err(Error::new(ErrorKind::Upstream, "invalid_output", message))
+    Err(Reason::InvalidOutput.error(message))
 }
 
 fn refuse_missing(missing: Option<Value>) -> Result<()> {
@@ -77,7 +77,7 @@ fn refuse_missing(missing: Option<Value>) -> Result<()> {
         "nothing was run, since the job needs capabilities that are missing; add a specialist, an agent or an MCP server for:{}",
         listed(&named)
     );
-    Err(Error::new(ErrorKind::Config, "missing_capabilities", message))
+    Err(Reason::MissingCapabilities.error(message))
 }
 
 async fn brief(turn: &Turn, job: &Job, use_case: &str) -> Result<String> {

@@ -15,12 +15,11 @@ use super::{
     step::{Halt, Visit, output_key},
 };
 use crate::{
-    Error, JsonObject, Reply, Result, StopReason, Turn,
+    Error, JsonObject, Reason, Reply, Result, StopReason, Turn,
     flow::{
         plain,
         recipe::{Plan, Values, Work},
         schedule::{Decision, Schedule},
-        unit::OVER_BUDGET,
     },
     lock,
 };
@@ -108,12 +107,12 @@ pub(super) async fn run(turn: &Turn, plan: &Plan, job: &Job) -> Result<Reply> {
     let Some((step, halt)) = halt else { return progress.conclude() };
     let (id, run) = (&plan.steps[step].id, &turn.session().id);
     match halt {
-        Halt::Failed(error) if error.reason() == OVER_BUDGET => {
+        Halt::Failed(error) if error.is(Reason::Budget) => {
             turn.warn(format!("the step {id:?} spent its budget, so the run stopped"));
             Ok(StopReason::Budget.into())
         }
         // A run keeps its recipe and its input, so going on would meet the same fault.
-        Halt::Failed(error) if error.reason() == "invalid_arguments" => {
+        Halt::Failed(error) if error.is(Reason::InvalidArguments) => {
             Err(error.map_message(|cause| format!("step {id:?}: {cause}")))
         }
         Halt::Failed(error) => Err(error.map_message(|cause| {

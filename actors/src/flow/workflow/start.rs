@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{CONTINUE, Job, Source, compose};
 use crate::{
-    Builder, Error, ErrorKind, Prompt, Result, Runtime, SessionId, Stage, StatusQuery, StopReason, TurnHandle,
+    Builder, Error, Prompt, Reason, Result, Runtime, SessionId, Stage, StatusQuery, StopReason, TurnHandle,
     flow::{
         Options, Recipe, WORKFLOW_AGENT, check_depth,
         recipe::{Setting, plan, rejection, suggestion},
@@ -141,13 +141,7 @@ impl Runtime {
     pub async fn continue_run(&self, run: &SessionId, options: Options) -> Result<TurnHandle> {
         let latest = async |wait| {
             let status = self.status(run, StatusQuery::default().with_wait(wait)).await?;
-            let no_run = || {
-                Error::new(
-                    ErrorKind::Upstream,
-                    "session_not_found",
-                    format!("session {run} is not a run of a workflow"),
-                )
-            };
+            let no_run = || Reason::SessionNotFound.error(format!("session {run} is not a run of a workflow"));
             status.turn.filter(|turn| turn.agent_id == WORKFLOW_AGENT).ok_or_else(no_run)
         };
         if !latest(Duration::ZERO).await?.done {
