@@ -3,25 +3,16 @@
 //! Depend on the `callboard` crate, which re-exports what is meant for users. Whatever it does not re-export may
 //! change in any release.
 
-mod admission;
-mod agent;
-mod bell;
-mod files;
-pub mod flow;
-pub mod host;
-pub mod link;
-pub mod model;
-mod placement;
+mod agents;
+mod kernel;
 mod registry;
-mod router;
 mod runtime;
-mod session;
-pub mod store;
 pub mod supervision;
-mod turn;
 mod values;
-mod watcher;
-pub mod worker;
+
+pub use agents::{flow, link, model, tool_server as host, worker};
+pub use kernel::store;
+use kernel::{admission, agent, bell, files, placement, router, session, turn, watcher};
 
 pub use agent::{Agent, AgentInfo, AgentStatus, FnAgent, ProviderInfo, Reply, agent_fn};
 pub use registry::Registry;

@@ -108,7 +108,7 @@ fn fail(error: &Error, json: bool) -> ExitCode {
     }
     terminal::report(error, json);
     let misuse = error.kind() == ErrorKind::Config
-        || matches!(Reason::of(&error), Some(Reason::InvalidArguments | Reason::AgentNotFound));
+        || matches!(Reason::of(error), Some(Reason::InvalidArguments | Reason::AgentNotFound));
     ExitCode::from(if misuse { 2 } else { 1 })
 }
 

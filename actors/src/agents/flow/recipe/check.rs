@@ -34,7 +34,7 @@ const EDGE_KEYS: [&str; 5] = ["from", "to", "when", "src", "dst"];
 
 /// What a recipe is checked against.
 #[derive(Clone, Copy)]
-pub(in crate::flow) struct Setting<'a> {
+pub(in crate::agents::flow) struct Setting<'a> {
     pub runtime: &'a Runtime,
     /// It wins over the recipe's own.
     pub scope: Option<&'a str>,
@@ -48,7 +48,7 @@ impl<'a> Setting<'a> {
     }
 }
 
-pub(in crate::flow) fn plan(recipe: &Recipe, setting: Setting) -> Result<Plan, Vec<String>> {
+pub(in crate::agents::flow) fn plan(recipe: &Recipe, setting: Setting) -> Result<Plan, Vec<String>> {
     let mut faults = Faults::default();
     let plan = read(recipe.json(), setting, &mut faults);
     plan.filter(|_| faults.0.is_empty()).ok_or(faults.0)

@@ -18,7 +18,7 @@ const MAX_NAME_BYTES: usize = 64;
 const RESERVED: [&str; 6] = ["bridge_", "agents_", "sessions_", "tasks_", "workflow_", "compose_and_run"];
 
 #[derive(Default)]
-pub(in crate::flow) struct Specialists {
+pub(in crate::agents::flow) struct Specialists {
     /// Read when first needed, since most processes never use one.
     built_in: OnceLock<Vec<Arc<Specialist>>>,
     added: Mutex<IndexMap<String, Arc<Specialist>>>,

@@ -20,7 +20,7 @@ struct Job {
 }
 
 /// Fails unless work can be given to the agent `id`, in this process or on another node.
-pub(in crate::flow) fn check_agent(runtime: &Runtime, id: &str) -> Result<()> {
+pub(in crate::agents::flow) fn check_agent(runtime: &Runtime, id: &str) -> Result<()> {
     refuse_internal(runtime.registry(), Some(id))?;
     runtime.core().place(Some(id), None).map(drop)
 }
@@ -46,7 +46,7 @@ impl Runtime {
     }
 }
 
-pub(in crate::flow) struct SpecialistAgent;
+pub(in crate::agents::flow) struct SpecialistAgent;
 
 #[async_trait]
 impl Agent for SpecialistAgent {
