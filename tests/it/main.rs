@@ -13,6 +13,7 @@ mod host;
 mod http;
 mod mcp;
 mod providers;
+mod release;
 mod runtime;
 mod store;
 mod support;

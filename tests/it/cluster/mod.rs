@@ -5,6 +5,7 @@
 mod connect;
 mod copy;
 mod database;
+mod formats;
 mod network;
 #[cfg(feature = "http")]
 mod nodes;
