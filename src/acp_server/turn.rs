@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Server, content};
-use crate::{Error, Event, Outcome, Permission, Prompt, SessionId, StopReason, ToolCall};
+use crate::{Error, Event, Outcome, Permission, Prompt, SessionId, StopReason, ToolCall, TurnHandle};
 
 pub(super) async fn run(server: &Server, session: &SessionId, prompt: Prompt, cancel: &CancellationToken) -> Answer {
     let turn = server.runtime.submit(session, prompt).await?;
@@ -27,7 +27,7 @@ pub(super) async fn run(server: &Server, session: &SessionId, prompt: Prompt, ca
             Event::ToolResult(result) => open_calls.retain(|call| call.id != result.id),
             Event::PermissionAsked(permission) => {
                 let call = open_calls.iter().find(|call| call.name == permission.title).map(|call| call.id.clone());
-                asking.set(ask(server, session, permission, call).fuse());
+                asking.set(ask(server, &turn, permission, call).fuse());
             }
             Event::Finished(outcome) => return ending(&outcome),
             _ => {}
@@ -35,10 +35,10 @@ pub(super) async fn run(server: &Server, session: &SessionId, prompt: Prompt, ca
     }
 }
 
-async fn ask(server: &Server, session: &SessionId, permission: Permission, call: Option<String>) {
+async fn ask(server: &Server, turn: &TurnHandle, permission: Permission, call: Option<String>) {
     let id = &permission.permission_id;
     let request = json!({
-        "sessionId": session,
+        "sessionId": turn.session_id(),
         "toolCall": {
             "toolCallId": call.unwrap_or_else(|| id.to_string()),
             "title": permission.title,
@@ -50,10 +50,12 @@ async fn ask(server: &Server, session: &SessionId, permission: Permission, call:
             {"optionId": "reject", "name": "Reject", "kind": "reject_once"},
         ],
     });
-    let answer = server.peer.call("session/request_permission", request).await.unwrap_or_default();
-    let allow = answer["outcome"]["outcome"] == "selected" && answer["outcome"]["optionId"] == "allow";
-    // It fails if the question has been withdrawn or decided by somebody else, and the journal then says so.
-    let _ = server.runtime.permit(session, id, allow).await;
+    let asking = async {
+        let answer = server.peer.call("session/request_permission", request).await.unwrap_or_default();
+        Ok(Some(answer["outcome"]["outcome"] == "selected" && answer["outcome"]["optionId"] == "allow"))
+    };
+    // Whatever comes of it, the journal says how the turn goes on.
+    let _ = turn.relay(id, None, asking).await;
 }
 
 fn ending(outcome: &Outcome) -> Answer {

@@ -1,9 +1,10 @@
 //! Putting a turn's request for permission to the person at the terminal.
 
+use callboard_actors::Relayed;
 use console::style;
 
-use super::{terminal, wording};
-use crate::{Permission, platform::tty::Keyboard};
+use super::{screen::Screen, terminal, wording};
+use crate::{Permission, Result, TurnHandle, platform::tty::Keyboard};
 
 /// What to do when an agent asks for permission.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -18,17 +19,62 @@ pub(crate) enum Permissions {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Choice {
+enum Choice {
     Yes,
     No,
     /// Yes, and to the turn's later requests too.
     All,
 }
 
+impl Permissions {
+    /// Answers a question of `turn`. With no terminal to ask on it is denied, unless it `may_stay_open`.
+    pub(super) async fn relay(
+        &mut self,
+        turn: &TurnHandle,
+        permission: &Permission,
+        may_stay_open: bool,
+        screen: &mut Screen,
+    ) -> Result<Relayed> {
+        let (mut is_shown, mut is_answered) = (false, false);
+        let asking = async {
+            screen.clear_line();
+            is_shown = true;
+            let choice = match self {
+                Self::Ask => ask(permission).await,
+                Self::Allow => Some(Choice::Yes),
+                Self::Deny => Some(Choice::No),
+            };
+            is_answered = true;
+            match choice {
+                Some(Choice::All) => *self = Self::Allow,
+                Some(_) => {}
+                None if may_stay_open => return Ok(None),
+                None => terminal::warn(format!(
+                    "{:?} was denied, since there is no terminal to ask on; --permissions allow grants every request",
+                    permission.title
+                )),
+            }
+            Ok(Some(matches!(choice, Some(Choice::Yes | Choice::All))))
+        };
+        let relayed = turn.relay(&permission.permission_id, None, asking).await;
+        if is_shown && !is_answered {
+            screen.withdraw(&permission.permission_id);
+        }
+        match relayed {
+            // The turn goes on waiting, and can still be answered from elsewhere.
+            Err(error) if is_answered => {
+                terminal::warn(error);
+                Ok(Relayed::Withdrawn)
+            }
+            relayed => relayed,
+        }
+    }
+}
+
 /// Asks until there is an answer, or gives `None` with no terminal to ask on. Dropping it withdraws the question.
-pub(super) async fn ask(permission: Permission) -> Option<Choice> {
+async fn ask(permission: &Permission) -> Option<Choice> {
     let mut keyboard = terminal::attended().then(Keyboard::open)??;
-    let (title, detail) = wording::question(&permission);
+    let (title, detail) = wording::question(permission);
     let mark = style("?").for_stderr().yellow().bold();
     terminal::write_stderr(format_args!("{mark} {}\n", style(title).for_stderr().bold()));
     detail.lines().for_each(|line| terminal::write_stderr(format_args!("    {line}\n")));

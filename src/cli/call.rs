@@ -129,13 +129,13 @@ async fn call_own(
             (pending.conclude(runtime, pending.turn.wait(pending.wait).await?).await?, ExitCode::SUCCESS)
         }
         Answer::Later(pending) if matches!(&*tool.name, "workflow_run" | "compose_and_run") => {
-            let followed = progress::follow(runtime, &pending.turn, permissions).await?;
+            let followed = progress::follow(&pending.turn, permissions).await?;
             let status = progress::status(&followed);
             (pending.conclude(runtime, followed.turn).await?, status)
         }
         // The turn would end with this process, so it is seen through whatever `waitMs` says.
         Answer::Later(pending) => {
-            let followed = Follow { quiet: true, permissions }.turn(runtime, &pending.turn).await?;
+            let followed = Follow { quiet: true, permissions }.turn(&pending.turn).await?;
             let status = if followed.interrupted { ExitCode::from(INTERRUPTED) } else { ExitCode::SUCCESS };
             (pending.conclude(runtime, followed.turn).await?, status)
         }

@@ -78,7 +78,7 @@ pub(super) async fn converse(
 /// Shows a turn, and gives whether Ctrl-C was pressed.
 async fn show(conversation: &Conversation, turn: &TurnHandle, global: &Global) -> Result<bool> {
     let how = Follow { quiet: global.json, permissions: conversation.permissions };
-    let followed = how.turn(&conversation.runtime, turn).await?;
+    let followed = how.turn(turn).await?;
     followed.sum_up();
     let interrupted = followed.interrupted;
     followed.finish(global.json).map(|_| interrupted)

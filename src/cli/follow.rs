@@ -1,21 +1,16 @@
 //! Following one turn in the terminal: its answer as it comes, its tool calls, its questions, and Ctrl-C.
 
-use std::{pin::pin, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use console::Style;
-use futures::{
-    FutureExt, TryStreamExt,
-    future::{Fuse, FusedFuture},
-};
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::{
-    ask::{Choice, Permissions, ask},
+    ask::Permissions,
     lifetime::{CtrlC, INTERRUPTED},
-    screen::{FRAME, Screen},
+    screen::Screen,
     terminal, wording,
 };
-use crate::{Error, Event, Permission, Result, Runtime, StopReason, TurnHandle, TurnView};
+use crate::{Event, Result, StopReason, TurnHandle, TurnView};
 
 /// How to follow a turn.
 #[derive(Clone, Copy, Default)]
@@ -34,9 +29,8 @@ pub(super) struct Followed {
 
 impl Follow {
     /// Shows `turn` from its start. Ctrl-C cancels it, and so does an output that can no longer be written.
-    pub async fn turn(self, runtime: &Runtime, turn: &TurnHandle) -> Result<Followed> {
-        let mut follower =
-            Follower { how: self, runtime, turn, screen: Screen::new(), activity: "queued".into(), last_call: None };
+    pub async fn turn(self, turn: &TurnHandle) -> Result<Followed> {
+        let mut follower = Follower { how: self, screen: Screen::new(), last_call: None };
         let (mut ctrl_c, mut interrupted) = (CtrlC::claim(), false);
         let cancelling = async {
             ctrl_c.pressed().await;
@@ -47,7 +41,7 @@ impl Follow {
             }
         };
         let shown = tokio::select! {
-            shown = follower.show() => shown,
+            shown = follower.show(turn) => shown,
             () = cancelling => Ok(()),
         };
         if let Err(error) = shown {
@@ -89,78 +83,34 @@ impl Followed {
     }
 }
 
-struct Follower<'a> {
+struct Follower {
     how: Follow,
-    runtime: &'a Runtime,
-    turn: &'a TurnHandle,
     screen: Screen,
-    activity: String,
     last_call: Option<String>,
 }
 
-impl Follower<'_> {
-    async fn show(&mut self) -> Result<()> {
-        let mut entries = self.turn.events();
-        let mut frames = interval_at(Instant::now() + 2 * FRAME, FRAME);
-        frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut asking = pin!(Fuse::terminated());
-        // What happens while a question is on the screen is shown once it is answered.
-        let mut held = Vec::new();
+impl Follower {
+    async fn show(&mut self, turn: &TurnHandle) -> Result<()> {
+        let mut entries = turn.events();
         loop {
-            tokio::select! {
-                entry = entries.try_next() => held.push(entry?.ok_or_else(Error::shutting_down)?.event),
-                (permission, choice) = &mut asking => self.decide(&permission, choice).await,
-                _ = frames.tick(), if asking.is_terminated() => self.screen.spin(&self.activity),
-            }
-            let settled = |event: &Event| {
-                matches!(event, Event::PermissionDecided { .. } | Event::CancelRequested | Event::Finished(_))
-            };
-            if !asking.is_terminated() && held.last().is_some_and(settled) {
-                asking.set(Fuse::terminated());
-                self.screen.end_question();
-                if let Some(Event::PermissionDecided { allow, .. }) = held.last() {
-                    self.screen.step(" ", Style::new(), if *allow { "allowed elsewhere" } else { "denied elsewhere" });
+            match self.screen.next(&mut entries).await?.event {
+                Event::Finished(_) => return self.screen.end().await,
+                // What happens while a question is on the screen stays in the journal until it is answered.
+                Event::PermissionAsked(asked) => {
+                    self.how.permissions.relay(turn, &asked, false, &mut self.screen).await?;
                 }
+                event => self.show_event(&event).await?,
             }
-            while asking.is_terminated() && !held.is_empty() {
-                match held.remove(0) {
-                    Event::Finished(_) => return self.screen.end().await,
-                    Event::PermissionAsked(permission) if self.is_open(&permission).await? => {
-                        self.screen.clear_line();
-                        asking.set(choose(permission, self.how.permissions).fuse());
-                    }
-                    event => self.show_event(&event).await?,
-                }
-            }
-        }
-    }
-
-    /// A turn that is joined late has questions in its journal that were answered long ago.
-    async fn is_open(&self, asked: &Permission) -> Result<bool> {
-        let open = self.turn.wait(Some(Duration::ZERO)).await?.permission;
-        Ok(open.is_some_and(|open| open.permission_id == asked.permission_id))
-    }
-
-    async fn decide(&mut self, permission: &Permission, choice: Option<Choice>) {
-        match choice {
-            Some(Choice::All) => self.how.permissions = Permissions::Allow,
-            Some(_) => {}
-            None => terminal::warn(format!(
-                "{:?} was denied, since there is no terminal to ask on; --permissions allow grants every request",
-                permission.title
-            )),
-        }
-        let allow = matches!(choice, Some(Choice::Yes | Choice::All));
-        if let Err(error) = self.runtime.permit(self.turn.session_id(), &permission.permission_id, allow).await {
-            terminal::warn(error);
         }
     }
 
     async fn show_event(&mut self, event: &Event) -> Result<()> {
-        if let Some(activity) = event.activity() {
-            self.activity = activity.into_owned();
-        }
         match event {
+            Event::PermissionDecided { permission_id, allow, .. }
+                if self.screen.withdrawn.as_ref() == Some(permission_id) =>
+            {
+                self.screen.step(" ", Style::new(), if *allow { "allowed elsewhere" } else { "denied elsewhere" });
+            }
             Event::Text { text, .. } if !self.how.quiet => self.screen.answer(text).await?,
             Event::ToolCall(call) => {
                 self.last_call = Some(call.id.clone());
@@ -185,13 +135,4 @@ impl Follower<'_> {
         }
         Ok(())
     }
-}
-
-async fn choose(permission: Permission, permissions: Permissions) -> (Permission, Option<Choice>) {
-    let choice = match permissions {
-        Permissions::Ask => ask(permission.clone()).await,
-        Permissions::Allow => Some(Choice::Yes),
-        Permissions::Deny => Some(Choice::No),
-    };
-    (permission, choice)
 }

@@ -53,7 +53,7 @@ pub(super) async fn once(
     prompt.timeout_ms = timeout_ms;
     let turn = conversation.send(prompt).await?;
     let how = Follow { quiet: global.json, permissions: conversation.permissions };
-    let followed = how.turn(&conversation.runtime, &turn).await?;
+    let followed = how.turn(&turn).await?;
     followed.sum_up();
     if followed.turn.failure.is_none() {
         super::resume::hint(&conversation);

@@ -1,22 +1,29 @@
 //! Shares the screen between an answer on stdout, and the spinner and remarks on stderr.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use callboard_actors::millis;
 use console::{Style, Term, style, truncate_str};
+use futures::{Stream, TryStreamExt};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     terminal::{self, Cleaner},
     wording,
 };
-use crate::{Error, Result};
+use crate::{Entry, Error, PermissionId, Result};
 
 /// How often the spinner moves.
-pub(super) const FRAME: Duration = Duration::from_millis(100);
+const FRAME: Duration = Duration::from_millis(100);
 
 pub(super) struct Screen {
     cleaner: Cleaner,
     started: Instant,
+    next_frame: Instant,
+    /// What the turn is doing.
+    activity: String,
+    /// The latest question that closed while it was shown.
+    pub withdrawn: Option<PermissionId>,
     spinning: bool,
     /// The cursor is behind text that a spinner would overwrite.
     mid_line: bool,
@@ -26,7 +33,32 @@ pub(super) struct Screen {
 
 impl Screen {
     pub fn new() -> Self {
-        Self { cleaner: Cleaner::default(), started: Instant::now(), spinning: false, mid_line: false, unended: false }
+        let started = Instant::now();
+        Self {
+            cleaner: Cleaner::default(),
+            started,
+            next_frame: started + 2 * FRAME,
+            activity: "queued".into(),
+            withdrawn: None,
+            spinning: false,
+            mid_line: false,
+            unended: false,
+        }
+    }
+
+    /// Keeps the spinner moving until a turn's next entry comes.
+    pub async fn next(&mut self, entries: &mut (impl Stream<Item = Result<Entry>> + Unpin)) -> Result<Entry> {
+        loop {
+            if let Ok(entry) = timeout_at(self.next_frame, entries.try_next()).await {
+                let entry = entry?.ok_or_else(Error::shutting_down)?;
+                if let Some(activity) = entry.event.activity() {
+                    self.activity = activity.into_owned();
+                }
+                return Ok(entry);
+            }
+            self.next_frame = Instant::now() + FRAME;
+            self.spin();
+        }
     }
 
     /// Prints more of the answer.
@@ -62,11 +94,11 @@ impl Screen {
     }
 
     /// Moves the spinner on, if there is a terminal and a free line for it.
-    pub fn spin(&mut self, activity: &str) {
+    fn spin(&mut self) {
         if self.mid_line || !terminal::attended() || console::is_dumb() {
             return;
         }
-        let (frame, words) = wording::progress(activity, millis(self.started.elapsed()));
+        let (frame, words) = wording::progress(&self.activity, millis(self.started.elapsed()));
         let (frame, words) = (style(frame).for_stderr().cyan(), fit(&words, 5));
         terminal::write_stderr(format_args!("\r{frame} {}\x1b[K", style(words).for_stderr().dim()));
         self.spinning = true;
@@ -83,7 +115,8 @@ impl Screen {
     }
 
     /// Ends the line of a question that was withdrawn.
-    pub fn end_question(&mut self) {
+    pub fn withdraw(&mut self, question: &PermissionId) {
+        self.withdrawn = Some(question.clone());
         self.mid_line = true;
         self.clear_line();
     }

@@ -106,7 +106,7 @@ pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCo
                 (settings.submit(runtime, compose(job.join(" "))).await?, settings)
             }
         };
-        let followed = progress::follow(runtime, &turn, settings.permissions).await?;
+        let followed = progress::follow(&turn, settings.permissions).await?;
         followed.sum_up();
         let status = progress::status(&followed);
         let turn = followed

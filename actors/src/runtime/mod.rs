@@ -7,6 +7,7 @@ mod handle;
 mod health;
 mod measure;
 mod page;
+mod relay;
 mod requests;
 mod sessions;
 mod turns;
@@ -28,6 +29,7 @@ pub use follow::RuntimeEvent;
 pub use handle::TurnHandle;
 pub use health::{AgentCounts, Health, NodeSummary, RequestCounts, SessionCounts};
 pub use measure::Measurement;
+pub use relay::Relayed;
 pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
 pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use callboard_actors::millis;
+use callboard_actors::{Relayed, millis};
+use futures::{FutureExt, future::ok};
 use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -70,16 +71,11 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
             return Ok(input_required(pending, &turn.agent_id, permission, round)?.into());
         }
         let id = permission.permission_id.clone();
-        let answer = tokio::select! {
-            answer = Box::pin(elicit::ask(&turn.agent_id, permission, context)) => answer,
-            // Somebody else may answer first, and a client may never answer at all.
-            moved = pending.turn.wait_past(&id, left()) => {
-                turn = moved?;
-                continue;
-            }
-        };
-        let Some(allow) = answer else { break };
-        Box::pin(elicit::decide(runtime, pending.turn.session_id(), &id, allow)).await?;
+        let asking = elicit::ask(&turn.agent_id, permission, context).map(Ok);
+        // A client may never answer at all, so the question has the call's own limit.
+        if Box::pin(pending.turn.relay(&id, left(), asking)).await? == Relayed::LeftOpen {
+            break;
+        }
         turn = pending.turn.wait_past(&id, left()).await?;
     }
     pending.conclude(runtime, turn).await.map(super::success)
@@ -112,7 +108,7 @@ pub(super) async fn resume(
     let turn = runtime.turn(&session, &turn).await?;
     let answer = responses.and_then(|responses| elicit::answer(responses.get(permission.as_str())?));
     if let Some(allow) = answer {
-        elicit::decide(runtime, &session, &permission, allow).await?;
+        turn.relay(&permission, None, ok(Some(allow))).await?;
     }
     let pending = Pending { turn, wait: wait_ms.map(Duration::from_millis), role, warnings: Vec::new() };
     // A user who dismissed the question is not asked again: it goes to the caller.

@@ -11,7 +11,7 @@ use rmcp::{
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::{Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, api};
+use crate::{Error, Permission, Result, api};
 
 /// Whether the client can show a form. One that names no mode can.
 pub(super) fn possible(context: &Context) -> bool {
@@ -49,19 +49,6 @@ pub(super) fn answer(response: &Value) -> Option<bool> {
         "accept" => response["content"]["allow"].as_bool(),
         "decline" => Some(false),
         _ => None,
-    }
-}
-
-/// Passes on an answer, which may have come too late.
-pub(super) async fn decide(
-    runtime: &Runtime,
-    session: &SessionId,
-    permission: &PermissionId,
-    allow: bool,
-) -> Result<()> {
-    match runtime.permit(session, permission, allow).await {
-        Err(error) if !error.is(Reason::PermissionNotFound) => Err(error),
-        _ => Ok(()),
     }
 }
 

@@ -45,7 +45,8 @@ pub(super) async fn update(runtime: &Runtime, request: &UpdateTaskParams) -> Res
     let (session, turn) = look_up(runtime, &request.task_id).await?;
     let Some(id) = turn.permission.map(|permission| permission.permission_id) else { return Ok(()) };
     let Some(response) = request.input_responses.get(id.as_str()) else { return Ok(()) };
-    elicit::decide(runtime, &session.session_id, &id, elicit::answer(response).unwrap_or(false)).await
+    let answer = futures::future::ok(Some(elicit::answer(response).unwrap_or(false)));
+    runtime.turn(&session.session_id, &turn.request_id).await?.relay(&id, None, answer).await.map(drop)
 }
 
 pub(super) async fn cancel(runtime: &Runtime, id: &str) -> Result<()> {

@@ -1,0 +1,59 @@
+//! Passing a turn's request for permission to whoever can answer it, and the answer back.
+
+use std::time::Duration;
+
+use futures::{TryStreamExt, future::ready};
+
+use super::TurnHandle;
+use crate::{Event, PermissionId, Reason, Result};
+
+/// What came of relaying a question.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relayed {
+    /// The turn has the answer.
+    Answered,
+    /// The one who was asked gave none, and it is still open.
+    LeftOpen,
+    /// Somebody else decided it, the turn stopped, or the time ran out.
+    Withdrawn,
+}
+
+impl TurnHandle {
+    /// Gives `question` the answer that `asking` comes to within `limit`.
+    ///
+    /// `asking` is dropped as soon as the question closes. It is never polled for one that had closed already, as
+    /// most have in the journal of a turn that is joined late.
+    #[doc(hidden)]
+    pub async fn relay(
+        &self,
+        question: &PermissionId,
+        limit: Option<Duration>,
+        asking: impl Future<Output = Result<Option<bool>>>,
+    ) -> Result<Relayed> {
+        if self.wait(Some(Duration::ZERO)).await?.permission.is_none_or(|open| open.permission_id != *question) {
+            return Ok(Relayed::Withdrawn);
+        }
+        let answer = tokio::select! {
+            // An answer that needs nobody, such as a policy's, then costs no read of the journal.
+            biased;
+            answer = asking => answer?,
+            moved = self.wait_past(question, limit) => return moved.map(|_| Relayed::Withdrawn),
+            // The wait above ends only with the next question or the end, which may be minutes after the decision.
+            Ok(true) = self.closes(question) => return Ok(Relayed::Withdrawn),
+        };
+        let Some(allow) = answer else { return Ok(Relayed::LeftOpen) };
+        match self.runtime.permit(self.session_id(), question, allow).await {
+            Err(error) if error.is(Reason::PermissionNotFound) => Ok(Relayed::Withdrawn),
+            permitted => permitted.map(|_| Relayed::Answered),
+        }
+    }
+
+    async fn closes(&self, question: &PermissionId) -> Result<bool> {
+        let closing = self.events().try_any(|entry| match &entry.event {
+            Event::PermissionDecided { permission_id, .. } => ready(permission_id == question),
+            event => ready(matches!(event, Event::CancelRequested)),
+        });
+        closing.await
+    }
+}
