@@ -33,6 +33,7 @@ pub mod mcp;
 mod platform;
 pub mod process;
 pub mod providers;
+mod setup;
 pub mod specialists;
 pub mod store;
 #[cfg(feature = "tui")]

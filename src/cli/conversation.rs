@@ -2,8 +2,6 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use secrecy::ExposeSecret;
-
 use super::{Global, ask::Permissions, lifetime::with_config, sessions, transcript::read_journal};
 use crate::{AgentInfo, Error, Event, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle};
 
@@ -63,7 +61,7 @@ pub(crate) async fn with_conversation(
     let config = global.config()?;
     let roaming = config.workers.iter().filter(|(_, worker)| worker.cwd.is_none() && config.roots.is_empty());
     let roaming = roaming.map(|(id, _)| id.clone()).collect();
-    let stored = config.store.as_ref().is_none_or(|store| store.expose_secret() != "memory");
+    let stored = config.store() != "memory";
     with_config(config, async |runtime| {
         let mut conversation = Conversation {
             runtime: runtime.clone(),

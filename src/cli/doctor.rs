@@ -6,7 +6,6 @@ use callboard_actors::headline;
 use console::style;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
 use indexmap::IndexSet;
-use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::{
@@ -107,7 +106,8 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 async fn check_store(config: &Config) -> Result<String> {
-    let runtime = crate::store::select(Runtime::builder(), config).await?.adopt_queued_turns(false).start().await?;
+    let runtime =
+        crate::setup::select_store(Runtime::builder(), config).await?.adopt_queued_turns(false).start().await?;
     let (listed, health) = (runtime.list(ListQuery::default()).await, runtime.health().await);
     runtime.shutdown(Duration::ZERO).await;
     listed?;
@@ -115,7 +115,7 @@ async fn check_store(config: &Config) -> Result<String> {
         return Err(Reason::StoreFailed.error(problem));
     }
     // A URL is not shown, since it may hold a password.
-    Ok(match config.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret) {
+    Ok(match config.store() {
         "sqlite" => format!("SQLite in {}", crate::store::state_dir()?.display()),
         "memory" => "memory, so sessions end with the process".to_owned(),
         _ => "PostgreSQL".to_owned(),

@@ -37,14 +37,12 @@ async fn copy(_from: Option<PathBuf>, _to: Option<String>, _global: &Global) -> 
 #[cfg(feature = "postgres")]
 async fn copy(from: Option<PathBuf>, to: Option<String>, global: &Global) -> Result<ExitCode> {
     use callboard_actors::store::Store;
-    use secrecy::ExposeSecret;
 
     use super::terminal;
     use crate::store::{self, PostgresStore, SqliteStore};
 
     let config = global.config()?;
-    let url = to.as_deref().or(config.store.as_ref().map(ExposeSecret::expose_secret));
-    let url = url.filter(|url| store::is_postgres_url(url));
+    let url = Some(to.as_deref().unwrap_or(config.store())).filter(|url| store::is_postgres_url(url));
     let url = url.ok_or_else(|| Error::invalid("name the database to copy to, with --to postgres://…"))?;
     let file = from.map_or_else(store::sqlite_file, Ok)?;
     if !file.is_file() {

@@ -11,7 +11,7 @@ use super::{Global, ask::Permissions, call::read_stdin, lifetime::with_config, s
 use crate::{
     Error, ListQuery, Result, Runtime, SessionId, TurnHandle,
     config::text,
-    workflows::{Options, Recipe, Run, read_json, read_recipe},
+    workflows::{Options, Recipe, Run, read_recipe},
 };
 
 /// Check, compose and run recipes
@@ -158,7 +158,7 @@ impl Settings {
         Ok(Some(match given {
             "-" => text::parse(&read_stdin().await?)?,
             json if json.trim_start().starts_with(['{', '[']) => text::parse(json)?,
-            path => read_json(Path::new(path))?,
+            path => text::read(Path::new(path), text::parse)?,
         }))
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{ServerConfig, expand, text};
+use super::{expand, servers::ServerConfig, text};
 use crate::{Config, Error, JsonObject, Result};
 
 /// Where a file may keep its servers. The last two are in VS Code's `settings.json`.
@@ -41,16 +41,14 @@ impl Config {
 
     /// As [`Config::add_mcp_config`], and gives the warnings.
     pub(crate) fn read_mcp_config(&mut self, path: &Path) -> Result<Vec<String>> {
-        let in_file = |words: &str| format!("{}: {words}", path.display());
-        let warnings = self.add_servers(path).map_err(|error| error.map_message(in_file))?;
-        Ok(warnings.iter().map(|warning| in_file(warning)).collect())
+        let warnings = text::read(path, |source| self.add_servers(&text::parse(source)?, path))?;
+        Ok(warnings.iter().map(|warning| format!("{}: {warning}", path.display())).collect())
     }
 
-    fn add_servers(&mut self, path: &Path) -> Result<Vec<String>> {
+    fn add_servers(&mut self, file: &Value, path: &Path) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
-        let file = text::parse(&text::read(path)?)?;
         let lookup = |name: &str| editor_variable(name, path).or_else(|| std::env::var(name).ok());
-        for Entry { place, name, fields } in entries(&file)? {
+        for Entry { place, name, fields } in entries(file)? {
             let in_entry = |error: Error| error.map_message(|cause| format!("{place}.{cause}"));
             if is_disabled(fields).map_err(in_entry)? {
                 self.mcp_servers.entry(name).or_insert(ServerConfig { disabled: true, ..ServerConfig::default() });

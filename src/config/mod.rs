@@ -1,30 +1,24 @@
-//! The config file, and the defaults that stand in for it.
+//! The config file as plain data. `setup` makes running parts of it.
 
 mod dialects;
 mod expand;
-#[cfg(test)]
-mod fuzz;
 pub(crate) mod http;
-mod servers;
+pub(crate) mod integrations;
+pub(crate) mod providers;
+pub(crate) mod servers;
 pub(crate) mod text;
+pub(crate) mod workers;
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::flow::Definition;
+use callboard_actors::{flow::Definition, model::ModelAgent};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-pub(crate) use servers::*;
-
-use crate::{
-    Builder, Error, Limits, Price, Result, Runtime,
-    providers::{self, AgentConfig, ProviderConfig},
-    specialists::Integrations,
-    workers::{self, WorkerConfig},
-    workflows::RecipeConfig,
-};
+use self::{integrations::Integrations, providers::ProviderConfig, servers::ServerConfig, workers::WorkerConfig};
+use crate::{Error, JsonObject, Limits, Price, Result};
 
 /// Callboard's configuration.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -38,7 +32,7 @@ pub struct Config {
     /// Model providers, by id.
     pub(crate) providers: IndexMap<String, ProviderConfig>,
     /// Agents that answer with a model, by id.
-    pub(crate) agents: IndexMap<String, AgentConfig>,
+    pub(crate) agents: IndexMap<String, ModelAgent>,
     /// Agents that run in another process, by id.
     pub(crate) workers: IndexMap<String, WorkerConfig>,
     /// MCP servers whose tools the agents may use, by name.
@@ -69,6 +63,14 @@ pub struct Config {
     pub(crate) secret_variables: Vec<String>,
 }
 
+/// A recipe, or the path of its file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a recipe, or the path of its file")]
+pub(crate) enum RecipeConfig {
+    File(PathBuf),
+    Whole(JsonObject),
+}
+
 impl std::fmt::Debug for Config {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Config").field("path", &self.path).finish_non_exhaustive()
@@ -76,19 +78,9 @@ impl std::fmt::Debug for Config {
 }
 
 impl Config {
-    /// Reads the file that `CALLBOARD_CONFIG` names, or else `callboard.json` in the user's config folder. With
-    /// neither, it uses the provider keys in the environment and the known ACP agents on `PATH`.
-    ///
-    /// The working directory is never searched, since a config file can start programs.
-    pub fn discover() -> Result<Self> {
-        let named = std::env::var_os("CALLBOARD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        if let Some(path) = named.or_else(|| Self::default_path().filter(|path| path.exists())) {
-            return Self::from_file(path);
-        }
-        let mut config = Self::default();
-        providers::detect(&mut config);
-        workers::detect(&mut config);
-        Ok(config)
+    /// The file that `CALLBOARD_CONFIG` names.
+    pub(crate) fn named_path() -> Option<PathBuf> {
+        std::env::var_os("CALLBOARD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from)
     }
 
     pub(crate) fn default_path() -> Option<PathBuf> {
@@ -98,28 +90,16 @@ impl Config {
     /// Reads a config file. Relative `roots` and paths of recipes start at its folder.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let in_file = |error: Error| error.map_message(|cause| format!("{}: {cause}", path.display()));
-        let mut config: Self = text::read(path).and_then(|text| text.parse()).map_err(in_file)?;
+        let mut config: Self = text::read(path, str::parse)?;
         let folder = path.parent().unwrap_or(Path::new(""));
         config.roots.iter_mut().for_each(|root| *root = folder.join(&*root));
         config.path = Some(path.to_owned());
         Ok(config)
     }
 
-    /// A builder with everything that is configured, and the store opened. Add agents of your own, then start it.
-    pub async fn builder(&self) -> Result<Builder> {
-        let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits));
-        if let Some(id) = &self.default_agent_id {
-            builder = builder.default_agent(id);
-        }
-        builder = self.roots.iter().fold(builder, Builder::root);
-        builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
-        builder = providers::register(builder, self)?;
-        builder = workers::register(builder, self)?;
-        builder = crate::host::register(builder, self)?;
-        builder = crate::specialists::register(builder, self);
-        builder = crate::workflows::register(builder, self)?;
-        crate::store::select(builder, self).await
+    /// The `store` setting, which may be a URL with a password.
+    pub(crate) fn store(&self) -> &str {
+        self.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret)
     }
 }
 

@@ -7,8 +7,6 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use crate::host::Handshake;
-
 /// An MCP server: a command to start, or a URL.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -79,4 +77,18 @@ pub(crate) enum ServerTransport {
     Http,
     /// The older HTTP with server-sent events.
     Sse,
+}
+
+/// How a connection to an MCP server begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Handshake {
+    /// Try `server/discover`, then `initialize`.
+    #[default]
+    Auto,
+    /// Only `initialize`: revisions up to 2025-11-25.
+    Initialize,
+    /// Only `server/discover`: revision 2026-07-28.
+    Discover,
 }

@@ -10,8 +10,13 @@ use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// The text of a file: UTF-8, or UTF-16 with a byte-order mark.
-pub(crate) fn read(path: &Path) -> Result<String> {
+/// What `parse` makes of a file's text. An error starts with the file's path.
+pub(crate) fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let parsed = text_of(path).and_then(|text| parse(&text));
+    parsed.map_err(|error| error.map_message(|cause| format!("{}: {cause}", path.display())))
+}
+
+fn text_of(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -19,12 +24,9 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::config(format!("the file is over {} MiB, so it is no config file", MAX_FILE_BYTES >> 20)));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => Err(Error::config(
-            "the file's encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8",
-        )),
-    }
+    callboard_actors::decode_text(&bytes).ok_or_else(|| {
+        Error::config("the file's encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
+    })
 }
 
 /// JSON with comments and trailing commas. An empty file is an empty object.

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Reason, Result,
-    config::{ServerConfig, ServerTransport},
+    config::servers::{ServerConfig, ServerTransport},
     process::{self, Program},
 };
 

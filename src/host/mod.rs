@@ -30,34 +30,19 @@ mod streamable;
 
 use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 pub use callboard_actors::host::{CallResult, HostedTool, IntoServer, ToolList};
 use callboard_actors::{host::ServerSpec, millis};
 
+pub use crate::config::servers::Handshake;
 use crate::{
-    Builder, Config, Error, Result,
-    config::{ServerConfig, ServerTransport},
-    providers::{Tool, ToolSource},
+    Error, Result,
+    config::servers::{ServerConfig, ServerTransport},
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// How a connection to an MCP server begins.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Handshake {
-    /// Try `server/discover`, then `initialize`.
-    #[default]
-    Auto,
-    /// Only `initialize`: revisions up to 2025-11-25.
-    Initialize,
-    /// Only `server/discover`: revision 2026-07-28.
-    Discover,
-}
-
-/// An MCP server, for [`Builder::mcp_server`] or [`Runtime::add_mcp_server`](crate::Runtime::add_mcp_server).
+/// An MCP server, for [`Builder::mcp_server`](crate::Builder::mcp_server) or [`Runtime::add_mcp_server`](crate::Runtime::add_mcp_server).
 #[derive(Clone)]
 #[must_use]
 pub struct McpServer {
@@ -129,9 +114,9 @@ impl McpServer {
         self.with(|config| config.call_timeout_ms = NonZeroU64::new(millis(limit).max(1)))
     }
 
-    /// An entry of `mcpServers`, which does not inherit the variables that hold `config`'s secrets.
-    pub(crate) fn configured(id: &str, server: ServerConfig, config: &Config) -> Self {
-        Self { withheld: config.secret_variables.clone(), ..Self::new(id, server) }
+    /// An entry of `mcpServers`, which does not inherit the variables in `withheld`.
+    pub(crate) fn configured(id: &str, server: ServerConfig, withheld: &[String]) -> Self {
+        Self { withheld: withheld.to_vec(), ..Self::new(id, server) }
     }
 
     fn new(id: impl Into<String>, config: ServerConfig) -> Self {
@@ -161,24 +146,4 @@ impl IntoServer for McpServer {
             call_timeout: limit(config.call_timeout_ms).unwrap_or(CALL_TIMEOUT),
         })
     }
-}
-
-/// Stands in for a server that is switched off or cannot be set up, so that an agent may still name it.
-struct Absent(Option<Error>);
-
-#[async_trait]
-impl ToolSource for Absent {
-    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>> {
-        self.0.clone().map_or(Ok(Vec::new()), Err)
-    }
-}
-
-/// Adds the configured servers.
-pub(crate) fn register(builder: Builder, config: &Config) -> Result<Builder> {
-    Ok(config.mcp_servers.iter().fold(builder, |builder, (id, server)| {
-        if server.disabled {
-            return builder.tool_source(id, Absent(None));
-        }
-        builder.mcp_server(McpServer::configured(id, server.clone(), config))
-    }))
 }

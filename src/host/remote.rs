@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
 use super::line::Trouble;
-use crate::{config::ServerConfig, providers::http};
+use crate::{config::servers::ServerConfig, providers::http};
 
 /// Shorter values would match ordinary words.
 const MIN_SECRET_LEN: usize = 8;

@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::{ProviderConfig, ProviderType};
 
 /// Looks up an environment variable.
-pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The version that Anthropic's SDKs ask for.
 pub(super) const ANTHROPIC_VERSION: &str = "2026-10-21";
@@ -65,7 +65,7 @@ impl ProviderType {
 }
 
 /// `value` without the white space that a paste adds, unless nothing is left.
-pub(super) fn filled(value: Option<impl AsRef<str>>) -> Option<String> {
+fn filled(value: Option<impl AsRef<str>>) -> Option<String> {
     value.map(|value| value.as_ref().trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -18,7 +18,6 @@
 //! ```
 
 mod adapter;
-mod config;
 mod draft;
 mod endpoint;
 mod fault;
@@ -35,29 +34,36 @@ pub use callboard_actors::model::{
     About, Answer, CONTEXT_OVERFLOW, Fallback, FnTool, ModelAgent, ModelRequest, Provider, ProviderSettings, Tool,
     ToolContext, ToolDefinition, ToolOutput, ToolSource, ToolSpec, portable_name, tool_fn,
 };
-pub use config::{ProviderConfig, ProviderType};
 pub use files::{Files, UploadedFile};
 
-use crate::{Builder, Config, Result};
+use self::{adapter::Adapter, endpoint::Endpoint};
+pub use crate::config::providers::{ProviderConfig, ProviderType};
+use crate::{Builder, Result, Runtime};
 
-pub(crate) type AgentConfig = ModelAgent;
-
-/// The agent that stands in when providers are configured and no agent is.
-const DEFAULT_AGENT: &str = "assistant";
-
-/// Adds the configured providers and model agents.
-pub(crate) fn register(builder: Builder, config: &Config) -> Result<Builder> {
-    let builder = config.providers.iter().fold(builder, |builder, (id, provider)| provider.clone().add_to(builder, id));
-    if config.agents.is_empty() && !config.providers.is_empty() {
-        return Ok(builder.model_agent(DEFAULT_AGENT, ModelAgent::default()));
+impl ProviderConfig {
+    /// Adds this provider to `builder` as `id`. A mistake in it is reported when the runtime starts.
+    pub fn add_to(self, builder: Builder, id: impl Into<String>) -> Builder {
+        let id = id.into();
+        match self.build(&id) {
+            Ok((adapter, settings)) => builder.provider(id, adapter, settings),
+            Err(error) => builder.install(callboard_actors::Stage::Backends, |_| Err(error)),
+        }
     }
-    Ok(config.agents.iter().fold(builder, |builder, (id, agent)| builder.model_agent(id, agent.clone())))
-}
 
-/// Fills in the providers that stand in for a missing config file.
-pub(crate) fn detect(config: &mut Config) {
-    let found = config::in_environment(&environment);
-    config.providers.extend(found.into_iter().map(|kind| (kind.name().to_owned(), ProviderConfig::new(kind))));
+    /// Adds this provider to a `runtime` that is already running, as `id`.
+    pub fn add_to_running(self, runtime: &Runtime, id: &str) -> Result<()> {
+        let (adapter, settings) = self.build(id)?;
+        runtime.add_provider(id, adapter, settings)
+    }
+
+    fn build(self, id: &str) -> Result<(Adapter, ProviderSettings)> {
+        let adapter = Adapter::new(Endpoint::new(id, &self, &environment)?);
+        let mut settings = ProviderSettings::default();
+        (settings.models, settings.defaults) = (self.models, self.defaults);
+        (settings.max_concurrent, settings.max_retries) = (self.max_concurrent, self.max_retries);
+        settings.context_tokens = self.context_tokens;
+        Ok((adapter, settings))
+    }
 }
 
 fn environment(name: &str) -> Option<String> {

@@ -7,11 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    GitHubConfig,
     fetch::{Item, Params},
     site::{Site, header},
 };
-use crate::{Error, Result, Turn};
+use crate::{Error, Result, Turn, config::integrations::GitHubConfig};
 
 const PAGE_ITEMS: usize = 100;
 /// The list of issues has pull requests too, so a page may add nothing.

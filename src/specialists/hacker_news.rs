@@ -6,11 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
 use super::{
-    HackerNewsConfig,
     fetch::{Item, Params},
     site::Site,
 };
-use crate::{Result, Turn};
+use crate::{Result, Turn, config::integrations::HackerNewsConfig};
 
 /// Stories asked for at once.
 const PARALLEL: usize = 8;

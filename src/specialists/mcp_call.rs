@@ -4,30 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use callboard_actors::{headline, parse_at};
 use reqwest::Url;
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Specialist};
 use crate::{
-    Config, JsonObject, Reason, Result, Runtime,
-    config::ServerConfig,
+    JsonObject, Reason, Result, Runtime,
+    config::{integrations::McpCallConfig, servers::ServerConfig},
     host::{CallResult, McpServer},
 };
 
 /// The name of a server that lasts for one call, as errors give it.
 const VISITOR: &str = "mcp_call";
 const FAULT_CHARS: usize = 4000;
-
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-#[schemars(rename = "McpCallConfig")]
-pub(super) struct Allowed {
-    /// Command lines, each as a list of words. A caller may add arguments at the end.
-    pub allow_commands: Vec<Vec<String>>,
-    /// URLs. A caller may add to the path.
-    pub allow_urls: Vec<String>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,7 +36,7 @@ struct Supplied {
     url: Option<String>,
 }
 
-impl Allowed {
+impl McpCallConfig {
     fn allows(&self, Supplied { command, args, url }: &Supplied) -> bool {
         match (command, url.as_deref().map(Url::parse)) {
             (Some(command), None) => self
@@ -66,7 +55,7 @@ impl Allowed {
     }
 }
 
-pub(super) fn specialist(allowed: Allowed, withheld: Vec<String>) -> Specialist {
+pub(super) fn specialist(allowed: McpCallConfig, withheld: Vec<String>) -> Specialist {
     let settings = Arc::new((allowed, withheld));
     let input = json!({
         "server": {"description": "The name of a configured MCP server."},
@@ -83,7 +72,7 @@ pub(super) fn specialist(allowed: Allowed, withheld: Vec<String>) -> Specialist 
         .with_output(json!({"properties": {"result": {"type": "string"}, "structured": {}}}))
 }
 
-async fn run(call: Call, allowed: &Allowed, withheld: &[String]) -> Result<Value> {
+async fn run(call: Call, allowed: &McpCallConfig, withheld: &[String]) -> Result<Value> {
     let Input { server, tool, arguments } = call.parse()?;
     let result = match server {
         Value::String(url) if url.contains("://") => {
@@ -107,7 +96,7 @@ async fn run(call: Call, allowed: &Allowed, withheld: &[String]) -> Result<Value
 /// Calls a server that is not configured. It lives in a runtime of its own, so no agent sees its tools.
 async fn visit(
     server: Supplied,
-    allowed: &Allowed,
+    allowed: &McpCallConfig,
     withheld: &[String],
     tool: &str,
     arguments: JsonObject,
@@ -118,10 +107,8 @@ async fn visit(
         return Err(Reason::NotAllowed.error(message));
     }
     let Supplied { command, args, url } = server;
-    let mut config = Config::default();
-    config.secret_variables = withheld.to_vec();
     let server =
-        McpServer::configured(VISITOR, ServerConfig { command, args, url, ..ServerConfig::default() }, &config);
+        McpServer::configured(VISITOR, ServerConfig { command, args, url, ..ServerConfig::default() }, withheld);
     let runtime = Runtime::builder().mcp_server(server).start().await?;
     let result = runtime.call_server_tool(VISITOR, tool, arguments.into()).await;
     runtime.shutdown(Duration::ZERO).await;
@@ -135,7 +122,7 @@ mod tests {
     #[test]
     fn only_what_the_config_lists_is_allowed() {
         let allowed = json!({"allowCommands": [[], ["npx", "files"]], "allowUrls": ["https://tools.test/mcp/"]});
-        let allowed = Allowed::deserialize(allowed).unwrap();
+        let allowed = McpCallConfig::deserialize(allowed).unwrap();
         for (server, allows) in [
             (json!({"command": "npx", "args": ["files", "."]}), true),
             (json!({"command": "npx", "args": ["other"]}), false),

@@ -12,31 +12,13 @@ use callboard_actors::{
     NodeId,
     store::{SessionState, failure},
 };
-use secrecy::ExposeSecret;
 use serde::{Serialize, de::DeserializeOwned};
 
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
 
-use crate::{Builder, Config, Error, Event, Result};
-
-/// Gives `builder` the store that the `store` setting names.
-pub(crate) async fn select(builder: Builder, config: &Config) -> Result<Builder> {
-    match config.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret) {
-        "memory" => Ok(builder),
-        "sqlite" => Ok(builder.store(SqliteStore::open_or_wait(sqlite_file()?).await?)),
-        #[cfg(feature = "postgres")]
-        url if is_postgres_url(url) => {
-            let lease = std::time::Duration::from_millis(config.limits.lease_ms);
-            Ok(builder.store(PostgresStore::open_or_wait(url, lease).await?))
-        }
-        #[cfg(not(feature = "postgres"))]
-        url if is_postgres_url(url) => Err(Error::config("this Callboard was built without the feature postgres")),
-        // The value is not repeated, since it may be a URL with a password.
-        _ => Err(Error::config("store must be \"sqlite\", \"memory\" or a postgres:// URL")),
-    }
-}
+use crate::{Error, Event, Result};
 
 pub(crate) fn is_postgres_url(store: &str) -> bool {
     ["postgres://", "postgresql://"].iter().any(|scheme| store.trim_start().starts_with(scheme))

@@ -20,8 +20,6 @@
 pub(crate) mod acp;
 mod changes;
 mod channel;
-mod config;
-mod known;
 pub(crate) mod rpc;
 mod servers;
 mod stdiobus;
@@ -31,16 +29,15 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use async_trait::async_trait;
 pub use callboard_actors::worker::IntoWorker;
 use callboard_actors::{
-    link::Attempt,
+    link::{Attempt, LinkOptions},
     worker::{Dialer, Wire, WorkerSpec},
 };
 
-pub use self::config::{Protocol, RestartConfig, Start, WorkerConfig};
-pub(crate) use self::known::detect;
 use self::servers::McpServer;
-use crate::{Builder, Config, Error, Result, process::Program};
+pub use crate::config::workers::{Protocol, RestartConfig, Start, WorkerConfig};
+use crate::{Config, Error, Result, process::Program};
 
-/// A worker, for [`Builder::worker`] or [`Runtime::add_worker`](crate::Runtime::add_worker).
+/// A worker, for [`Builder::worker`](crate::Builder::worker) or [`Runtime::add_worker`](crate::Runtime::add_worker).
 pub struct Worker {
     id: String,
     config: WorkerConfig,
@@ -84,6 +81,12 @@ impl Worker {
     pub fn configure(mut self, change: impl FnOnce(&mut WorkerConfig)) -> Self {
         change(&mut self.config);
         self
+    }
+
+    /// An entry of `config`'s `workers`, with the MCP servers that it names and without the config's secrets.
+    pub(crate) fn configured(id: &str, own: &WorkerConfig, config: &Config) -> Result<Self> {
+        let mcp_servers = servers::chosen(id, &own.mcp_servers, config)?;
+        Ok(Self { mcp_servers, withheld: config.secret_variables.clone(), ..Self::from_config(id, own.clone()) })
     }
 
     fn program(&self) -> Option<Program> {
@@ -141,11 +144,18 @@ impl Dialer for Dial {
     }
 }
 
-/// Adds the configured workers.
-pub(crate) fn register(builder: Builder, config: &Config) -> Result<Builder> {
-    config.workers.iter().try_fold(builder, |builder, (id, own)| {
-        let mcp_servers = servers::chosen(id, &own.mcp_servers, config)?;
-        let withheld = config.secret_variables.clone();
-        Ok(builder.worker(Worker { mcp_servers, withheld, ..Worker::from_config(id, own.clone()) }))
-    })
+impl WorkerConfig {
+    fn link_options(&self) -> LinkOptions {
+        let mut options = LinkOptions::default();
+        options.eager = self.start == Start::Eager;
+        options.idle_timeout = self.idle_timeout_ms.filter(|_| !options.eager).map(Duration::from_millis);
+        options.handshake_timeout = Duration::from_millis(self.start_timeout_ms);
+        let (policy, own) = (&mut options.restart, &self.restart);
+        policy.min_backoff = Duration::from_millis(own.min_backoff_ms);
+        policy.max_backoff = Duration::from_millis(own.max_backoff_ms);
+        policy.max_restarts = own.max_restarts;
+        policy.window = Duration::from_millis(own.window_ms);
+        policy.retry_after = Duration::from_millis(own.retry_after_ms);
+        options
+    }
 }

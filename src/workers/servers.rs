@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Config, Error, Result,
-    config::{ServerConfig, ServerTransport},
+    config::servers::{ServerConfig, ServerTransport},
 };
 
 pub(super) struct McpServer {

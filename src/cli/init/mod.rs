@@ -65,8 +65,7 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 fn config_path(global: &Global) -> Result<PathBuf> {
-    let named = std::env::var_os("CALLBOARD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let path = global.config.clone().or(named).or_else(Config::default_path);
+    let path = global.config.clone().or_else(Config::named_path).or_else(Config::default_path);
     let path =
         absolute(&path.ok_or_else(|| Error::config("this user has no config folder; name a file with --config"))?)?;
     if path.is_dir() {

@@ -8,8 +8,9 @@ use tokio::time::timeout;
 
 use crate::{
     Config, Result,
-    providers::{self, ProviderConfig, ProviderType},
-    workers::{self, WorkerConfig},
+    providers::{ProviderConfig, ProviderType},
+    setup::detect,
+    workers::WorkerConfig,
 };
 
 /// How long a provider has to list its models. The config is written either way.
@@ -31,7 +32,8 @@ pub(super) struct Found {
 
 impl Survey {
     pub async fn take() -> Result<Self> {
-        let mut config = detected();
+        let mut config = Config::default();
+        config.providers = detect::providers();
         let ollama = ProviderType::Ollama;
         config.providers.entry(ollama.name().to_owned()).or_insert_with(|| ProviderConfig::new(ollama));
         config.store = Some("memory".into());
@@ -49,13 +51,13 @@ impl Survey {
         let has_ollama = is_set("OLLAMA_HOST") || which::which("ollama").is_ok();
         let mut providers = providers?;
         providers.retain(|found| found.kind != ollama || found.models.is_ok() || has_ollama);
-        workers::detect(&mut config);
-        for worker in config.workers.values_mut() {
+        let mut workers = detect::workers();
+        for worker in workers.values_mut() {
             let full =
                 worker.command.as_ref().and_then(|command| std::path::absolute(which::which(command).ok()?).ok());
             worker.command = full.and_then(|path| path.into_os_string().into_string().ok()).or(worker.command.take());
         }
-        Ok(Self { providers, workers: config.workers })
+        Ok(Self { providers, workers })
     }
 
     /// A line on each thing found.
@@ -81,16 +83,9 @@ impl Survey {
 
 /// The variables that hold the keys and addresses found. Without its address, a gateway's key would go to the vendor.
 pub(super) fn variables() -> Vec<&'static str> {
-    let config = detected();
-    let kinds = config.providers.iter().filter_map(|(id, provider)| provider.kind(id).ok());
+    let kinds = detect::providers().into_values().filter_map(|provider| provider.kind);
     let names = kinds.flat_map(|kind| [key_variable(kind), Some(kind.home().0).filter(|name| is_set(name))]);
     names.flatten().collect::<IndexSet<_>>().into_iter().collect()
-}
-
-fn detected() -> Config {
-    let mut config = Config::default();
-    providers::detect(&mut config);
-    config
 }
 
 fn key_variable(kind: ProviderType) -> Option<&'static str> {

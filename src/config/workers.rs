@@ -1,8 +1,8 @@
 //! One entry of `workers`.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use callboard_actors::{link::LinkOptions, millis};
+use callboard_actors::millis;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,7 @@ pub struct WorkerConfig {
     /// One of the agent's own ways to log in, used after each start.
     pub auth_method: Option<String>,
     /// Names from the top-level `mcpServers`, which the agent then connects to itself.
-    pub(super) mcp_servers: Vec<String>,
+    pub(crate) mcp_servers: Vec<String>,
     /// The host for `workerTcpPort`. By default 127.0.0.1.
     pub worker_tcp_host: Option<String>,
     /// Connect to this port in place of the program's stdio. With no `command`, the worker must already be running.
@@ -148,7 +148,7 @@ impl Default for RestartConfig {
 
 impl WorkerConfig {
     /// The fault goes on from the worker's place in the config file.
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let (has_command, has_port) = (self.command.is_some(), self.worker_tcp_port.is_some());
         let is_stdiobus = self.protocol == Protocol::Stdiobus;
         let bad_name = |name: &String| name.is_empty() || name.contains(['=', '\0']);
@@ -172,19 +172,5 @@ impl WorkerConfig {
             ),
         ];
         faults.iter().find(|(wrong, _)| *wrong).map_or(Ok(()), |(_, fault)| Err((*fault).to_owned()))
-    }
-
-    pub(super) fn link_options(&self) -> LinkOptions {
-        let mut options = LinkOptions::default();
-        options.eager = self.start == Start::Eager;
-        options.idle_timeout = self.idle_timeout_ms.filter(|_| !options.eager).map(Duration::from_millis);
-        options.handshake_timeout = Duration::from_millis(self.start_timeout_ms);
-        let (policy, own) = (&mut options.restart, &self.restart);
-        policy.min_backoff = Duration::from_millis(own.min_backoff_ms);
-        policy.max_backoff = Duration::from_millis(own.max_backoff_ms);
-        policy.max_restarts = own.max_restarts;
-        policy.window = Duration::from_millis(own.window_ms);
-        policy.retry_after = Duration::from_millis(own.retry_after_ms);
-        options
     }
 }

@@ -1,4 +1,4 @@
-//! The config's `providers` section, and what stands in for it.
+//! One entry of `providers`.
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
@@ -8,16 +8,12 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::{
-    adapter::Adapter,
-    endpoint::{Endpoint, Env, filled},
-    environment,
-};
-use crate::{Builder, Error, Result, Runtime, RuntimeParams};
+use crate::{Error, Result, RuntimeParams};
 
 /// A wire format that Callboard speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ProviderType {
     /// OpenAI Chat Completions, and the many servers that are compatible with it.
@@ -33,17 +29,12 @@ pub enum ProviderType {
 }
 
 impl ProviderType {
-    const ALL: [Self; 5] = [Self::Openai, Self::OpenaiResponses, Self::Anthropic, Self::GoogleGemini, Self::Ollama];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Openai, Self::OpenaiResponses, Self::Anthropic, Self::GoogleGemini, Self::Ollama];
 
     /// Its name in the config.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Openai => "openai",
-            Self::OpenaiResponses => "openai-responses",
-            Self::Anthropic => "anthropic",
-            Self::GoogleGemini => "google-gemini",
-            Self::Ollama => "ollama",
-        }
+        self.into()
     }
 }
 
@@ -54,15 +45,15 @@ impl ProviderType {
 pub struct ProviderConfig {
     /// The wire format. It defaults to the provider's id.
     #[serde(rename = "type")]
-    pub(super) kind: Option<ProviderType>,
+    pub(crate) kind: Option<ProviderType>,
     /// Where the service is. It defaults to the variable that the vendor's SDK reads, then to the vendor's own service.
-    pub(super) base_url: Option<String>,
+    pub(crate) base_url: Option<String>,
     /// The key. It defaults to the variable that the vendor's SDK reads.
     #[schemars(with = "Option<String>")]
-    pub(super) api_key: Option<SecretString>,
+    pub(crate) api_key: Option<SecretString>,
     /// More headers for every request. Their values are treated as secrets.
     #[schemars(with = "IndexMap<String, String>")]
-    pub(super) headers: IndexMap<String, SecretString>,
+    pub(crate) headers: IndexMap<String, SecretString>,
     /// The models that callers are shown. The first is the default.
     pub models: Vec<String>,
     /// The lowest layer of settings.
@@ -141,30 +132,6 @@ impl ProviderConfig {
         self
     }
 
-    /// Adds this provider to `builder` as `id`. A mistake in it is reported when the runtime starts.
-    pub fn add_to(self, builder: Builder, id: impl Into<String>) -> Builder {
-        let id = id.into();
-        match self.build(&id) {
-            Ok((adapter, settings)) => builder.provider(id, adapter, settings),
-            Err(error) => builder.install(callboard_actors::Stage::Backends, |_| Err(error)),
-        }
-    }
-
-    /// Adds this provider to a `runtime` that is already running, as `id`.
-    pub fn add_to_running(self, runtime: &Runtime, id: &str) -> Result<()> {
-        let (adapter, settings) = self.build(id)?;
-        runtime.add_provider(id, adapter, settings)
-    }
-
-    fn build(self, id: &str) -> Result<(Adapter, ProviderSettings)> {
-        let adapter = Adapter::new(Endpoint::new(id, &self, &environment)?);
-        let mut settings = ProviderSettings::default();
-        (settings.models, settings.defaults) = (self.models, self.defaults);
-        (settings.max_concurrent, settings.max_retries) = (self.max_concurrent, self.max_retries);
-        settings.context_tokens = self.context_tokens;
-        Ok((adapter, settings))
-    }
-
     pub(crate) fn kind(&self, id: &str) -> Result<ProviderType> {
         self.kind.or(ProviderType::ALL.into_iter().find(|kind| kind.name() == id)).ok_or_else(|| {
             let kinds = ProviderType::ALL.map(ProviderType::name).join(", ");
@@ -176,38 +143,5 @@ impl ProviderConfig {
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let whole = self.api_key.iter().chain(self.headers.values()).map(|secret| secret.expose_secret().trim());
         whole.flat_map(|secret| [Some(secret), secret.split_once(' ').map(|(_, token)| token)]).flatten()
-    }
-}
-
-/// The types whose key or address is in the environment. Ollama needs neither, so it is the last resort.
-pub(super) fn in_environment(env: Env) -> Vec<ProviderType> {
-    let set = |name: &&str| filled(env(name)).is_some();
-    let found = |kind: &ProviderType| match kind {
-        ProviderType::Ollama => set(&kind.home().0),
-        // A local server that is compatible with OpenAI has an address and no key.
-        ProviderType::Openai => set(&kind.home().0) || kind.key_variables().iter().any(set),
-        _ => kind.key_variables().iter().any(set),
-    };
-    let found: Vec<_> = ProviderType::ALL.into_iter().filter(found).collect();
-    if found.is_empty() { vec![ProviderType::Ollama] } else { found }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{ProviderType::*, *};
-
-    #[test]
-    fn providers_are_found_by_their_variables() {
-        let cases: [(&[&str], &[ProviderType]); 5] = [
-            (&[], &[Ollama]),
-            (&["OPENAI_API_KEY"], &[Openai, OpenaiResponses]),
-            (&["OPENAI_BASE_URL"], &[Openai]),
-            (&["GOOGLE_AI_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &[Anthropic, GoogleGemini]),
-            (&["GEMINI_API_KEY", "OLLAMA_HOST"], &[GoogleGemini, Ollama]),
-        ];
-        for (set, expected) in cases {
-            // A variable that is empty counts as unset.
-            assert_eq!(in_environment(&|name| Some(if set.contains(&name) { "x" } else { "" }.into())), expected);
-        }
     }
 }

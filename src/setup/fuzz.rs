@@ -8,8 +8,7 @@ use std::{path::Path, time::Duration};
 use proptest::{prelude::*, sample::Index};
 use serde_json::Value;
 
-use super::text;
-use crate::{Config, ErrorKind, Result, workers::Start};
+use crate::{Config, ErrorKind, Result, config::text, workers::Start};
 
 const OWN: &[&str] = &[
     r#"{

@@ -1,0 +1,96 @@
+//! From a config to running parts. This is the only module that knows them all.
+
+pub(crate) mod detect;
+#[cfg(test)]
+mod fuzz;
+mod store;
+
+use std::{path::Path, sync::Arc};
+
+use async_trait::async_trait;
+
+pub(crate) use self::store::select_store;
+use crate::{
+    Builder, Config, Result, Runtime,
+    config::{RecipeConfig, text},
+    host::McpServer,
+    providers::{ModelAgent, Tool, ToolSource},
+    workers::Worker,
+};
+
+/// The agent that stands in when providers are configured and no agent is.
+const DEFAULT_AGENT: &str = "assistant";
+
+impl Config {
+    /// Reads the file that `CALLBOARD_CONFIG` names, or else `callboard.json` in the user's config folder. With
+    /// neither, it uses the provider keys in the environment and the known ACP agents on `PATH`.
+    ///
+    /// The working directory is never searched, since a config file can start programs.
+    pub fn discover() -> Result<Self> {
+        if let Some(path) = Self::named_path().or_else(|| Self::default_path().filter(|path| path.exists())) {
+            return Self::from_file(path);
+        }
+        let mut config = Self::default();
+        (config.providers, config.workers) = (detect::providers(), detect::workers());
+        Ok(config)
+    }
+
+    /// A builder with everything that is configured, and the store opened. Add agents of your own, then start it.
+    pub async fn builder(&self) -> Result<Builder> {
+        let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits));
+        builder = self.default_agent_id.iter().fold(builder, Builder::default_agent);
+        builder = self.roots.iter().fold(builder, Builder::root);
+        builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
+        // Work that names no agent goes to the first one added, so model agents come before workers.
+        builder = self.add_models(builder);
+        for (id, worker) in &self.workers {
+            builder = builder.worker(Worker::configured(id, worker, self)?);
+        }
+        builder = self.add_recipes(self.add_specialists(self.add_mcp_servers(builder)))?;
+        // Last, so that a fault above leaves no store open.
+        select_store(builder, self).await
+    }
+
+    fn add_models(&self, builder: Builder) -> Builder {
+        let builder =
+            self.providers.iter().fold(builder, |builder, (id, provider)| provider.clone().add_to(builder, id));
+        if self.agents.is_empty() && !self.providers.is_empty() {
+            return builder.model_agent(DEFAULT_AGENT, ModelAgent::default());
+        }
+        self.agents.iter().fold(builder, |builder, (id, agent)| builder.model_agent(id, agent.clone()))
+    }
+
+    fn add_mcp_servers(&self, builder: Builder) -> Builder {
+        self.mcp_servers.iter().fold(builder, |builder, (id, server)| match server.disabled {
+            true => builder.tool_source(id, Disabled),
+            false => builder.mcp_server(McpServer::configured(id, server.clone(), &self.secret_variables)),
+        })
+    }
+
+    fn add_specialists(&self, builder: Builder) -> Builder {
+        let own = self.specialists.iter().map(|(name, definition)| definition.clone().named(name));
+        builder.specialists(self.integrations.clone().withholding(self.secret_variables.clone())).specialists(own)
+    }
+
+    fn add_recipes(&self, builder: Builder) -> Result<Builder> {
+        let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        self.workflows.iter().try_fold(builder, |builder, (name, recipe)| {
+            let json = match recipe {
+                RecipeConfig::File(path) => text::read(&folder.join(path), text::parse),
+                RecipeConfig::Whole(fields) => Ok(fields.clone().into()),
+            };
+            let json = json.map_err(|error| error.map_message(|cause| format!("workflows.{name}: {cause}")))?;
+            Ok(builder.recipe(name, json))
+        })
+    }
+}
+
+/// Stands in for an MCP server that is switched off, so that an agent may still name it.
+struct Disabled;
+
+#[async_trait]
+impl ToolSource for Disabled {
+    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>> {
+        Ok(Vec::new())
+    }
+}
