@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Later, Plain, Serde, Shared};
+use super::{Later, Plain, Serde};
 use crate::support::{PATIENCE, example, soon};
 
 traits! {
@@ -92,7 +92,7 @@ mod postgres {
 
     use callboard::{Builder, Result, store::PostgresStore};
 
-    use super::{Later, Shared};
+    use crate::release::client::{Later, Shared};
 
     traits! { PostgresStore: [Shared]; }
 
