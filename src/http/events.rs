@@ -15,7 +15,7 @@ use axum::{
 };
 use dashmap::DashMap;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{App, api, guard, refusal::Refusal};
@@ -51,6 +51,8 @@ struct Tail {
     frames: VecDeque<Bytes>,
     bytes: usize,
     fault: Option<Error>,
+    /// Held by the one stream of the session that reads the store, so that a crowd of them cannot fill its queue.
+    reading: Arc<Mutex<()>>,
 }
 
 impl Tail {
@@ -90,6 +92,13 @@ impl Streams {
 
     pub fn open(&self) -> usize {
         self.max - self.room.available_permits()
+    }
+
+    /// `work` cannot await, so a lane is never held while the store answers, which would stall every other stream.
+    async fn in_lane<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _lane = self.lanes.acquire().await;
+        tokio::task::yield_now().await;
+        work()
     }
 
     fn admit(&self) -> Result<OwnedSemaphorePermit> {
@@ -171,15 +180,20 @@ impl Reader {
             Ok(false) => return self.tail.borrow().fault.clone().map_or(Ok(None), Err),
             Err(_) => return Ok(Some(vec![comment()])),
         }
-        let _lane = self.app.streams.lanes.acquire().await;
-        tokio::task::yield_now().await;
-        let kept = self.tail.borrow().after(self.seq);
+        let kept = self.app.streams.in_lane(|| self.tail.borrow().after(self.seq)).await;
         let frames = match kept {
             Some(frames) => frames,
-            None => chunk(self.app.runtime.journal(&self.session, self.seq, BATCH).await?.iter().map(frame)),
+            None => self.catch_up().await?,
         };
         self.seq += frames.len() as u64;
         Ok(Some(frames).filter(|frames| !frames.is_empty()))
+    }
+
+    async fn catch_up(&self) -> Result<Vec<Bytes>> {
+        let reading = self.tail.borrow().reading.clone();
+        let _reading = reading.lock().await;
+        let entries = self.app.runtime.journal(&self.session, self.seq, BATCH).await?;
+        Ok(self.app.streams.in_lane(|| chunk(entries.iter().map(frame))).await)
     }
 }
 

@@ -6,11 +6,12 @@ mod command;
 mod door;
 mod embedding;
 mod events;
+mod lagging;
 mod mcp;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use callboard::{Caller, Config, PermissionRequest, Runtime, agent_fn, http::Server};
+use callboard::{Builder, Caller, Config, PermissionRequest, Runtime, agent_fn, http::Server};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -31,7 +32,11 @@ struct Rig {
 }
 
 impl Rig {
-    async fn new(mut config: Value) -> Self {
+    async fn new(config: Value) -> Self {
+        Self::built(config, |builder| builder).await
+    }
+
+    async fn built(mut config: Value, change: impl FnOnce(Builder) -> Builder) -> Self {
         config["store"] = "memory".into();
         let config: Config = config.to_string().parse().unwrap();
         let release = Arc::new(Semaphore::new(0));
@@ -56,7 +61,8 @@ impl Rig {
             turn.add_usage(callboard::Usage::new(3, 5));
             Ok(())
         });
-        let runtime = config.builder().await.unwrap().agent(held).agent(asker).agent(counter).start().await.unwrap();
+        let runtime =
+            change(config.builder().await.unwrap()).agent(held).agent(asker).agent(counter).start().await.unwrap();
         let (listener, client) = listen().await;
         let server = Server::from_config(runtime.clone(), &config).token("root", Caller::default());
         let serving = tokio::spawn(server.serve(listener, std::future::pending()));
