@@ -38,6 +38,7 @@ pub mod specialists;
 pub mod store;
 #[cfg(feature = "tui")]
 mod tui;
+mod wire;
 pub mod workers;
 pub mod workflows;
 

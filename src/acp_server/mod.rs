@@ -20,10 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Error, ErrorKind, ListQuery, NewSession, Reason, Runtime, SessionId, SessionStatus, StatusQuery,
-    workers::{
-        acp::{AUTH_REQUIRED, PROTOCOL_VERSION},
-        rpc::{self, Incoming, MAX_LINE_BYTES, Peer, Refusal},
-    },
+    wire::rpc::{self, Incoming, MAX_LINE_BYTES, Peer, Refusal},
+    workers::acp::{AUTH_REQUIRED, PROTOCOL_VERSION},
 };
 
 const INVALID_REQUEST: i64 = -32600;

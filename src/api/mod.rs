@@ -12,6 +12,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use crate::wire::json;
 use crate::{Error, JsonObject, Result, Runtime, StatusQuery, TurnHandle, TurnView};
 
 type Run = dyn Fn(Runtime, Arguments) -> BoxFuture<'static, Result<Answer>> + Send + Sync;
@@ -194,11 +195,6 @@ pub(crate) fn operations(runtime: &Runtime, sets: &[ToolSet]) -> Vec<Operation> 
         all.extend(specialists::operations(runtime).chain(workflows::operations(runtime)));
     }
     all
-}
-
-/// Callboard's own types have only string keys, so this cannot fail.
-pub(crate) fn json(value: &impl Serialize) -> Value {
-    serde_json::to_value(value).unwrap_or_default()
 }
 
 /// How long a call waits when it gave `wait_ms`.

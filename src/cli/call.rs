@@ -9,6 +9,7 @@ use super::{
     Global,
     ask::Permissions,
     follow::Follow,
+    input::unreadable,
     lifetime::{INTERRUPTED, with_config},
     terminal,
     tools::own_tools,
@@ -80,13 +81,12 @@ fn with_hint(runtime: &Runtime, typed: &str, error: Error) -> Error {
 
 /// Standard input, to its end.
 pub(super) async fn read_stdin() -> Result<String> {
-    let mut piped = String::new();
-    let read = tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_string(&mut piped).await;
-    let length = read.map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
+    let mut piped = Vec::new();
+    let length = tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut piped).await.map_err(unreadable)?;
     if length as u64 > MAX_STDIN_BYTES {
         return Err(Error::invalid(format!("standard input is over {} MiB", MAX_STDIN_BYTES >> 20)));
     }
-    Ok(piped.trim_start_matches('\u{feff}').to_owned())
+    callboard_actors::decode_text(&piped).ok_or_else(|| unreadable("it is not Unicode text; convert it to UTF-8"))
 }
 
 async fn read_arguments(given: Option<&str>) -> Result<JsonObject> {

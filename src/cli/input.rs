@@ -6,6 +6,7 @@ use std::{
     path::PathBuf,
 };
 
+use callboard_actors::decode_text;
 use console::style;
 use rustyline::{
     CompletionType, Context, Editor,
@@ -118,10 +119,9 @@ pub(super) fn decode(bytes: &[u8], limit: usize) -> Result<String> {
         let message = format!("standard input is over limits.maxPromptBytes ({limit}); use --file, or raise the limit");
         return Err(Error::too_large(message));
     }
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
-        _ => Err(Error::invalid("standard input is not UTF-8 text; convert it, or give an image or PDF with --file")),
-    }
+    let advice = "standard input is not UTF-8 text; convert it, or give an image or PDF with --file";
+    let text = decode_text(bytes).ok_or_else(|| Error::invalid(advice))?;
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 /// What Tab offers: commands, their arguments, and paths after `/file`.

@@ -5,7 +5,6 @@ mod agents;
 pub(crate) mod ask;
 mod call;
 mod chat;
-mod clean;
 mod completions;
 pub(crate) mod conversation;
 mod doctor;

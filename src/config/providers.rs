@@ -5,7 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use callboard_actors::model::ProviderSettings;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::{Error, Result, RuntimeParams};
@@ -137,11 +137,5 @@ impl ProviderConfig {
             let kinds = ProviderType::ALL.map(ProviderType::name).join(", ");
             Error::config(format!("providers.{id} needs a \"type\", one of: {kinds}; most other services speak openai"))
         })
-    }
-
-    /// The key and the header values, each also without a scheme such as `Bearer`.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let whole = self.api_key.iter().chain(self.headers.values()).map(|secret| secret.expose_secret().trim());
-        whole.flat_map(|secret| [Some(secret), secret.split_once(' ').map(|(_, token)| token)]).flatten()
     }
 }

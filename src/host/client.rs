@@ -32,7 +32,7 @@ use super::{
     line::{Line, MAX_MESSAGE_BYTES, Trouble},
     peer::{self, Peer, Place},
 };
-use crate::{Error, ErrorKind, JsonObject, Reason, Result, api};
+use crate::{Error, ErrorKind, JsonObject, Reason, Result, wire};
 
 /// The most tools, and the most pages of them, that one server may list.
 const MAX_TOOLS: usize = 10_000;
@@ -110,7 +110,7 @@ impl Client {
     /// One page as JSON, so that one malformed tool does not hide the others.
     async fn page(&self, cursor: Option<String>) -> Result<Value, ServiceError> {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-        Ok(api::json(&self.service.send_request(ClientRequest::ListToolsRequest(request)).await?))
+        Ok(wire::json(&self.service.send_request(ClientRequest::ListToolsRequest(request)).await?))
     }
 
     fn fault(&self, what: &str, error: ServiceError) -> Fault {
@@ -185,7 +185,7 @@ impl Wire for Client {
         let called = self.service.call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments));
         let answer = called.await.map_err(|error| self.fault(&format!("the call to {tool:?}"), error))?;
         let mut result = CallResult::default();
-        result.content = answer.content.iter().map(api::json).collect();
+        result.content = answer.content.iter().map(wire::json).collect();
         (result.structured_content, result.is_error) = (answer.structured_content, answer.is_error == Some(true));
         Ok(result)
     }

@@ -63,14 +63,14 @@ impl Dial {
         let peer = |place| Peer { id: self.id.clone(), place, ending: ending.clone() };
         let (line, peer) = match &self.target {
             Target::Program(program) => {
-                let spawned = process::spawn(program).await.map_err(|error| self.cannot_start(&error))?;
-                attempt.set_pid(spawned.process.pid());
+                let spawned = process::spawn(program, &format!("MCP server {:?}", self.id), "its command").await?;
+                attempt.set_pid(spawned.process.pid);
                 let (line, process) = stdio::open(spawned, &ending);
                 (line, peer(Place::Child(process)))
             }
             Target::Remote(remote) => {
                 let peer = peer(Place::Remote(remote.clone()));
-                let client = remote.client().await.map_err(|cause| {
+                let client = remote.client.get(&remote.url, &remote.headers).await.cloned().map_err(|cause| {
                     Error::config(format!("MCP server {:?} cannot set up its connection: {cause}", self.id))
                 })?;
                 let line = if transport == ServerTransport::Sse {
@@ -85,16 +85,6 @@ impl Dial {
             }
         };
         Client::start(peer, line, handshake, attempt).await
-    }
-
-    fn cannot_start(&self, error: &std::io::Error) -> Error {
-        use std::io::ErrorKind::{InvalidInput, NotFound, Other, PermissionDenied};
-        let message = format!("MCP server {:?} could not start: {error}", self.id);
-        match error.kind() {
-            NotFound => Reason::NotInstalled.error(format!("{message}; install it or correct its command")),
-            PermissionDenied | InvalidInput | Other => Error::config(message),
-            _ => Reason::StartFailed.error(message),
-        }
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::streamable::{self, Streamable};
-use crate::workers::rpc::{Incoming, MAX_LINE_BYTES, Refusal, frame::Frame};
+use crate::wire::rpc::{Incoming, MAX_LINE_BYTES, Refusal, frame::Frame};
 
 /// The largest message that a server may send.
 pub(super) const MAX_MESSAGE_BYTES: usize = MAX_LINE_BYTES;

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use callboard_actors::headline;
 use rmcp::{ErrorData, service::ClientInitializeError, transport::DynamicTransportError};
 use tokio::time::timeout;
 
@@ -30,13 +29,11 @@ pub(super) enum Place {
 impl Peer {
     /// A sentence that starts with the server's name and goes on with `words`, which may be the server's own.
     pub fn says(&self, words: impl ToString) -> String {
-        let (at, words) = match &self.place {
-            Place::Child(process) => (String::new(), process.mask(words.to_string())),
-            Place::Remote(remote) => {
-                (format!(" at {}", remote.url.origin().ascii_serialization()), remote.mask(words.to_string()))
-            }
+        let (at, secrets) = match &self.place {
+            Place::Child(process) => (String::new(), &process.secrets),
+            Place::Remote(remote) => (format!(" at {}", remote.url.origin().ascii_serialization()), &remote.secrets),
         };
-        format!("MCP server {:?}{at} {}", self.id, headline(&words.replace(char::is_control, " "), MAX_WORDS_CHARS))
+        format!("MCP server {:?}{at} {}", self.id, secrets.quote(&words.to_string(), MAX_WORDS_CHARS))
     }
 
     pub fn error(&self, trouble: &Trouble) -> Error {

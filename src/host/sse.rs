@@ -8,10 +8,7 @@ use std::sync::{
 };
 
 use futures::{FutureExt, Stream, StreamExt};
-use reqwest::{
-    Client, RequestBuilder, Response, Url,
-    header::{ACCEPT, CONTENT_TYPE},
-};
+use reqwest::{Client, RequestBuilder, Response, Url, header::ACCEPT};
 use sse_stream::{Sse, SseStream};
 use tokio::sync::mpsc;
 
@@ -19,13 +16,13 @@ use super::{
     line::{self, Ending, Line, MAX_MESSAGE_BYTES, Trouble},
     remote,
 };
-use crate::{providers::http, workers::rpc::frame};
+use crate::wire::{http, rpc::frame};
 
 const EVENT_STREAM: &str = "text/event-stream";
 
 pub(super) async fn open(client: Client, url: &Url, ending: &Ending) -> Result<Line, Trouble> {
     let response = send(client.get(url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
-    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("no content type");
+    let kind = http::header(response.headers(), "content-type").unwrap_or("no content type");
     if !kind.to_ascii_lowercase().starts_with(EVENT_STREAM) {
         return Err(Trouble::Foreign(format!("it sent {kind} in place of an event stream")));
     }

@@ -32,7 +32,7 @@ use super::{
     line::{Ending, Line, MAX_MESSAGE_BYTES, Trouble},
     remote,
 };
-use crate::workers::rpc::frame::without_lone_surrogates;
+use crate::wire::{http::cause, rpc::frame::without_lone_surrogates};
 
 /// Attempts to resume a stream that broke.
 const RESUMES: usize = 4;
@@ -108,7 +108,7 @@ impl StreamableHttpClient for Streamable {
         let has_streamed = self.has_streamed.fetch_or(opened.is_ok(), Relaxed);
         match &opened {
             Err(Failure::Client(error)) if error.is_connect() => {
-                self.ending.declare(Trouble::Unreachable(crate::providers::http::cause(error)));
+                self.ending.declare(Trouble::Unreachable(cause(error)));
             }
             Err(Failure::Client(error)) if has_streamed && error.status().is_some_and(|status| status == 400) => {
                 self.ending.declare(Trouble::Forgotten);

@@ -18,8 +18,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{App, api, guard, refusal::Refusal};
-use crate::{Caller, Entry, Error, Result, SessionId, SessionStatus, StatusQuery};
+use super::{App, api, refusal::Refusal};
+use crate::{Caller, Entry, Error, Result, SessionId, SessionStatus, StatusQuery, wire::http::header};
 
 /// What a feed keeps, besides its newest entry.
 const TAIL_BYTES: usize = 256 << 10;
@@ -205,7 +205,7 @@ fn comment() -> Bytes {
 fn position(parts: &Parts) -> Result<u64> {
     let query = api::query(parts)?;
     let in_query = query.iter().find(|(name, _)| name == "after").map(|(_, value)| value.as_str());
-    let given = guard::text(&parts.headers, "last-event-id").filter(|id| !id.is_empty()).or(in_query);
+    let given = header(&parts.headers, "last-event-id").filter(|id| !id.is_empty()).or(in_query);
     given.map_or(Ok(0), str::parse).map_err(|_| unknown_position())
 }
 

@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 use tracing::Instrument;
 
 use super::{App, refusal::Refusal};
-use crate::{Caller, Error, Reason, Result, config::http::HttpConfig};
+use crate::{Caller, Error, Reason, Result, config::http::HttpConfig, wire::http::header};
 
 pub(super) struct Guard {
     tokens: Vec<(SecretString, Caller)>,
@@ -77,7 +77,7 @@ impl Guard {
 
     /// Keeps out web pages of other sites, also when their name has been pointed at this machine.
     fn check_site(&self, uri: &Uri, headers: &HeaderMap) -> Result<()> {
-        let named = text(headers, "host").or(uri.authority().map(Authority::as_str)).unwrap_or_default();
+        let named = header(headers, "host").or(uri.authority().map(Authority::as_str)).unwrap_or_default();
         let Some(host) = named.parse::<Authority>().ok().filter(|host| self.answers_to(host.host())) else {
             let message =
                 format!("this server does not answer to {:?}; add it to http.allowedHosts", headline(named, 80));
@@ -102,7 +102,7 @@ impl Guard {
     }
 
     fn holder(&self, headers: &HeaderMap) -> Option<&Caller> {
-        let (scheme, sent) = text(headers, "authorization")?.split_once(' ')?;
+        let (scheme, sent) = header(headers, "authorization")?.split_once(' ')?;
         let sent = sent.trim().as_bytes();
         let holder = self.tokens.iter().fold(None, |found, (token, caller)| {
             if token.expose_secret().as_bytes().ct_eq(sent).into() { Some(caller) } else { found }
@@ -133,14 +133,10 @@ impl Guard {
     }
 }
 
-pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
 /// Stands before every route.
 pub(super) async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-    let traceparent = text(request.headers(), "traceparent");
+    let traceparent = header(request.headers(), "traceparent");
     let span = tracing::info_span!("http", method = %request.method(), route, traceparent);
     let mut response = match app.guard.check_site(request.uri(), request.headers()) {
         Ok(()) => next.run(request).instrument(span.clone()).await,
@@ -165,7 +161,7 @@ pub(super) async fn authenticate(
         let message = "the token is missing or wrong; send the header \"Authorization: Bearer TOKEN\"";
         return Err(Reason::BadToken.error(message).into());
     };
-    let caller = text(request.headers(), "traceparent").into_iter().fold(caller.clone().remote(), Caller::traced);
+    let caller = header(request.headers(), "traceparent").into_iter().fold(caller.clone().remote(), Caller::traced);
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

@@ -23,8 +23,8 @@ use rmcp::{
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{App, guard, refusal::Refusal};
-use crate::{Caller, mcp::Server};
+use super::{App, refusal::Refusal};
+use crate::{Caller, mcp::Server, wire::http::header};
 
 const SESSION_ID: &str = "mcp-session-id";
 
@@ -40,7 +40,7 @@ struct Call(Option<String>, String, RequestId);
 impl Call {
     fn new(parts: &Parts, id: Option<RequestId>) -> Option<Self> {
         let caller = parts.extensions.get::<Caller>()?.only().map(str::to_owned);
-        Some(Self(caller, guard::text(&parts.headers, SESSION_ID)?.to_owned(), id?))
+        Some(Self(caller, header(&parts.headers, SESSION_ID)?.to_owned(), id?))
     }
 }
 
@@ -74,7 +74,7 @@ impl Endpoint {
     pub async fn handle(self: Arc<Self>, app: Arc<App>, request: Request) -> Result<Response, Refusal> {
         let (parts, body) = request.into_parts();
         let body = app.guard.read(body).await?;
-        let handshake_era = guard::text(&parts.headers, "mcp-protocol-version")
+        let handshake_era = header(&parts.headers, "mcp-protocol-version")
             .is_none_or(|version| version < ProtocolVersion::V_2026_07_28.as_str());
         let outline = handshake_era.then(|| serde_json::from_slice(&body).ok()).flatten();
         let Outline { method, id, params } = outline.unwrap_or_default();

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, ffi::OsString, io};
 
+use crate::wire::Secrets;
+
 /// An agent that finds one of these bills it, even when its user has logged in with a subscription.
 const PROVIDER_KEYS: &[&str] = &[
     "ANTHROPIC_API_KEY",
@@ -46,9 +48,6 @@ pub(super) const NEVER_SECRET: &[&str] = &["HOME", "HOSTNAME", "LOGNAME", "PATH"
 const DEPTH: &str = "CALLBOARD_DEPTH";
 const MAX_DEPTH: u32 = 5;
 
-/// Shorter values, such as a placeholder key for a local server, would match ordinary words.
-const MIN_SECRET_LEN: usize = 8;
-
 pub(super) fn for_child(
     inherited: impl Iterator<Item = (OsString, OsString)>,
     named: &BTreeMap<String, String>,
@@ -69,16 +68,14 @@ pub(super) fn for_child(
     Ok(env.into_iter().collect())
 }
 
-/// The values to mask in a child's output, longest first so that no part of a longer one is left showing.
-pub(super) fn secret_values(named: &BTreeMap<String, String>, secrets: impl Iterator<Item = String>) -> Vec<String> {
+/// The values to mask in a child's output.
+pub(super) fn secret_values(named: &BTreeMap<String, String>, secrets: impl Iterator<Item = String>) -> Secrets {
     let sounds_secret = |name: &str| {
         let name = name.to_ascii_uppercase();
         ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"].iter().any(|word| name.contains(word))
     };
     let named = named.iter().filter(|(name, _)| sounds_secret(name)).map(|(_, value)| value.clone());
-    let mut values: Vec<String> = named.chain(secrets).filter(|value| value.len() >= MIN_SECRET_LEN).collect();
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    values
+    Secrets::new(named.chain(secrets), Secrets::SUSPECT_BYTES)
 }
 
 #[cfg(test)]

@@ -15,18 +15,22 @@ mod environment;
 mod program;
 mod stderr;
 
-use std::{fmt, io, process::ExitStatus, time::Duration};
+use std::{fmt, io, time::Duration};
 
 use tokio::{
-    process::{ChildStderr, ChildStdin, ChildStdout},
+    process::{ChildStdin, ChildStdout},
     sync::watch,
 };
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::program::{Launch, Program};
+pub(crate) use self::program::Program;
 use self::stderr::Tail;
-use crate::platform::children;
 pub(crate) use crate::platform::children::Unread;
+use crate::{
+    Error, Reason, Result,
+    platform::children::{self, Exit, Keeper},
+    wire::Secrets,
+};
 
 /// A descendant can hold stderr open after the child has exited, so the wait for its last words is short.
 const LAST_WORDS: Duration = Duration::from_millis(250);
@@ -45,19 +49,6 @@ pub fn reap_if_asked() {
     children::reap_if_asked();
 }
 
-/// How a child ended. The status is unknown when its reaper was killed.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Exit(pub Option<ExitStatus>);
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Some(status) => status.fmt(f),
-            None => f.write_str("its reaper was killed"),
-        }
-    }
-}
-
 /// A child that has just started, with its ends of the conversation.
 pub(crate) struct Spawned {
     pub process: Process,
@@ -67,45 +58,37 @@ pub(crate) struct Spawned {
 
 /// A running child. Dropping it ends the child and its descendants in the background.
 pub(crate) struct Process {
-    pid: u32,
+    /// The child's own id, not its reaper's.
+    pub pid: u32,
+    /// What to hide in anything that it says.
+    pub secrets: Secrets,
     exit: watch::Receiver<Option<Exit>>,
     stop: CancellationToken,
     stderr: Tail,
 }
 
-/// What a way of starting children hands back.
-pub(crate) struct Started {
-    pub pid: u32,
-    pub stdin: ChildStdin,
-    pub stdout: ChildStdout,
-    pub stderr: ChildStderr,
-}
-
-/// Held by the task that watches a child. That task drops it once nothing is left to end.
-pub(crate) struct Keeper {
-    pub exit: watch::Sender<Option<Exit>>,
-    pub stop: CancellationToken,
-}
-
-/// Starts a program. The error is [`io::ErrorKind::NotFound`] when the program or its folder is missing.
-pub(crate) async fn spawn(program: &Program) -> io::Result<Spawned> {
-    let launch = program.resolve()?;
+/// Starts a program. An error calls it `who`, and if it is missing sends the user to `setting`.
+pub(crate) async fn spawn(program: &Program, who: &str, setting: &str) -> Result<Spawned> {
+    use io::ErrorKind::{InvalidInput, NotFound, Other, PermissionDenied};
+    let failed = |error: io::Error| {
+        let message = format!("{who} could not start: {error}");
+        match error.kind() {
+            NotFound => Reason::NotInstalled.error(format!("{message}; install it or correct {setting}")),
+            PermissionDenied | InvalidInput | Other => Error::config(message),
+            _ => Reason::StartFailed.error(message),
+        }
+    };
+    let launch = program.resolve().map_err(failed)?;
     let (exit_sender, exit) = watch::channel(None);
-    let stop = CancellationToken::new();
-    let started = children::start(&launch, Keeper { exit: exit_sender, stop: stop.clone() })
-        .await
-        .map_err(|error| launch.explain(&error))?;
-    let stderr = Tail::follow(started.stderr, started.pid, program.secret_values());
-    let process = Process { pid: started.pid, exit, stop, stderr };
+    let (stop, secrets) = (CancellationToken::new(), program.secret_values());
+    let started = children::start(&launch, Keeper { exit: exit_sender, stop: stop.clone() }).await;
+    let started = started.map_err(|error| failed(launch.explain(&error)))?;
+    let stderr = Tail::follow(started.stderr, started.pid, secrets.clone());
+    let process = Process { pid: started.pid, secrets, exit, stop, stderr };
     Ok(Spawned { process, stdin: started.stdin, stdout: started.stdout })
 }
 
 impl Process {
-    /// The child's own id, not its reaper's.
-    pub fn pid(&self) -> u32 {
-        self.pid
-    }
-
     /// Waits until the child has exited, and no longer.
     pub async fn gone(&self) -> Exit {
         self.exit.clone().wait_for(Option::is_some).await.ok().and_then(|exit| *exit).unwrap_or(Exit(None))
@@ -129,11 +112,6 @@ impl Process {
     /// Keeps a stray line from stdout with those of stderr. Some programs print their login address there.
     pub fn note_stdout(&self, line: &str) {
         self.stderr.add(format!("(stdout) {line}"));
-    }
-
-    /// Hides the child's secrets in something that it said.
-    pub fn mask(&self, text: String) -> String {
-        self.stderr.mask(text)
     }
 
     /// Ends the child and its descendants, and waits until they are gone. Close its stdin first, so that it can

@@ -8,9 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::environment;
+use crate::{platform::children::Launch, wire::Secrets};
 
 /// A program as the user configured it. It has no `Debug`, because it holds secrets.
 #[derive(Clone, Default)]
@@ -26,15 +25,6 @@ pub(crate) struct Program {
     pub secrets: Vec<String>,
 }
 
-/// A program with nothing left to look up.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Launch {
-    path: OsString,
-    args: Vec<String>,
-    env: Vec<(OsString, OsString)>,
-    cwd: OsString,
-}
-
 impl Program {
     pub(super) fn resolve(&self) -> io::Result<Launch> {
         let cwd = std::path::absolute(self.cwd.as_deref().unwrap_or(Path::new(".")))?;
@@ -48,7 +38,7 @@ impl Program {
         Ok(Launch { path: path.into(), args: self.args.clone(), env, cwd: cwd.into() })
     }
 
-    pub(super) fn secret_values(&self) -> Vec<String> {
+    pub(super) fn secret_values(&self) -> Secrets {
         let withheld = self.withheld().into_iter().filter_map(|name| env::var(name).ok());
         environment::secret_values(&self.env, self.secrets.iter().cloned().chain(withheld))
     }
@@ -71,20 +61,6 @@ impl Program {
         };
         let has_arguments = command.contains(' ') && !in_place.exists();
         if has_arguments { format!("{cause}; arguments belong in \"args\", not in \"command\"") } else { cause }
-    }
-}
-
-impl Launch {
-    pub fn command(&self) -> std::process::Command {
-        let mut command = std::process::Command::new(&self.path);
-        command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
-        command
-    }
-
-    pub fn explain(&self, error: &io::Error) -> io::Error {
-        // The file was there a moment ago, so what is missing is the interpreter that it names.
-        let hint = if error.kind() == io::ErrorKind::NotFound { "; check the interpreter on its #! line" } else { "" };
-        io::Error::new(error.kind(), format!("{} could not be run: {error}{hint}", self.path.display()))
     }
 }
 

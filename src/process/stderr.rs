@@ -9,6 +9,8 @@ use callboard_actors::lock;
 use tokio::{io::AsyncReadExt, process::ChildStderr};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+use crate::wire::{Secrets, escapes::clean};
+
 const LINES: usize = 12;
 const SHOWN_CHARS: usize = 400;
 /// Far more than is shown, so that a secret which straddles the end of the shown part is still whole when masked.
@@ -23,13 +25,13 @@ pub(super) struct Tail {
 #[derive(Default)]
 struct Lines {
     pid: u32,
-    secrets: Vec<String>,
+    secrets: Secrets,
     complete: VecDeque<Vec<u8>>,
     partial: Vec<u8>,
 }
 
 impl Tail {
-    pub fn follow(mut stderr: ChildStderr, pid: u32, secrets: Vec<String>) -> Self {
+    pub fn follow(mut stderr: ChildStderr, pid: u32, secrets: Secrets) -> Self {
         let lines = Arc::new(Mutex::new(Lines { pid, secrets, ..Lines::default() }));
         let ended = CancellationToken::new();
         let (shared, on_end) = (lines.clone(), ended.clone().drop_guard());
@@ -55,10 +57,6 @@ impl Tail {
 
     pub fn add(&self, line: String) {
         lock(&self.lines).push(line.into_bytes());
-    }
-
-    pub fn mask(&self, text: String) -> String {
-        lock(&self.lines).mask(text)
     }
 }
 
@@ -91,32 +89,14 @@ impl Lines {
         lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
-    fn mask(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[secret]"))
-    }
-
     fn readable(&self, line: &[u8]) -> String {
-        let masked = self.mask(without_escapes(&String::from_utf8_lossy(line)));
+        // Escapes go first, since a colour in the middle of a secret would keep it from matching.
+        let masked = self.secrets.mask(&clean(&String::from_utf8_lossy(line).replace(['\t', '\r'], " ")));
         match masked.trim_end().char_indices().nth(SHOWN_CHARS) {
             Some((end, _)) => format!("{}…", &masked[..end]),
             None => masked.trim_end().to_owned(),
         }
     }
-}
-
-/// Drops colour and cursor sequences and every other control character.
-fn without_escapes(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(char) = chars.next() {
-        match char {
-            '\x1b' if chars.next_if_eq(&'[').is_some() => drop(chars.find(|last| ('@'..='~').contains(last))),
-            '\t' | '\r' => plain.push(' '),
-            _ if char.is_control() => {}
-            _ => plain.push(char),
-        }
-    }
-    plain
 }
 
 #[cfg(test)]
@@ -135,8 +115,10 @@ mod tests {
 
     #[test]
     fn secrets_and_escapes_are_removed_wherever_the_reads_fall() {
-        let mut lines = Lines { secrets: vec!["sk-123456".into()], ..Lines::default() };
-        b"\x1b[31mbad key\x1b[0m sk-123456\x07 \xff\r\nLog in: ".chunks(3).for_each(|bytes| lines.feed(bytes));
+        let mut lines = Lines { secrets: Secrets::new(["sk-123456"], 8), ..Lines::default() };
+        b"\x1b]0;title\x07\x1b[31mbad key sk-\x1b(B\x1b[0m123456\x07 \xff\r\nLog in: "
+            .chunks(3)
+            .for_each(|bytes| lines.feed(bytes));
         assert_eq!(lines.text(), "bad key [secret] \u{fffd}\nLog in:");
     }
 }

@@ -5,11 +5,15 @@ use std::time::Duration;
 use callboard_actors::{Error, Result};
 use reqwest::{
     Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
+    header::{HeaderMap, HeaderName},
 };
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 
 use super::{ProviderConfig, ProviderType};
+use crate::wire::{
+    Secrets,
+    http::{credentials, sensitive},
+};
 
 /// Looks up an environment variable.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -38,8 +42,7 @@ pub(super) struct Endpoint {
     pub idle_timeout: Duration,
     pub timeout: Duration,
     pub max_response_bytes: usize,
-    /// Longest first, so that a secret inside another does not leave the rest showing.
-    secrets: Vec<SecretString>,
+    pub secrets: Secrets,
 }
 
 impl ProviderType {
@@ -94,9 +97,7 @@ impl Endpoint {
         let mut headers = HeaderMap::new();
         let mut set = |name: &str, value: &str, place: &str| {
             let bad = || Error::config(format!("{place} has a character that an HTTP header cannot hold; retype it"));
-            let mut value = HeaderValue::from_str(value.trim()).map_err(|_| bad())?;
-            value.set_sensitive(true);
-            headers.insert(HeaderName::try_from(name).map_err(|_| bad())?, value);
+            headers.insert(HeaderName::try_from(name).map_err(|_| bad())?, sensitive(value).ok_or_else(bad)?);
             Ok::<(), Error>(())
         };
         match (kind, &key) {
@@ -128,10 +129,8 @@ impl Endpoint {
             set(name, value.expose_secret(), &format!("providers.{id}.headers.{name}"))?;
         }
 
-        let in_url = base.password().map(str::to_owned).into_iter().chain(base.query_pairs().map(|(_, v)| v.into()));
-        let mut secrets: Vec<String> = config.secrets().map(str::to_owned).chain(key.clone()).chain(in_url).collect();
-        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let in_headers = config.headers.values().map(|value| value.expose_secret().to_owned());
+        let secrets = Secrets::new(in_headers.chain(key).chain(credentials(&base)), MIN_SECRET_BYTES);
 
         let signed = ["authorization", "x-api-key", "x-goog-api-key"].iter().any(|name| headers.contains_key(*name));
         Ok(Self {
@@ -152,13 +151,8 @@ impl Endpoint {
             idle_timeout: Duration::from_millis(config.idle_timeout_ms.get()).min(MAX_TIMEOUT),
             timeout: Duration::from_millis(config.timeout_ms.get()).min(MAX_TIMEOUT),
             max_response_bytes: config.max_response_bytes.get(),
-            secrets: secrets.into_iter().map(SecretString::from).collect(),
+            secrets,
         })
-    }
-
-    /// `text` without this provider's key, header values and URL secrets.
-    pub(super) fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose_secret(), "[redacted]"))
     }
 }
 
@@ -253,7 +247,7 @@ mod tests {
     fn every_kind_of_secret_is_hidden() {
         let config =
             json!({"apiKey": "key-1", "headers": {"x-auth": "Token tok-2"}, "baseUrl": "http://u:pw-3@h?k=qs-4"});
-        let text = endpoint("openai", config, &[]).unwrap().redact("key-1 tok-2 pw-3 qs-4 rest");
-        assert_eq!(text, "[redacted] [redacted] [redacted] [redacted] rest");
+        let text = endpoint("openai", config, &[]).unwrap().secrets.mask("key-1 tok-2 pw-3 qs-4 rest");
+        assert_eq!(text, "[secret] [secret] [secret] [secret] rest");
     }
 }

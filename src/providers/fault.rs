@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use callboard_actors::{Error, Reason, headline};
+use callboard_actors::{Error, Reason};
 use serde_json::Value;
+
+use crate::wire::Secrets;
 
 /// How much of a service's own words an error repeats.
 const MAX_QUOTE_CHARS: usize = 600;
@@ -98,9 +100,9 @@ impl Fault {
         Self::Malformed(page(&text).unwrap_or_else(|| format!("something that is not in its format: {text}")))
     }
 
-    /// The error to report for provider `id`. `clean` takes secrets out of the service's words.
-    pub(super) fn into_error(self, id: &str, key_hint: &str, clean: impl Fn(&str) -> String) -> Error {
-        let quote = |text: &str| headline(&clean(text).replace(char::is_control, " "), MAX_QUOTE_CHARS);
+    /// The error to report for provider `id`.
+    pub(super) fn into_error(self, id: &str, key_hint: &str, secrets: &Secrets) -> Error {
+        let quote = |text: &str| secrets.quote(text, MAX_QUOTE_CHARS);
         let refusal = match self {
             Self::Worded(error) => return error,
             Self::Refused(refusal) => refusal,

@@ -1,35 +1,29 @@
-//! The HTTP connection to one provider: a client built on first use, deadlines, size limits and redirects.
+//! The HTTP connection to one provider: deadlines, size limits and redirects.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use callboard_actors::{Error, Reason, Result};
 use reqwest::{
-    Client, Method, RequestBuilder, Response, Url,
+    Method, RequestBuilder, Response,
     header::{HeaderMap, LOCATION, RETRY_AFTER},
-    redirect::Policy,
 };
-use rustls_platform_verifier::BuilderVerifierExt;
 use serde::de::DeserializeOwned;
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, timeout, timeout_at},
-};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     endpoint::Endpoint,
     fault::{Fault, Refusal},
 };
+use crate::wire::http::{LazyClient, cause, header};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REDIRECTS: usize = 5;
 /// How much of an error reply is read, and for how long.
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const ERROR_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Http {
     pub endpoint: Endpoint,
-    client: OnceCell<Client>,
+    client: LazyClient,
 }
 
 /// A successful response, read under the provider's limits.
@@ -42,7 +36,7 @@ pub(super) struct Body<'a> {
 
 impl Http {
     pub(super) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, client: OnceCell::new() }
+        Self { endpoint, client: LazyClient::default() }
     }
 
     /// Starts a request to `path` under the base URL. Each segment is escaped, so it stays one segment.
@@ -57,13 +51,8 @@ impl Http {
             let message = format!("provider {id:?} has no key; set {key_hint}");
             return Err(Reason::MissingKey.error(message));
         }
-        let client = self.client.get_or_try_init(|| async {
-            let (base, headers) = (base.clone(), headers.clone());
-            // Loading the system's root certificates reads many files.
-            let built = tokio::task::spawn_blocking(move || client(&base, headers).map_err(|error| cause(&*error)));
-            let built = built.await.unwrap_or_else(|error| Err(error.to_string()));
-            built.map_err(|cause| Error::config(format!("provider {id:?} cannot set up its connection: {cause}")))
-        });
+        let unready = |cause| Error::config(format!("provider {id:?} cannot set up its connection: {cause}"));
+        let client = self.client.get(base, headers).await.map_err(unready)?;
         let mut url = base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
@@ -71,7 +60,7 @@ impl Http {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        Ok(client.await?.request(method, url))
+        Ok(client.request(method, url))
     }
 
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Body<'_>, Fault> {
@@ -106,13 +95,13 @@ impl Http {
 
     /// Puts `fault` into words that hold no secret.
     pub(super) fn error(&self, fault: Fault) -> Error {
-        fault.into_error(&self.endpoint.id, &self.endpoint.key_hint, |text| self.endpoint.redact(text))
+        fault.into_error(&self.endpoint.id, &self.endpoint.key_hint, &self.endpoint.secrets)
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
         let Endpoint { id, base, start_hint, .. } = &self.endpoint;
         let (at, connecting) = (base.origin().ascii_serialization(), error.is_connect());
-        let cause = self.endpoint.redact(&cause(&error.without_url()));
+        let cause = self.endpoint.secrets.mask(&cause(&error.without_url()));
         let message = if connecting {
             format!("provider {id:?} cannot be reached at {at}: {cause}; {start_hint}")
         } else {
@@ -124,7 +113,7 @@ impl Http {
     fn redirected(&self, response: &Response) -> Error {
         let location = header(response.headers(), LOCATION.as_str()).and_then(|to| response.url().join(to).ok());
         let to = location.map_or("nowhere".into(), |to| format!("{}{}", to.origin().ascii_serialization(), to.path()));
-        let (id, to) = (&self.endpoint.id, self.endpoint.redact(&to));
+        let (id, to) = (&self.endpoint.id, self.endpoint.secrets.mask(&to));
         let message = format!(
             "provider {id:?} redirects to {to}, which was not followed, so that the key stays where it belongs; \
              if you trust that address, put it in the provider's baseUrl"
@@ -173,34 +162,6 @@ async fn within<T>(endpoint: &Endpoint, deadline: Instant, stage: &str, step: im
     Err(Reason::ProviderTimeout.error(message))
 }
 
-pub(crate) fn client(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::Error>> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other backend doubles a clean build")]
-    let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = rustls::ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
-    let local = base.host_str().is_some_and(|host| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-    });
-    // Plain HTTP has no use for the system's certificates, which are slow to load and may be missing.
-    let mut tls = match base.scheme() {
-        "http" => tls.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth(),
-        _ => tls.with_platform_verifier()?.with_no_client_auth(),
-    };
-    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    let home = base.origin();
-    // Only 307 and 308 keep the method and the body.
-    let redirects = Policy::custom(move |attempt| {
-        let same = matches!(attempt.status().as_u16(), 307 | 308) && attempt.url().origin() == home;
-        if same && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
-    });
-    let builder = Client::builder()
-        .tls_backend_preconfigured(tls)
-        .user_agent(concat!("callboard/", env!("CARGO_PKG_VERSION")))
-        .default_headers(headers)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .redirect(redirects);
-    Ok(if local { builder.no_proxy() } else { builder }.build()?)
-}
-
 async fn refusal(mut response: Response) -> Refusal {
     let mut body = Vec::new();
     let read = async {
@@ -227,18 +188,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         seconds(text)
             .or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(std::time::SystemTime::now()).ok())
     })
-}
-
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
-/// The innermost cause, which is the one that says something.
-pub(crate) fn cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 #[cfg(test)]

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use callboard_actors::{Attachment, Detail, Error, FilePart, Result, ToolResult, TurnInput, headline};
+use callboard_actors::{Attachment, Detail, Error, FilePart, Result, ToolResult, TurnInput, decode_text, headline};
 
 use super::{draft::Draft, refusable::Feature};
+use crate::wire::base64_in;
 
 /// A piece of a prompt or of a tool's result.
 pub(super) enum Piece<'a> {
@@ -35,10 +36,8 @@ pub(super) type Unfit = &'static str;
 
 impl<'a> Inline<'a> {
     fn parse(url: &'a str) -> Result<Self, Unfit> {
-        let parts = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));
-        let (head, base64) =
-            parts.filter(|(head, _)| head.ends_with(";base64")).ok_or("a data: URL that is not base64")?;
-        Ok(Self { mime: head.split(';').next().unwrap_or_default(), base64, url: Some(url) })
+        let (mime, base64) = base64_in(url).ok_or("a data: URL that is not base64")?;
+        Ok(Self { mime, base64, url: Some(url) })
     }
 
     pub(super) fn url(&self) -> Cow<'a, str> {
@@ -91,10 +90,8 @@ impl<'a> Piece<'a> {
         }
         // Every model reads text, while few services take a text file.
         let bytes = BASE64_STANDARD.decode(inline.base64).map_err(|_| "file_data that is not base64")?;
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Ok(Self::Text(format!("File {}:\n{text}", name.unwrap_or("attached")).into())),
-            _ => Err("a text file that is not Unicode; save it as UTF-8"),
-        }
+        let text = decode_text(&bytes).ok_or("a text file that is not Unicode; save it as UTF-8")?;
+        Ok(Self::Text(format!("File {}:\n{text}", name.unwrap_or("attached")).into()))
     }
 }
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{
     fetch::{Item, Params},
-    site::{Site, header},
+    site::Site,
 };
-use crate::{Error, Result, Turn, config::integrations::GitHubConfig};
+use crate::{Error, Result, Turn, config::integrations::GitHubConfig, wire::http::header};
 
 const PAGE_ITEMS: usize = 100;
 /// The list of issues has pull requests too, so a page may add nothing.

@@ -2,17 +2,22 @@
 
 use std::time::Duration;
 
-use callboard_actors::{headline, now_ms};
+use callboard_actors::now_ms;
 use reqwest::{
     Client, Response, StatusCode, Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+    header::{AUTHORIZATION, HeaderMap},
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
-use crate::{Error, ErrorKind, Reason, Result, Turn, providers::http};
+use crate::{
+    Error, ErrorKind, Reason, Result, Turn,
+    wire::{
+        Secrets,
+        http::{self, LazyClient, header},
+    },
+};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -32,16 +37,15 @@ pub(super) struct Site {
     pub takes_token: bool,
     /// Sent with every request.
     pub headers: &'static [(&'static str, &'static str)],
-    pub client: OnceCell<Client>,
+    pub client: LazyClient,
 }
 
 impl Site {
     /// The address of `path`. Each segment is escaped, so it stays one segment.
     pub fn url(&self, path: &[&str]) -> Result<Url> {
-        let url = Url::parse(self.base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let bad =
             || Error::config(format!("{}.baseUrl must be an address that starts with http:// or https://", self.key));
-        let mut url = url.ok_or_else(bad)?;
+        let mut url = http::web_url(&self.base).ok_or_else(bad)?;
         url.path_segments_mut().map_err(|()| bad())?.pop_if_empty().extend(path);
         Ok(url)
     }
@@ -97,27 +101,15 @@ impl Site {
     }
 
     async fn client(&self) -> Result<&Client> {
-        let build = async || {
-            let mut headers: HeaderMap = self
-                .headers
-                .iter()
-                .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)))
-                .collect();
-            if let Some(token) = &self.token {
-                let value = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()));
-                let mut value =
-                    value.map_err(|_| Error::config(format!("{}.token holds a control character", self.key)))?;
-                value.set_sensitive(true);
-                headers.insert(AUTHORIZATION, value);
-            }
-            let base = self.url(&[])?;
-            // Loading the system's root certificates reads many files.
-            let built =
-                tokio::task::spawn_blocking(move || http::client(&base, headers).map_err(|error| http::cause(&*error)));
-            let built = built.await.unwrap_or_else(|error| Err(error.to_string()));
-            built.map_err(|cause| Error::config(format!("the connection to {} cannot be set up: {cause}", self.name)))
-        };
-        self.client.get_or_try_init(build).await
+        let mut headers: HeaderMap =
+            self.headers.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect();
+        if let Some(token) = &self.token {
+            let bad = || Error::config(format!("{}.token holds a control character", self.key));
+            headers
+                .insert(AUTHORIZATION, http::sensitive(&format!("Bearer {}", token.expose_secret())).ok_or_else(bad)?);
+        }
+        let built = self.client.get(&self.url(&[])?, &headers).await;
+        built.map_err(|cause| Error::config(format!("the connection to {} cannot be set up: {cause}", self.name)))
     }
 
     async fn read(&self, response: reqwest::Result<Response>) -> Result<(StatusCode, HeaderMap, Vec<u8>)> {
@@ -159,10 +151,7 @@ impl Site {
     }
 
     fn masked(&self, text: &str) -> String {
-        headline(
-            &self.token.iter().fold(text.to_owned(), |text, token| text.replace(token.expose_secret(), "[secret]")),
-            300,
-        )
+        Secrets::new(self.token.iter().map(ExposeSecret::expose_secret), 1).quote(text, 300)
     }
 
     fn limited(&self, wait: Duration) -> Error {
@@ -188,10 +177,6 @@ impl Site {
         let message = format!("{name} answered {} for {}{said}{remedy}", status.as_u16(), url.path());
         reason.error(message).retryable(status.is_server_error())
     }
-}
-
-pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }
 
 /// How long to wait, if the reply is a rate limit. GitHub reports one with 403 as well as with 429.

@@ -1,13 +1,12 @@
 //! The way to one worker: its process, its stdio or TCP connection, and the task that reads from it.
 
 use std::{
-    io,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
 use callboard_actors::{
-    Error, Reason, Result, headline,
+    Error, Reason, Result,
     link::Attempt,
     lock,
     supervision::Task,
@@ -18,11 +17,14 @@ use serde_json::Value;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Worker,
-    rpc::{self, CallError, Inbox, Incoming, MAX_LINE_BYTES, Peer, Refusal},
+use super::Worker;
+use crate::{
+    process::{self, Process, Spawned, Unread},
+    wire::{
+        Secrets,
+        rpc::{self, CallError, Inbox, Incoming, MAX_LINE_BYTES, Peer, Refusal},
+    },
 };
-use crate::process::{self, Process, Spawned, Unread};
 
 /// The exit and the end of output come in either order, and the first waits this long for the second.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -71,10 +73,10 @@ impl Channel {
     pub async fn open(worker: &Worker, attempt: &Attempt, listener: Arc<impl Listener>) -> Result<Self> {
         let id = worker.id.clone();
         let spawned = match worker.program() {
-            Some(program) => Some(process::spawn(&program).await.map_err(|error| cannot_start(&id, &error))?),
+            Some(program) => Some(process::spawn(&program, &format!("worker {id:?}"), &format!("workers.{id}")).await?),
             None => None,
         };
-        spawned.iter().for_each(|spawned| attempt.set_pid(spawned.process.pid()));
+        spawned.iter().for_each(|spawned| attempt.set_pid(spawned.process.pid));
         let over_stdio = spawned.as_ref().filter(|_| worker.tcp_address().is_none());
         let unread = Mutex::new(over_stdio.map(|spawned| Unread::of(&spawned.stdin)));
         let (process, (peer, inbox)) = match (spawned, worker.tcp_address()) {
@@ -141,8 +143,8 @@ impl Channel {
             Some(detail) if !message.contains(&detail) => format!("{message}: {detail} (code {code})"),
             _ => format!("{message} (code {code})"),
         };
-        let words = self.shared.process.iter().fold(words, |words, process| process.mask(words));
-        headline(&words.replace(char::is_control, " "), MAX_ERROR_CHARS)
+        let process = self.shared.process.as_ref();
+        process.map_or(&Secrets::default(), |process| &process.secrets).quote(&words, MAX_ERROR_CHARS)
     }
 
     /// The session's id in an answer to `session/new`.
@@ -216,15 +218,6 @@ impl Shared {
             }
         }
         inbox.end(lock(&self.unread).as_ref().map_or(0, Unread::bytes));
-    }
-}
-
-fn cannot_start(id: &str, error: &io::Error) -> Error {
-    let message = format!("worker {id:?} could not start: {error}");
-    match error.kind() {
-        io::ErrorKind::NotFound => Reason::NotInstalled.error(format!("{message}; install it or correct workers.{id}")),
-        io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput | io::ErrorKind::Other => Error::config(message),
-        _ => Reason::StartFailed.error(message),
     }
 }
 

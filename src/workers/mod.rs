@@ -20,7 +20,6 @@
 pub(crate) mod acp;
 mod changes;
 mod channel;
-pub(crate) mod rpc;
 mod servers;
 mod stdiobus;
 
@@ -35,7 +34,7 @@ use callboard_actors::{
 
 use self::servers::McpServer;
 pub use crate::config::workers::{Protocol, RestartConfig, Start, WorkerConfig};
-use crate::{Config, Error, Result, process::Program};
+use crate::{Config, Error, Result, process::Program, wire::http::is_loopback};
 
 /// A worker, for [`Builder::worker`](crate::Builder::worker) or [`Runtime::add_worker`](crate::Runtime::add_worker).
 pub struct Worker {
@@ -126,10 +125,6 @@ impl IntoWorker for Worker {
             disk: if shares_disk { Some(Arc::new(changes::Git)) } else { None },
         })
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
 struct Dial(Arc<Worker>);

@@ -4,8 +4,8 @@ use rmcp::model::{ClientJsonRpcMessage, ErrorCode, JsonRpcMessage};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{envelope::Envelope, fast, frames::Frame};
-use crate::{Error, api};
+use super::{envelope::Envelope, fast};
+use crate::{Error, api, wire::lines::Line};
 
 /// Batch members that get a refusal of their own.
 const MAX_BATCH: usize = 1000;
@@ -16,10 +16,10 @@ pub(super) enum Incoming {
     Nothing,
 }
 
-pub(super) fn decode(frame: Frame, limit: usize) -> Incoming {
-    match frame {
-        Frame::Line(line) => decode_line(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii()),
-        Frame::Oversize(envelope) => {
+pub(super) fn decode(line: Line<Envelope>, limit: usize) -> Incoming {
+    match line {
+        Line::Whole(line) => decode_line(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii()),
+        Line::Oversize(envelope) => {
             let message = format!("the message is over {limit} bytes; send less, or pass large content through files");
             Incoming::Refused(refusal(envelope.request_id(), ErrorCode::INVALID_REQUEST, &Error::too_large(message)))
         }

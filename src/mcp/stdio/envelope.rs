@@ -4,6 +4,8 @@
 
 use serde_json::Value;
 
+use crate::wire::lines::Skim;
+
 /// The longest key or id that is kept.
 const MAX_TOKEN: usize = 1024;
 
@@ -24,31 +26,6 @@ impl Envelope {
         let mut envelope = Self::default();
         envelope.feed(line);
         envelope
-    }
-
-    pub fn feed(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            match byte {
-                _ if self.in_string => {
-                    self.in_string = self.escaped || byte != b'"';
-                    self.escaped = !self.escaped && byte == b'\\';
-                    self.keep(byte);
-                }
-                b'{' | b'[' => self.depth += 1,
-                b':' if self.depth == 1 => self.end_key(),
-                b',' if self.depth == 1 => self.end_value(),
-                b'}' | b']' => {
-                    if self.depth == 1 {
-                        self.end_value();
-                    }
-                    self.depth = self.depth.saturating_sub(1);
-                }
-                _ => {
-                    self.in_string = byte == b'"';
-                    self.keep(byte);
-                }
-            }
-        }
     }
 
     fn keep(&mut self, byte: u8) {
@@ -77,6 +54,33 @@ impl Envelope {
     /// The id, unless this is a notification or a reply of the client's, whose ids are ours.
     pub fn request_id(&self) -> Option<&Value> {
         self.id.as_ref().filter(|_| !self.is_reply)
+    }
+}
+
+impl Skim for Envelope {
+    fn feed(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            match byte {
+                _ if self.in_string => {
+                    self.in_string = self.escaped || byte != b'"';
+                    self.escaped = !self.escaped && byte == b'\\';
+                    self.keep(byte);
+                }
+                b'{' | b'[' => self.depth += 1,
+                b':' if self.depth == 1 => self.end_key(),
+                b',' if self.depth == 1 => self.end_value(),
+                b'}' | b']' => {
+                    if self.depth == 1 {
+                        self.end_value();
+                    }
+                    self.depth = self.depth.saturating_sub(1);
+                }
+                _ => {
+                    self.in_string = byte == b'"';
+                    self.keep(byte);
+                }
+            }
+        }
     }
 }
 

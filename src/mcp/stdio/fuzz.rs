@@ -9,9 +9,8 @@ use tokio_util::codec::Decoder;
 use super::{
     decode::{Incoming, decode},
     fast,
-    frames::Frames,
 };
-use crate::api;
+use crate::{api, wire::lines::Lines};
 
 /// Values of every kind, with those on which parsers tend to differ.
 const ODD: &[&str] = &[
@@ -97,7 +96,7 @@ fn line() -> impl Strategy<Value = Vec<u8>> {
 
 /// The id that is answered, or will be, when `line` arrives in two pieces.
 fn answered_id(line: &[u8], split: usize, limit: usize) -> Option<Value> {
-    let (mut frames, mut buffer) = (Frames::new(limit), BytesMut::from(&line[..split]));
+    let (mut frames, mut buffer) = (Lines::new(limit), BytesMut::from(&line[..split]));
     assert!(frames.decode(&mut buffer).unwrap().is_none());
     buffer.extend([&line[split..], b"\n"].concat());
     match decode(frames.decode(&mut buffer).unwrap().unwrap(), limit) {

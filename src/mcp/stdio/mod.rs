@@ -3,7 +3,6 @@
 mod decode;
 mod envelope;
 mod fast;
-mod frames;
 #[cfg(test)]
 mod fuzz;
 mod outbox;

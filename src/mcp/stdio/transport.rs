@@ -13,19 +13,18 @@ use tokio_util::codec::FramedRead;
 
 use super::{
     decode::{Incoming, decode, refusal},
-    frames::Frames,
+    envelope::Envelope,
     outbox::Outbox,
 };
-use crate::{Error, Limits, api};
+use crate::{Error, Limits, api, wire::lines::Lines};
 
-const READ_BUFFER: usize = 64 << 10;
 /// Unanswered requests, beyond the turns that may run, at which reading starts to slow down.
 const SLACK: usize = 256;
 /// Requests read between two pauses.
 const BURST: usize = 16;
 
 pub(super) struct LineTransport<R> {
-    frames: FramedRead<R, Frames>,
+    frames: FramedRead<R, Lines<Envelope>>,
     outbox: Arc<Outbox>,
     expected: usize,
     requests: usize,
@@ -37,7 +36,7 @@ pub(super) struct LineTransport<R> {
 impl<R: AsyncRead> LineTransport<R> {
     pub fn new(input: R, limits: &Limits) -> (Self, Arc<Outbox>) {
         let outbox = Arc::new(Outbox::default());
-        let frames = FramedRead::with_capacity(input, Frames::new(api::max_request_bytes(limits)), READ_BUFFER);
+        let frames = Lines::new(api::max_request_bytes(limits)).read(input);
         let expected = limits.max_concurrent_requests;
         (Self { frames, outbox: outbox.clone(), expected, requests: 0, pause: None, has_asked: false }, outbox)
     }

@@ -7,7 +7,7 @@ use tokio::process::{Child, Command};
 use super::{Exit, Keeper, Launch, Started};
 
 pub(super) fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
-    let mut command = Command::from(super::command(launch));
+    let mut command = Command::from(launch.command());
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
     let (Some(pid), Some(stdin), Some(stdout), Some(stderr)) =

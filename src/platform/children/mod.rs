@@ -9,15 +9,62 @@ mod reaper;
 mod table;
 mod unread;
 
-use std::{io, process::Command, time::Duration};
+use std::{
+    ffi::OsString,
+    fmt, io,
+    process::{Command, ExitStatus},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tokio::{
+    process::{ChildStderr, ChildStdin, ChildStdout},
+    sync::watch,
+};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::unread::Unread;
-use crate::process::{Exit, Keeper, Launch, Started};
 
 /// How long a child has to notice that its stdin closed, before `SIGTERM`.
 const TERMINATE_AFTER: Duration = Duration::from_millis(1000);
 /// How long after the start of a stop everything that is left gets `SIGKILL`.
 const KILL_AFTER: Duration = Duration::from_millis(2500);
+
+/// A program with nothing left to look up.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub path: OsString,
+    pub args: Vec<String>,
+    pub env: Vec<(OsString, OsString)>,
+    pub cwd: OsString,
+}
+
+/// What a way of starting children hands back.
+pub(crate) struct Started {
+    pub pid: u32,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// Held by the task that watches a child. That task drops it once nothing is left to end.
+pub(crate) struct Keeper {
+    pub exit: watch::Sender<Option<Exit>>,
+    pub stop: CancellationToken,
+}
+
+/// How a child ended. The status is unknown when its reaper was killed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Exit(pub Option<ExitStatus>);
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(status) => status.fmt(f),
+            None => f.write_str("its reaper was killed"),
+        }
+    }
+}
 
 pub(crate) fn reap_if_asked() {
     #[cfg(target_os = "linux")]
@@ -32,11 +79,19 @@ pub(crate) async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started
     direct::start(launch, keeper)
 }
 
-/// The command for `launch`, in a process group of its own where there are such.
-fn command(launch: &Launch) -> Command {
-    #[cfg_attr(not(unix), expect(unused_mut))]
-    let mut command = launch.command();
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    command
+impl Launch {
+    /// Its command, in a process group of its own where there are such.
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        command
+    }
+
+    pub fn explain(&self, error: &io::Error) -> io::Error {
+        // The file was there a moment ago, so what is missing is the interpreter that it names.
+        let hint = if error.kind() == io::ErrorKind::NotFound { "; check the interpreter on its #! line" } else { "" };
+        io::Error::new(error.kind(), format!("{} could not be run: {error}{hint}", self.path.display()))
+    }
 }

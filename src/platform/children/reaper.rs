@@ -92,7 +92,7 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
     let mut socket = tokio::net::UnixStream::from_std(socket.try_clone()?)?;
     let (mut orders, reports) = socket.split();
 
-    let child = Pid::from_child(&super::command(&launch).stdin(stdin).spawn()?);
+    let child = Pid::from_child(&launch.command().stdin(stdin).spawn()?);
     // Nothing below may return early. The pipes must end when the child's family closes them.
     let _ = rustix::stdio::dup2_stdout(&null);
     let _ = rustix::stdio::dup2_stderr(&null);

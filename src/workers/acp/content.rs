@@ -3,6 +3,8 @@
 use callboard_actors::{Attachment, TurnInput};
 use serde_json::{Value, json};
 
+use crate::wire::base64_in;
+
 /// The blocks of a prompt, and for each attachment that was left out the end of a sentence about the worker.
 pub(super) fn blocks(input: &TurnInput, takes: impl Fn(&str) -> bool) -> (Vec<Value>, Vec<String>) {
     let mut blocks = vec![json!({"type": "text", "text": input.prompt})];
@@ -42,12 +44,6 @@ fn block(attachment: &Attachment, takes: impl Fn(&str) -> bool) -> Result<Value,
         }
         _ => Err("does not take attachments of this kind, so one was left out".to_owned()),
     }
-}
-
-/// The media type and the payload of a base64 `data:` URL.
-fn base64_in(url: &str) -> Option<(&str, &str)> {
-    let (header, data) = url.strip_prefix("data:")?.split_once(',')?;
-    Some((header.strip_suffix(";base64")?.split(';').next()?, data))
 }
 
 /// A block as text, with a visible mark for what has none.

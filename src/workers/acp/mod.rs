@@ -28,7 +28,8 @@ pub(super) use self::{
     settings::ignored_params,
     updates::{stop_reason, usage_of},
 };
-use super::{Worker, channel::Channel, rpc::Refusal};
+use super::{Worker, channel::Channel};
+use crate::wire::rpc::{METHOD_NOT_FOUND, Refusal};
 
 pub(crate) const PROTOCOL_VERSION: u64 = 1;
 pub(crate) const AUTH_REQUIRED: i64 = -32000;
@@ -114,7 +115,7 @@ impl Acp {
             );
             return Reason::AuthRequired.error(message);
         }
-        if method == "initialize" && refusal.code == super::rpc::METHOD_NOT_FOUND {
+        if method == "initialize" && refusal.code == METHOD_NOT_FOUND {
             let message = format!(
                 "worker {id:?} does not know initialize, so it is no ACP agent; if it was written for mcp-agentic, \
                  set workers.{id}.protocol to \"stdiobus\""

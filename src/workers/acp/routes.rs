@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::{settings::Settings, updates};
-use crate::workers::{
-    channel::Listener,
-    rpc::{INVALID_PARAMS, Peer, Refusal},
+use crate::{
+    wire::rpc::{INVALID_PARAMS, Peer, Refusal},
+    workers::channel::Listener,
 };
 
 /// Requests for permission that one process may have open. Further ones are denied.

@@ -134,7 +134,7 @@ async fn secrets_that_the_service_echoes_are_hidden(wire: Wire) {
     for reply in replies {
         mock.play([reply]);
         let (error, _) = chat.fail("hi").await;
-        assert!(error.message().contains("[redacted]") && !error.message().contains("0123"), "{error}");
+        assert!(error.message().contains("[secret]") && !error.message().contains("0123"), "{error}");
     }
     assert!(!json!(chat.runtime.health().await.unwrap()).to_string().contains("-0123"));
 }

@@ -1,4 +1,4 @@
-//! JSON-RPC 2.0, one message a line, in both directions. Workers and the ACP server share it.
+//! JSON-RPC 2.0, one message a line, in both directions. Workers, hosted servers and the ACP server share it.
 
 pub(crate) mod frame;
 
@@ -8,10 +8,11 @@ use std::{
 };
 
 use callboard_actors::lock;
+use futures::{StreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     sync::{mpsc, oneshot},
 };
 use tokio_util::sync::CancellationToken;
@@ -87,7 +88,8 @@ struct Calls {
 
 /// The receiving half. Calls get their answers only while it is read, and fail when it is dropped.
 pub(crate) struct Inbox {
-    reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
+    /// Everything that comes, for a reader that pairs answers with calls by itself.
+    pub frames: BoxStream<'static, Frame>,
     calls: Arc<Mutex<Calls>>,
 }
 
@@ -105,8 +107,8 @@ pub(crate) fn connect(
     }));
     let hung_up = CancellationToken::new();
     tokio::spawn(hung_up.clone().run_until_cancelled_owned(write_all(queue, writer, calls.clone())));
-    let reader = BufReader::with_capacity(64 * 1024, Box::new(reader) as Box<_>);
-    (Peer { outbox, calls: calls.clone(), hung_up }, Inbox { reader, calls })
+    let frames = frame::read(reader, MAX_LINE_BYTES).boxed();
+    (Peer { outbox, calls: calls.clone(), hung_up }, Inbox { frames, calls })
 }
 
 async fn write_all(
@@ -186,7 +188,8 @@ impl Peer {
         self.outbox.closed().await;
     }
 
-    async fn write(&self, message: Value) -> Option<u64> {
+    /// Returns once `message` is written, with where it ends. One task writes, so giving up never leaves half a line.
+    pub async fn write(&self, message: Value) -> Option<u64> {
         let (written, done) = oneshot::channel();
         let outgoing = Outgoing { line: line(&message), written: Some(written) };
         drop(message);
@@ -219,10 +222,10 @@ impl Drop for OpenCall<'_> {
 }
 
 impl Inbox {
-    /// The next thing that is not an answer, or `None` at the end of input. It must not be cancelled and called again.
+    /// The next thing that is not an answer, or `None` at the end of input.
     pub async fn next(&mut self) -> Option<Incoming> {
         loop {
-            match frame::read(&mut self.reader, MAX_LINE_BYTES).await? {
+            match self.frames.next().await? {
                 Frame::Incoming(incoming) => return Some(incoming),
                 Frame::Answer(id, answer) => {
                     let caller = id.and_then(|id| lock(&self.calls).open.remove(&id));

@@ -3,8 +3,6 @@
 //! Safety rests on dropping every control character. Sequences are recognised only so that their remains, such as
 //! `[31m`, do not litter the answer.
 
-use std::fmt::Write;
-
 /// Removes escape sequences and control characters, except line feeds and tabs, from text that comes in pieces.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Cleaner {
@@ -49,27 +47,6 @@ pub(crate) fn clean(text: &str) -> String {
     Cleaner::default().push(text)
 }
 
-/// As [`clean`], with each run of white space made one space.
-pub(crate) fn one_line(text: &str) -> String {
-    clean(text).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// `text` with nothing left out: characters that control, hide or reorder are spelled as JSON spells them. It is for
-/// what a person approves, where removing a sequence would hide part of a command.
-pub(crate) fn spelled_out(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for char in text.chars() {
-        let hides =
-            matches!(char, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if hides || (char.is_control() && char != '\n') {
-            let _ = write!(shown, "\\u{:04x}", u32::from(char));
-        } else {
-            shown.push(char);
-        }
-    }
-    shown
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
@@ -91,11 +68,6 @@ mod tests {
         ] {
             assert_eq!(clean(text), expected, "{text:?}");
         }
-    }
-
-    #[test]
-    fn what_is_approved_hides_nothing() {
-        assert_eq!(spelled_out("ls\x1b]; rm x\x07\u{202e}\n語"), "ls\\u001b]; rm x\\u0007\\u202e\n語");
     }
 
     proptest! {

@@ -1,10 +1,12 @@
 //! From bytes to messages. Real agents share stdout with greetings, logs and terminal escapes.
 
+use futures::{Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use tokio::io::AsyncRead;
 
 use super::{Answer, INTERNAL_ERROR, PARSE_ERROR, Refusal};
+use crate::wire::lines::{Line, Lines, Skim};
 
 /// Room for the largest attachments in base64, which an agent sends back when it replays a session.
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
@@ -49,28 +51,30 @@ struct Envelope<'a> {
     error: Option<&'a RawValue>,
 }
 
-pub(crate) async fn read(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Frame> {
-    loop {
-        // Lines that are already buffered never make this task wait, and a flood of them would starve every other.
-        tokio::task::consume_budget().await;
-        let mut line = Vec::new();
-        if read_some(reader, &mut line, limit + 1).await? > limit && !line.ends_with(b"\n") {
-            let head = head(&line);
-            while !line.ends_with(b"\n") {
-                line = Vec::new();
-                read_some(reader, &mut line, 1 << 16).await?;
-            }
-            return Some(Frame::Incoming(Incoming::Oversize(head)));
-        }
-        if !line.trim_ascii().is_empty() {
-            let frame = parse(&String::from_utf8_lossy(&line));
-            return Some(frame.unwrap_or_else(|| Frame::Incoming(Incoming::Noise(head(&line)))));
-        }
+/// The start of a line.
+#[derive(Default)]
+struct Head(Vec<u8>);
+
+impl Skim for Head {
+    fn feed(&mut self, piece: &[u8]) {
+        self.0.extend(piece.iter().take(HEAD_BYTES - self.0.len()));
     }
 }
 
-async fn read_some(reader: &mut (impl AsyncBufRead + Unpin), line: &mut Vec<u8>, most: usize) -> Option<usize> {
-    reader.take(most as u64).read_until(b'\n', line).await.ok().filter(|read| *read > 0)
+/// The frames in `input`, until it ends or fails. `limit` does not count a line's end.
+pub(super) fn read(input: impl AsyncRead, limit: usize) -> impl Stream<Item = Frame> {
+    let lines = Lines::<Head>::new(limit + 1).read(input);
+    lines.filter_map(async |line| {
+        // Lines that are already buffered never make this task wait, and a flood of them would starve every other.
+        tokio::task::consume_budget().await;
+        match line.ok()? {
+            Line::Oversize(Head(start)) => Some(Frame::Incoming(Incoming::Oversize(head(&start)))),
+            Line::Whole(line) if line.trim_ascii().is_empty() => None,
+            Line::Whole(line) => {
+                parse(&String::from_utf8_lossy(&line)).or_else(|| Some(Frame::Incoming(Incoming::Noise(head(&line)))))
+            }
+        }
+    })
 }
 
 fn head(line: &[u8]) -> String {
@@ -132,12 +136,8 @@ mod tests {
 
     use super::*;
 
-    async fn frames(mut bytes: &[u8], limit: usize) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        while let Some(frame) = read(&mut bytes, limit).await {
-            frames.push(frame);
-        }
-        frames
+    async fn frames(bytes: &[u8], limit: usize) -> Vec<Frame> {
+        read(bytes, limit).collect().await
     }
 
     fn note(params: Value) -> Frame {
@@ -172,7 +172,7 @@ mod tests {
     async fn a_line_past_the_limit_is_skipped_and_the_next_is_read() {
         let fits = r#"{"method":"m","params":1}"#;
         let input = format!("{}\n{fits}\n", "x".repeat(200_000));
-        let skipped = Frame::Incoming(Incoming::Oversize("x".repeat(fits.len() + 1)));
+        let skipped = Frame::Incoming(Incoming::Oversize("x".repeat(HEAD_BYTES)));
         assert_eq!(frames(input.as_bytes(), fits.len()).await, [skipped, note(json!(1))]);
     }
 }
