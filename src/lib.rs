@@ -36,8 +36,6 @@ pub mod providers;
 mod setup;
 pub mod specialists;
 pub mod store;
-#[cfg(feature = "tui")]
-mod tui;
 mod wire;
 pub mod workers;
 pub mod workflows;

@@ -2,11 +2,11 @@
 
 mod acp;
 mod agents;
-pub(crate) mod ask;
+mod ask;
 mod call;
 mod chat;
 mod completions;
-pub(crate) mod conversation;
+mod conversation;
 mod doctor;
 mod export;
 mod files;
@@ -20,15 +20,15 @@ mod run;
 mod screen;
 mod serve;
 mod sessions;
-pub(crate) mod slash;
+mod slash;
 mod store;
-pub(crate) mod terminal;
+mod terminal;
 mod tools;
 #[cfg_attr(not(feature = "tui"), allow(dead_code))]
-pub(crate) mod transcript;
+mod transcript;
 #[cfg(feature = "tui")]
 mod tui;
-pub(crate) mod wording;
+mod wording;
 mod workflow;
 
 use std::process::ExitCode;

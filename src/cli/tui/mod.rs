@@ -1,4 +1,4 @@
-//! The full-screen interface.
+//! `callboard tui`: the full-screen interface.
 //!
 //! [`App`] is the state, and turns keys into [`Action`]s; `view` draws it. This file is the only one that waits: it
 //! carries the actions out, and feeds the open session's journal and the runtime's health back in.
@@ -13,7 +13,14 @@ mod tree;
 mod view;
 mod wrap;
 
-use std::{convert::Infallible, io, mem::ManuallyDrop, pin::pin, time::Duration};
+use std::{
+    convert::Infallible,
+    io::{self, IsTerminal},
+    mem::ManuallyDrop,
+    pin::pin,
+    process::ExitCode,
+    time::Duration,
+};
 
 use crossterm::{
     event::{DisableBracketedPaste, EnableBracketedPaste, EventStream},
@@ -29,13 +36,12 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 
-use crate::{
-    BackendKind, Entry, Error, ListQuery, Reason, Result, Runtime, SessionId,
-    cli::{
-        conversation::Conversation,
-        slash::{self, Line},
-    },
+use super::{
+    Global,
+    conversation::{Conversation, Opening, Settings, with_conversation},
+    slash::{self, Line},
 };
+use crate::{BackendKind, Entry, Error, ListQuery, Reason, Result, Runtime, SessionId};
 use app::{Action, App, Control, Say, Update};
 
 /// How often the screen is drawn, while something changes.
@@ -46,8 +52,32 @@ const LISTED_SESSIONS: usize = 200;
 /// Lines entered while an earlier one is still being dealt with, and updates waiting for the screen.
 const BACKLOG: usize = 32;
 
+/// Hold conversations full screen, beside the sessions and the supervision tree
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A session to open: its id, the end of it, or "last"
+    #[arg(conflicts_with_all = ["agent", "cwd"])]
+    session: Option<String>,
+    #[command(flatten)]
+    opening: Opening,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub(super) async fn run(Args { session, opening, settings }: Args, global: &Global) -> Result<ExitCode> {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Err(Error::invalid("tui needs a terminal; with a pipe, use `callboard chat` or `callboard run`"));
+    }
+    with_conversation(global, session.as_deref(), opening, settings, async |mut conversation| {
+        show(&mut conversation).await?;
+        super::resume::hint(&conversation);
+        Ok(ExitCode::SUCCESS)
+    })
+    .await
+}
+
 /// Runs until the person leaves.
-pub(crate) async fn run(conversation: &mut Conversation) -> Result<()> {
+async fn show(conversation: &mut Conversation) -> Result<()> {
     let mut screen = Screen::enter().map_err(broken)?;
     let (runtime, mut app) = (conversation.runtime.clone(), App::new(conversation.permissions));
     let ((say, said), (tell, mut updates)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
