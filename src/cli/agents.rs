@@ -19,7 +19,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    with_runtime(global, async |runtime| {
+    with_runtime(global.config()?, async |runtime| {
         let agents = runtime.agents(args.capability.as_deref(), args.refresh).await?;
         if global.json { terminal::json(&json!({"agents": agents})) } else { show(&agents) }?;
         Ok(ExitCode::SUCCESS)

@@ -10,7 +10,7 @@ use super::{
     ask::Permissions,
     follow::Follow,
     input::unreadable,
-    lifetime::{INTERRUPTED, with_config},
+    lifetime::{INTERRUPTED, with_runtime},
     terminal,
     tools::own_tools,
     workflow::progress,
@@ -44,7 +44,7 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let arguments = read_arguments(args.arguments.as_deref()).await?;
-    with_config(global.config()?, async |runtime| {
+    with_runtime(global.config()?, async |runtime| {
         let name = &args.tool;
         if let Some(server) = &args.server {
             return show(&runtime.call_server_tool(server, name, arguments.into()).await?, global.json);

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::{Global, ask::Permissions, lifetime::with_config, sessions, transcript::read_journal};
+use super::{Global, ask::Permissions, lifetime::with_runtime, sessions, transcript::read_journal};
 use crate::{AgentInfo, Error, Event, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle};
 
 /// The flags that start a conversation.
@@ -62,7 +62,7 @@ pub(crate) async fn with_conversation(
     let roaming = config.workers.iter().filter(|(_, worker)| worker.cwd.is_none() && config.roots.is_empty());
     let roaming = roaming.map(|(id, _)| id.clone()).collect();
     let stored = config.store() != "memory";
-    with_config(config, async |runtime| {
+    with_runtime(config, async |runtime| {
         let mut conversation = Conversation {
             runtime: runtime.clone(),
             agent: String::new(),

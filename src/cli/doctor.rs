@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Global,
-    lifetime::with_config,
+    lifetime::with_runtime,
     terminal::{self, clean, one_line},
 };
 use crate::{
@@ -55,7 +55,7 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
     config.store = Some("memory".into());
 
     let providers = config.providers.clone();
-    with_config(config, async |runtime| {
+    with_runtime(config, async |runtime| {
         let health = runtime.health().await?;
         let mut checks = FuturesOrdered::new();
         for (id, provider) in &providers {

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use super::Global;
 use crate::{Config, Reason, Result, Runtime, platform::signals::termination, workers::Start};
 
 /// The exit status after Ctrl-C.
@@ -19,14 +18,6 @@ static CLAIMS: AtomicUsize = AtomicUsize::new(0);
 ///
 /// SIGTERM and SIGHUP drop the work. So does Ctrl-C, unless the work holds a [`CtrlC`].
 pub(super) async fn with_runtime(
-    global: &Global,
-    work: impl AsyncFnOnce(&Runtime) -> Result<ExitCode>,
-) -> Result<ExitCode> {
-    with_config(global.config()?, work).await
-}
-
-/// As [`with_runtime`], for a command that reads or changes the config first.
-pub(super) async fn with_config(
     mut config: Config,
     work: impl AsyncFnOnce(&Runtime) -> Result<ExitCode>,
 ) -> Result<ExitCode> {

@@ -61,7 +61,7 @@ enum Action {
 
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let json = global.json;
-    with_runtime(global, async |runtime| {
+    with_runtime(global.config()?, async |runtime| {
         match args.action.unwrap_or(Action::List { agent: None, limit: None, cursor: None }) {
             Action::List { agent, limit, cursor } => {
                 let mut query = ListQuery::default();

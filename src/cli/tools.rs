@@ -6,7 +6,7 @@ use callboard_actors::headline;
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::{Global, lifetime::with_config, terminal};
+use super::{Global, lifetime::with_runtime, terminal};
 use crate::{
     Result, Runtime,
     api::{self, Operation, ToolSet},
@@ -29,7 +29,7 @@ pub(super) struct Args {
 pub(super) async fn run(Args { server, own }: Args, global: &Global) -> Result<ExitCode> {
     let mut config = global.config()?;
     config.store = Some("memory".into());
-    with_config(config, async |runtime| {
+    with_runtime(config, async |runtime| {
         if own {
             return show_own(runtime, global.json);
         }

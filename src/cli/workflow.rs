@@ -7,7 +7,7 @@ use std::{path::Path, process::ExitCode};
 use callboard_actors::flow::WORKFLOW_AGENT;
 use serde_json::{Value, json};
 
-use super::{Global, ask::Permissions, call::read_stdin, lifetime::with_config, sessions, terminal};
+use super::{Global, ask::Permissions, call::read_stdin, lifetime::with_runtime, sessions, terminal};
 use crate::{
     Error, ListQuery, Result, Runtime, SessionId, TurnHandle,
     config::text,
@@ -91,7 +91,7 @@ struct Settings {
 
 pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCode> {
     let (config, json) = (global.config()?, global.json);
-    with_config(config, async |runtime| {
+    with_runtime(config, async |runtime| {
         let (turn, settings) = match action {
             Action::Check { recipe: Some(name), mermaid } => return check(runtime, &name, mermaid, json).await,
             Action::Check { recipe: None, .. } => return check_all(runtime, json).await,

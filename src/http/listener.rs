@@ -1,11 +1,6 @@
 //! Connections: how many there may be, how slow they may be, and how they end.
 
-use std::{
-    io,
-    pin::{Pin, pin},
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{io, pin::pin, time::Duration};
 
 use axum::Router;
 use hyper::server::conn::http1;
@@ -15,11 +10,12 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
+    io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
     task::JoinSet,
-    time::{Sleep, sleep, timeout},
+    time::{sleep, timeout},
 };
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, api, platform::net};
@@ -59,7 +55,10 @@ impl Acceptor {
                 Ok((socket, _)) if connections.len() < self.max_connections => {
                     let _ = socket.set_nodelay(true);
                     net::limit_unsent(&socket, BUFFER_BYTES as u32);
-                    let socket = TokioIo::new(Impatient { socket, timeout: self.timeout, stalled: None });
+                    // hyper bounds only the wait for headers, and would write for ever to a client that reads nothing.
+                    let mut socket = TimeoutWriter::new(socket);
+                    socket.set_timeout(Some(self.timeout));
+                    let socket = TokioIo::new(Box::pin(socket));
                     let connection = http.serve_connection(socket, TowerToHyperService::new(self.router.clone()));
                     connections.spawn(graceful.watch(connection));
                 }
@@ -93,49 +92,4 @@ async fn refuse(mut socket: TcpStream, max: usize) -> io::Result<()> {
     socket.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
     // Closing with the request unread would reset the connection, and the reply could be lost.
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop)
-}
-
-/// A socket whose writes fail once the client has read nothing for `timeout`.
-struct Impatient {
-    socket: TcpStream,
-    timeout: Duration,
-    stalled: Option<Pin<Box<Sleep>>>,
-}
-
-impl AsyncRead for Impatient {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for Impatient {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let Self { socket, timeout, stalled } = self.get_mut();
-        if let Poll::Ready(written) = Pin::new(socket).poll_write_vectored(cx, slices) {
-            *stalled = None;
-            return Poll::Ready(written);
-        }
-        ready!(stalled.get_or_insert_with(|| Box::pin(sleep(*timeout))).as_mut().poll(cx));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
-    }
 }

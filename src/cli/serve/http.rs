@@ -1,7 +1,6 @@
 //! `callboard serve --http`.
 
 use std::{
-    io::Write,
     net::{Ipv4Addr, SocketAddr},
     process::ExitCode,
     time::Duration,
@@ -98,7 +97,7 @@ async fn drain(runtime: &Runtime, signal: impl Future<Output = bool>, grace: Dur
 
 /// A server outlives the reader of its stderr, and `eprintln` would panic then.
 fn say(line: std::fmt::Arguments<'_>) {
-    let _ = std::io::stderr().write_all(format!("callboard: {line}\n").as_bytes());
+    crate::cli::terminal::write_stderr(format_args!("callboard: {line}\n"));
 }
 
 async fn resolve(address: &str) -> Result<SocketAddr> {
