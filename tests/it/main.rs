@@ -11,6 +11,7 @@ mod flows;
 mod host;
 #[cfg(feature = "http")]
 mod http;
+mod layers;
 mod mcp;
 mod providers;
 mod release;
