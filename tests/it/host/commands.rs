@@ -66,9 +66,12 @@ async fn call_prints_the_result_and_its_status_tells_how_it_went() {
         let ended = finish(home.command(&["call"]).args(args)).await;
         assert!((ended.0, &*ended.1) == (code, output) && ended.2.contains(words), "{args:?}: {ended:?}");
     }
-    std::fs::write(home.path().join("input"), r#"{"text": "piped"}"#).unwrap();
-    let input = std::fs::File::open(home.path().join("input")).unwrap();
-    assert_eq!(finish(home.command(&["call", "echo", "-"]).stdin(input)).await.1, "piped\n");
+    let marked = "\u{feff}{\"text\": \"piped\"}";
+    for bytes in [marked[3..].into(), marked.into(), Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes))] {
+        std::fs::write(home.path().join("input"), bytes).unwrap();
+        let input = std::fs::File::open(home.path().join("input")).unwrap();
+        assert_eq!(finish(home.command(&["call", "echo", "-"]).stdin(input)).await.1, "piped\n");
+    }
 }
 
 #[tokio::test]
