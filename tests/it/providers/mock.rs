@@ -3,7 +3,6 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{Arc, Mutex},
-    time::Instant,
 };
 
 use serde_json::{Value, json};
@@ -67,7 +66,6 @@ pub struct Request {
     pub headers: HashMap<String, String>,
     pub raw: String,
     pub json: Value,
-    pub at: Instant,
 }
 
 #[derive(Default)]
@@ -179,5 +177,5 @@ async fn read(socket: &mut BufReader<TcpStream>) -> io::Result<Option<Request>> 
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     socket.read_exact(&mut body).await?;
     let (line, raw) = (head.split(" HTTP/").next().unwrap().to_owned(), String::from_utf8_lossy(&body).into_owned());
-    Ok(Some(Request { line, headers, json: serde_json::from_str(&raw).unwrap_or_default(), raw, at: Instant::now() }))
+    Ok(Some(Request { line, headers, json: serde_json::from_str(&raw).unwrap_or_default(), raw }))
 }

@@ -1,6 +1,7 @@
 //! The model side, against a scripted HTTP server. Most tests run once for each wire format.
 
 mod budget;
+mod calls;
 mod compatible;
 mod conversation;
 mod custom;

@@ -1,10 +1,7 @@
 //! The provider actor's limit, back-off and breaker, and an agent's fallback.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -12,7 +9,7 @@ use callboard::{
     AgentStatus, BackendState, ErrorKind, JsonObject, Result, StopReason, async_trait,
     providers::{About, Answer, ModelRequest, Provider, ProviderSettings},
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::*;
 use crate::support::until;
@@ -43,16 +40,6 @@ async fn calls_past_the_limit_wait_and_a_cancelled_one_gives_up_its_place() {
     let mut asked: Vec<_> = mock.requests().iter().flat_map(|request| WIRE.conversation(request)).collect();
     asked.sort();
     assert_eq!(asked, ["user: 1", "user: 2", "user: 4", "user: 5"]);
-}
-
-#[tokio::test]
-async fn retry_after_holds_back_every_caller() {
-    let (chat, mock) = Chat::new(WIRE).await;
-    mock.play([Reply::error(429, "slow down").header("retry-after", 1), WIRE.text("ok")]);
-    assert_error(&chat.fail("first").await.0, ErrorKind::Upstream, "rate_limited", true);
-    Chat::open(chat.runtime.clone()).await.ask("from another session").await;
-    let requests = mock.requests();
-    assert!(requests[1].at - requests[0].at >= Duration::from_secs(1));
 }
 
 #[tokio::test]
@@ -123,7 +110,22 @@ async fn no_fallback_repeats_text_or_hides_a_bad_key() {
 }
 
 /// A provider that fails on demand and needs no socket, so that the clock can be paused.
-struct Flaky(Arc<AtomicUsize>);
+#[derive(Clone, Default)]
+struct Flaky(Arc<Mutex<Vec<Instant>>>);
+
+impl Flaky {
+    async fn start() -> (Chat, Self) {
+        let (flaky, mut settings) = (Self::default(), ProviderSettings::default().with_model("m"));
+        settings.max_retries = 0;
+        let builder = Runtime::builder().provider("p", flaky.clone(), settings);
+        (Chat::start(builder.model_agent("assistant", Default::default())).await, flaky)
+    }
+
+    /// When each call began.
+    fn calls(&self) -> Vec<Instant> {
+        self.0.lock().unwrap().clone()
+    }
+}
 
 #[async_trait]
 impl Provider for Flaky {
@@ -134,9 +136,13 @@ impl Provider for Flaky {
     }
 
     async fn complete(&self, request: &ModelRequest<'_>, _: Self::Options, answer: &mut Answer) -> Result<StopReason> {
-        self.0.fetch_add(1, Ordering::SeqCst);
+        self.0.lock().unwrap().push(Instant::now());
         match request.input.prompt.as_str() {
             "fail" => return Err(Error::new(ErrorKind::Transport, "connection_failed", "no route")),
+            "throttle" => {
+                answer.retry_after(Duration::from_secs(3));
+                return Err(Error::new(ErrorKind::Upstream, "rate_limited", "slow down").retryable(true));
+            }
             "ramble" => {
                 answer.write("well");
                 std::future::pending().await
@@ -148,14 +154,16 @@ impl Provider for Flaky {
 }
 
 #[tokio::test(start_paused = true)]
+async fn retry_after_holds_back_every_caller() {
+    let (chat, flaky) = Flaky::start().await;
+    assert_error(&chat.fail("throttle").await.0, ErrorKind::Upstream, "rate_limited", true);
+    Chat::open(chat.runtime.clone()).await.ask("from another session").await;
+    assert_eq!(flaky.calls()[1] - flaky.calls()[0], Duration::from_secs(3));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_circuit_opens_after_repeated_failures_and_closes_when_a_trial_begins_to_answer() {
-    let calls = Arc::new(AtomicUsize::new(0));
-    let mut settings = ProviderSettings::default().with_model("m");
-    settings.max_retries = 0;
-    let chat = Chat::start(
-        Runtime::builder().provider("p", Flaky(calls.clone()), settings).model_agent("assistant", Default::default()),
-    )
-    .await;
+    let (chat, flaky) = Flaky::start().await;
     let state = async || chat.runtime.health().await.unwrap().providers[0].state;
     for _ in 0..8 {
         assert_eq!(chat.fail("fail").await.0.reason(), "connection_failed");
@@ -163,13 +171,15 @@ async fn the_circuit_opens_after_repeated_failures_and_closes_when_a_trial_begin
     let (error, _) = chat.fail("hi").await;
     assert_error(&error, ErrorKind::Transport, "circuit_open", true);
     assert!(error.message().contains("no route"), "{error}");
-    assert_eq!((calls.load(Ordering::SeqCst), state().await), (8, BackendState::Unavailable));
+    assert_eq!((flaky.calls().len(), state().await), (8, BackendState::Unavailable));
     assert_eq!(chat.runtime.agents(Some("chat"), false).await.unwrap()[0].status, AgentStatus::Unavailable);
 
     until(async || state().await == BackendState::Idle).await;
-    let (_trial, began) = (chat.runtime.submit_task("assistant", "ramble").await.unwrap(), tokio::time::Instant::now());
-    until(async || calls.load(Ordering::SeqCst) == 9).await;
+    let _trial = chat.runtime.submit_task("assistant", "ramble").await.unwrap();
+    until(async || flaky.calls().len() == 9).await;
+    // The paused clock moves only when everything waits for a timer.
+    let asked = Instant::now();
     assert_eq!(chat.ask("hi").await.text, "ok");
-    assert!(began.elapsed() < Duration::from_secs(1), "the call waited for the trial's whole answer");
+    assert_eq!(flaky.calls()[9], asked, "the call waited for a trial that had begun to answer");
     until(async || state().await == BackendState::Ready).await;
 }

@@ -1,79 +1,70 @@
-//! The provider actor. It owns one provider's concurrency limit, back-off and circuit breaker.
+//! The provider actor. It owns one provider's calls, each in a task, and their queue, back-off and circuit breaker.
 //!
-//! It takes `Acquire` from a turn that wants to call, and answers with a [`Slot`] when the call may start. The slot
-//! sends `Release` when it is dropped, so a cancelled turn frees its place too. `Wake` ends a wait. If the actor
-//! dies, calls under way finish, waiting ones fail as retryable, and the next incarnation starts with a clean record.
+//! A caller sends `Call`, and `HangUp` when it has its result or no longer wants it. That cancels the call and frees
+//! its slot. A call's task sends `Answering` and `Ended`, and `Wake` ends a wait. Text and results go straight to the
+//! caller. If the actor dies, its calls are dropped and fail as retryable, and the next incarnation starts with a
+//! clean record.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot},
     time::Instant,
 };
 
-use super::gate::{Gate, Passage, Sign, backoff};
+use super::{
+    gate::{Gate, Passage, Sign, backoff},
+    queue::{CallId, Queue, Step},
+};
 use crate::{
     Error, ErrorKind, Reason, Result,
-    supervision::{BackendState, Monitor, Task, local_message, send_after},
+    supervision::{BackendState, Monitor, Task, local_message, send_after, spawn_reporting},
 };
 
 pub(super) enum ProviderMsg {
-    Acquire(Waiter),
-    /// A call on trial has begun to answer.
-    Answering,
-    Release {
-        wave: u64,
-        ending: Option<(Sign, Option<Error>)>,
-    },
+    Call(CallId, Call),
+    Answering(CallId),
+    Ended(CallId, Ending),
+    HangUp(CallId),
     Wake,
 }
 local_message!(ProviderMsg);
 
-pub(super) struct Waiter {
-    pub reply: oneshot::Sender<Result<Slot>>,
-    /// How many attempts this call has already made.
-    pub retry: u32,
-    /// The longest pause that the caller will sit out.
-    pub patience: Duration,
+/// What a call showed of the provider's health, and its error.
+pub(super) type Ending = (Option<Sign>, Option<Error>);
+
+pub(super) struct Call {
+    pub lane: Lane,
+    pub work: BoxFuture<'static, Result<Ending>>,
+    /// Takes the reason if the call is not made, and is dropped once its ending shows in health.
+    pub refuse: oneshot::Sender<Error>,
     pub permit: OwnedSemaphorePermit,
 }
 
-/// The right to make one call.
-pub(super) struct Slot {
-    actor: ActorRef<ProviderMsg>,
+/// What a call must get past.
+pub(super) enum Lane {
+    /// A request to a model waits for a slot in the share of its `owner`: its caller, then its top-level turn. It has
+    /// made `retry` attempts already, and sits out no pause longer than `patience`.
+    Slot { owner: [Arc<str>; 2], retry: u32, patience: Duration },
+    /// What a turn asks before its request starts at once, unless the circuit is open.
+    Lookup,
+    /// A look at how the service is doing always starts at once.
+    Check,
+}
+
+struct Running {
+    lane: Lane,
     wave: u64,
     on_trial: bool,
-    ending: Option<(Sign, Option<Error>)>,
+    refuse: Option<oneshot::Sender<Error>>,
+    _task: Task,
     _permit: OwnedSemaphorePermit,
-}
-
-impl Slot {
-    /// Lets the calls that wait for a trial go as soon as it works, not when its long answer ends.
-    pub fn is_answering(&mut self) {
-        if std::mem::take(&mut self.on_trial) {
-            let _ = self.actor.send_message(ProviderMsg::Answering);
-        }
-    }
-
-    /// Gives the slot back, with how the call ended.
-    pub fn end(mut self, error: Option<&Error>, retry_after: Option<Duration>) {
-        let sign = match error.filter(|error| error.is_retryable()) {
-            Some(error) if error.is(Reason::RateLimited) => Sign::Throttled(retry_after),
-            Some(_) => Sign::Down(retry_after),
-            None => Sign::Up,
-        };
-        // A refusal of one request says nothing of the provider, and may quote a prompt that is not for all to see.
-        let lasting =
-            |error: &&Error| sign != Sign::Up || error.kind() == ErrorKind::Auth || error.is(Reason::QuotaExhausted);
-        self.ending = Some((sign, error.filter(lasting).cloned()));
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        let _ = self.actor.send_message(ProviderMsg::Release { wave: self.wave, ending: self.ending.take() });
-    }
 }
 
 #[derive(Clone)]
@@ -86,9 +77,11 @@ pub(super) struct ProviderActor {
 #[derive(Default)]
 pub(super) struct State {
     gate: Gate,
-    running: usize,
-    /// Each with the end of its own back-off.
-    waiting: VecDeque<(Waiter, Instant)>,
+    queue: Queue,
+    waiting: HashMap<CallId, Call>,
+    /// When each new call joins the queue, which for a retry is after its back-off. It may have hung up by then.
+    due: BTreeSet<(Instant, CallId)>,
+    running: HashMap<CallId, Running>,
     timer: Option<(Instant, Task)>,
     has_answered: bool,
 }
@@ -100,6 +93,7 @@ impl Actor for ProviderActor {
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<ProviderMsg>, (): ()) -> Result<State, ActorProcessingErr> {
+        self.monitor.update(|status| status.queued = 0);
         Ok(State::default())
     }
 
@@ -111,9 +105,10 @@ impl Actor for ProviderActor {
     ) -> Result<(), ActorProcessingErr> {
         let now = Instant::now();
         match message {
-            ProviderMsg::Acquire(waiter) => state.enqueue(waiter, now),
-            ProviderMsg::Answering => state.gate.observe(Sign::Up, state.gate.wave, now, 0.0),
-            ProviderMsg::Release { wave, ending } => self.release(wave, ending, now, state),
+            ProviderMsg::Call(id, call) => self.accept(&myself, id, call, now, state),
+            ProviderMsg::Answering(id) => state.answering(id),
+            ProviderMsg::Ended(id, ending) => self.ended(id, ending, now, state),
+            ProviderMsg::HangUp(id) => drop(state.remove(id)),
             ProviderMsg::Wake => state.timer = None,
         }
         let wake = self.admit(&myself, now, state);
@@ -125,71 +120,110 @@ impl Actor for ProviderActor {
     }
 }
 
-impl State {
-    fn enqueue(&mut self, waiter: Waiter, now: Instant) {
-        // Cancelled callers are otherwise noticed only when their place comes up.
-        if self.waiting.len() == self.waiting.capacity() {
-            self.waiting.retain(|(waiter, _)| !waiter.reply.is_closed());
+impl Lane {
+    fn tell(&self, queue: &mut Queue, step: Step, id: CallId) {
+        if let Self::Slot { owner, .. } = self {
+            queue.apply(step, id, owner);
         }
-        // A pause that the service asked for takes the place of our own guess.
-        let backs_off = waiter.retry > 0 && !matches!(self.gate.passage(now), Passage::Paused(_));
-        let ready = if backs_off { now + backoff(waiter.retry, fastrand::f64()) } else { now };
-        self.waiting.push_back((waiter, ready));
+    }
+}
+
+impl State {
+    fn start(&mut self, myself: &ActorRef<ProviderMsg>, id: CallId, call: Call, on_trial: bool) {
+        let Call { lane, work, refuse, permit } = call;
+        lane.tell(&mut self.queue, Step::Start, id);
+        let report =
+            move |ending: Result<_>| ProviderMsg::Ended(id, ending.unwrap_or_else(|error| (None, Some(error))));
+        let (_task, wave) = (spawn_reporting(myself, work, report), self.gate.wave);
+        self.running.insert(id, Running { lane, wave, on_trial, refuse: Some(refuse), _task, _permit: permit });
+    }
+
+    /// Lets the calls that wait for a trial go as soon as it works, not when its long answer ends.
+    fn answering(&mut self, id: CallId) {
+        if let Some(call) = self.running.get(&id).filter(|call| call.on_trial) {
+            self.gate.end_trial(call.wave, true);
+        }
+    }
+
+    /// Forgets a call, which aborts its task. Returns it if it had not started.
+    fn remove(&mut self, id: CallId) -> Option<Call> {
+        if let Some(call) = self.running.remove(&id) {
+            call.lane.tell(&mut self.queue, Step::End, id);
+            // A trial that showed nothing, such as one with a mistake in its options, makes way for the next.
+            if call.on_trial {
+                self.gate.end_trial(call.wave, false);
+            }
+        }
+        self.waiting.remove(&id).inspect(|call| call.lane.tell(&mut self.queue, Step::Leave, id))
     }
 }
 
 impl ProviderActor {
-    fn release(&self, wave: u64, ending: Option<(Sign, Option<Error>)>, now: Instant, state: &mut State) {
-        state.running -= 1;
-        let Some((sign, error)) = ending else { return };
-        state.gate.observe(sign, wave, now, fastrand::f64());
-        state.has_answered |= sign == Sign::Up && error.is_none();
-        if let Some(error) = error {
-            self.monitor.update(|status| status.last_error = Some(error.to_string()));
+    fn accept(&self, myself: &ActorRef<ProviderMsg>, id: CallId, call: Call, now: Instant, state: &mut State) {
+        let passage = state.gate.passage(now);
+        if let Some(refusal) = self.refusal(&call.lane, passage, now) {
+            return drop(call.refuse.send(refusal));
         }
+        let Lane::Slot { retry, .. } = call.lane else { return state.start(myself, id, call, false) };
+        // A pause that the service asked for takes the place of our own guess.
+        let backs_off = retry > 0 && !matches!(passage, Passage::Paused(_));
+        state.due.insert((if backs_off { now + backoff(retry, fastrand::f64()) } else { now }, id));
+        state.waiting.insert(id, call);
     }
 
-    /// Answers every waiter that can be answered now, and says when to look again.
+    fn ended(&self, id: CallId, (sign, error): Ending, now: Instant, state: &mut State) {
+        let Some(call) = state.running.get_mut(&id) else { return };
+        // Held to the end, so that a caller who hears of a failure finds it in health.
+        let _caller = call.refuse.take();
+        let before = state.gate.passage(now);
+        // Checks pass an open circuit, so frequent ones that failed could keep it open against requests that would work.
+        if let Some(sign) = sign.filter(|_| !matches!(call.lane, Lane::Check) || before == Passage::Free) {
+            state.gate.observe(sign, call.wave, now, fastrand::f64());
+        }
+        // A refusal of one request says nothing of the provider, and may quote a prompt that is not for all to see.
+        let lasting = |error: &Error| {
+            matches!(sign, Some(Sign::Down(_) | Sign::Throttled(_)))
+                || matches!(error.kind(), ErrorKind::Auth | ErrorKind::Config)
+                || error.is(Reason::QuotaExhausted)
+        };
+        match error.filter(lasting) {
+            Some(error) => {
+                state.has_answered &= !error.is(Reason::Panic);
+                self.monitor.update(|status| status.last_error = Some(error.to_string()));
+            }
+            None => state.has_answered |= sign == Some(Sign::Up),
+        }
+        // Each call was judged when it came, so the queue is gone through only when the gate has moved.
+        let passage = state.gate.passage(now);
+        if passage != before {
+            let judge = |(id, call): (&CallId, &Call)| Some((*id, self.refusal(&call.lane, passage, now)?));
+            for (id, refusal) in state.waiting.iter().filter_map(judge).collect::<Vec<_>>() {
+                state.remove(id).map(|call| call.refuse.send(refusal));
+            }
+        }
+        self.publish(now, state);
+    }
+
+    /// Starts every call that may start now, and says when to look again.
     fn admit(&self, myself: &ActorRef<ProviderMsg>, now: Instant, state: &mut State) -> Option<Instant> {
+        while let Some(&(_, id)) = state.due.first().filter(|(due, _)| *due <= now) {
+            state.due.pop_first();
+            state.waiting.get(&id).inspect(|call| call.lane.tell(&mut state.queue, Step::Join, id));
+        }
         loop {
             let on_trial = match state.gate.passage(now) {
                 Passage::Free => false,
                 Passage::Trial => true,
-                Passage::OnTrial(until) => return Some(until),
-                Passage::Broken(until) => {
-                    state
-                        .waiting
-                        .drain(..)
-                        .for_each(|(waiter, _)| drop(waiter.reply.send(Err(self.broken(until - now)))));
-                    return Some(until);
-                }
-                Passage::Paused(until) => {
-                    let waiting = std::mem::take(&mut state.waiting).into_iter();
-                    let (patient, impatient) = waiting.partition(|(waiter, _)| until - now <= waiter.patience);
-                    state.waiting = patient;
-                    impatient
-                        .into_iter()
-                        .for_each(|(waiter, _)| drop(waiter.reply.send(Err(self.paused(until - now)))));
-                    return Some(until);
-                }
+                Passage::OnTrial(until) | Passage::Broken(until) | Passage::Paused(until) => return Some(until),
             };
-            if state.running >= self.max_concurrent {
-                return None;
-            }
-            let next = state.waiting.iter().position(|(_, ready)| *ready <= now);
-            let Some((waiter, _)) = next.and_then(|next| state.waiting.remove(next)) else {
-                return state.waiting.iter().map(|(_, ready)| *ready).min();
+            let next = state.queue.next().filter(|_| state.queue.running < self.max_concurrent);
+            let Some((id, call)) = next.and_then(|id| state.waiting.remove_entry(&id)) else {
+                return state.due.first().map(|(due, _)| *due);
             };
-            if waiter.reply.is_closed() {
-                continue;
-            }
             if on_trial {
                 state.gate.start_trial(now);
             }
-            state.running += 1;
-            let slot =
-                Slot { actor: myself.clone(), wave: state.gate.wave, on_trial, ending: None, _permit: waiter.permit };
-            let _ = waiter.reply.send(Ok(slot));
+            state.start(myself, id, call, on_trial);
         }
     }
 
@@ -205,19 +239,20 @@ impl ProviderActor {
         });
     }
 
-    fn broken(&self, left: Duration) -> Error {
-        let (id, cause) = (&self.id, self.monitor.status().last_error.unwrap_or_default());
-        let message =
-            format!("provider {id:?} keeps failing, and is not called for another {} s: {cause}", seconds(left));
-        Reason::CircuitOpen.error(message)
+    /// Why a call in `lane` fails rather than waits, if it does.
+    fn refusal(&self, lane: &Lane, passage: Passage, now: Instant) -> Option<Error> {
+        let (id, seconds) = (&self.id, |until: Instant| (until - now).as_secs_f64().ceil());
+        match (passage, lane) {
+            (Passage::Broken(until), Lane::Slot { .. } | Lane::Lookup) => {
+                let (left, cause) = (seconds(until), self.monitor.status().last_error.unwrap_or_default());
+                let message = format!("provider {id:?} keeps failing, and is not called for another {left} s: {cause}");
+                Some(Reason::CircuitOpen.error(message))
+            }
+            (Passage::Paused(until), Lane::Slot { patience, .. }) if until - now > *patience => {
+                let message = format!("provider {id:?} asks for a pause; try again in {} s", seconds(until));
+                Some(Reason::RateLimited.error(message).retryable(true))
+            }
+            _ => None,
+        }
     }
-
-    fn paused(&self, left: Duration) -> Error {
-        let message = format!("provider {:?} asks for a pause; try again in {} s", self.id, seconds(left));
-        Reason::RateLimited.error(message).retryable(true)
-    }
-}
-
-fn seconds(wait: Duration) -> f64 {
-    wait.as_secs_f64().ceil()
 }

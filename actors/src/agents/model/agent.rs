@@ -118,21 +118,24 @@ impl Assistant {
         let (session, prompt) = (turn.session().params()?, &turn.input().runtime_params);
         let (backend, model) = self.route(&session, prompt)?;
         let params = self.defaults.clone().merge(&session).merge(prompt);
-        let target = Target::new(backend, model, &params).await;
+        let target = Target::new(backend, model, &params, turn).await;
         let mut chain = Chain { agent: self, params, target, rest: self.settings.fallback.iter() };
 
         // A repair does not see the calls that were made, and would make them again.
         let chosen = if turn.is_repair() { Some(&[][..]) } else { self.settings.mcp_servers.as_deref() };
         let sources = self.sources.select(chosen);
         let toolbox = Toolbox::gather(turn, &self.settings, sources).await?;
-        let (tools, history) = (toolbox.definitions(), turn.history().await?);
-        let mut own = vec![Message::User(turn.input().clone())];
-        let (mut rounds, mut has_text) = (0, false);
+        let mut round = Round {
+            turn: turn.clone(),
+            history: turn.history().await?,
+            own: Arc::new(vec![Message::User(turn.input().clone())]),
+            tools: toolbox.tools.clone(),
+            follows_text: false,
+        };
+        let mut rounds = 0;
         loop {
-            let messages: Vec<&Message> = history.iter().chain(&own).collect();
-            let round = Round { turn, messages: &messages, tools: &tools, follows_text: has_text, has_fallback: false };
-            let Said { mut parts, mut held, stop } = chain.ask(round).await?;
-            has_text |= !parts.is_empty();
+            let Said { mut parts, mut held, stop } = chain.ask(&round).await?;
+            round.follows_text |= !parts.is_empty();
 
             let calls = held.iter().any(|part| matches!(part, Part::Call(_)));
             let max_rounds = self.settings.max_tool_rounds;
@@ -155,15 +158,16 @@ impl Assistant {
                             turn.opaque(state);
                         }
                     }
-                    if !has_text && stop != StopReason::Budget {
+                    if !round.follows_text && stop != StopReason::Budget {
                         turn.warn("the model ended its turn with no text");
                     }
                     return Ok(stop);
                 }
             }
-            let results = toolbox.run(&mut held, &messages).await?;
+            let results = toolbox.run(&mut held, &round.messages()).await?;
             parts.append(&mut held);
-            own.extend([Message::Assistant(parts), Message::ToolResults(results)]);
+            // The call has let go of its share by now, so nothing is copied.
+            Arc::make_mut(&mut round.own).extend([Message::Assistant(parts), Message::ToolResults(results)]);
         }
     }
 }
@@ -177,11 +181,10 @@ struct Chain<'a> {
 }
 
 impl Chain<'_> {
-    async fn ask(&mut self, mut round: Round<'_>) -> Result<Said> {
+    async fn ask(&mut self, round: &Round) -> Result<Said> {
         loop {
-            round.has_fallback = self.rest.len() > 0;
             let Failed { error, has_text } = match &mut self.target {
-                Ok(target) => match target.ask(&round).await {
+                Ok(target) => match target.ask(round, self.rest.len() > 0).await {
                     Ok(said) => return Ok(said),
                     Err(failed) => failed,
                 },
@@ -196,7 +199,7 @@ impl Chain<'_> {
             {
                 round.turn.warn("providerSpecific was left out, because it was meant for the provider that failed");
             }
-            self.target = Target::new(backend, model.as_ref(), &self.params).await;
+            self.target = Target::new(backend, model.as_ref(), &self.params, &round.turn).await;
         }
     }
 

@@ -3,34 +3,68 @@
 //! Text goes straight to the turn. Everything else is held until the attempt has text or has succeeded, so that
 //! a failed attempt leaves nothing in the conversation and can be made again.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
 
 use serde_json::Value;
 
-use super::actor::Slot;
-use crate::{Opaque, Part, ToolCall, Turn, Usage};
+use super::{actor::ProviderMsg, queue::CallId};
+use crate::{Opaque, Part, ToolCall, Turn, Usage, lock, supervision::Address};
+
+/// What a call has given so far. The caller shares it, because a call that is aborted hands nothing back.
+#[derive(Default)]
+pub(super) struct Heard {
+    /// None while a provider is only being checked, and once the caller has hung up.
+    pub turn: Option<Turn>,
+    /// What the turn has been given.
+    pub parts: Vec<Part>,
+    /// Calls, and the state that came before or among them.
+    pub held: Vec<Part>,
+    pub usage: Option<Usage>,
+    pub warnings: Vec<String>,
+}
+
+/// The caller's end of a call. Dropping it hangs up.
+pub(super) struct Ticket {
+    pub id: CallId,
+    pub actor: Address<ProviderMsg>,
+    pub heard: Arc<Mutex<Heard>>,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        // Usage is counted here because a cancelled turn is sealed before the call's task is gone. It is counted before
+        // the slot is freed, so that the next call under the same budget sees it.
+        let Heard { turn, usage, .. } = std::mem::take(&mut *lock(&self.heard));
+        if let Some((turn, usage)) = turn.zip(usage) {
+            turn.add_usage(usage);
+        }
+        // An actor that has died took the call with it.
+        let _ = self.actor.try_send(ProviderMsg::HangUp(self.id));
+    }
+}
 
 /// Takes a model's answer as it arrives.
 pub struct Answer {
-    /// None while a provider is only being checked.
-    turn: Option<Turn>,
+    heard: Arc<Mutex<Heard>>,
     origin: Arc<str>,
-    pub(super) slot: Option<Slot>,
+    /// Whom to tell when the answer begins.
+    listener: Option<(Address<ProviderMsg>, CallId)>,
     /// Whether the first text needs a gap, to part it from the text of an earlier round.
     needs_gap: bool,
-    /// What the turn has been given.
-    pub(super) parts: Vec<Part>,
-    /// Calls, and the state that came before or among them.
-    pub(super) held: Vec<Part>,
-    pub(super) usage: Option<Usage>,
-    pub(super) warnings: Vec<String>,
     pub(super) retry_after: Option<Duration>,
 }
 
 impl Answer {
-    pub(super) fn new(turn: Option<Turn>, origin: Arc<str>, slot: Option<Slot>, needs_gap: bool) -> Self {
-        let (parts, held, usage, warnings, retry_after) = Default::default();
-        Self { turn, origin, slot, needs_gap, parts, held, usage, warnings, retry_after }
+    pub(super) fn new(ticket: &Ticket, origin: Arc<str>, needs_gap: bool) -> Self {
+        let listener = Some((ticket.actor.clone(), ticket.id));
+        Self { heard: ticket.heard.clone(), origin, listener, needs_gap, retry_after: None }
+    }
+
+    pub(super) fn heard(&self) -> MutexGuard<'_, Heard> {
+        lock(&self.heard)
     }
 
     /// Streams more of the answer.
@@ -42,21 +76,18 @@ impl Answer {
         if std::mem::take(&mut self.needs_gap) {
             self.write("\n\n");
         }
-        let Some(turn) = &self.turn else { return };
-        if !self.held.is_empty() {
-            let calls_start =
-                self.held.iter().position(|part| matches!(part, Part::Call(_))).unwrap_or(self.held.len());
-            for part in self.held.drain(..calls_start) {
-                if let Part::Opaque(state) = &part {
-                    turn.opaque(state.clone());
-                }
-                self.parts.push(part);
+        let Heard { turn: Some(turn), parts, held, .. } = &mut *self.heard() else { return };
+        let calls_start = held.iter().position(|part| matches!(part, Part::Call(_))).unwrap_or(held.len());
+        for part in held.drain(..calls_start) {
+            if let Part::Opaque(state) = &part {
+                turn.opaque(state.clone());
             }
+            parts.push(part);
         }
         turn.write(text);
-        match self.parts.last_mut() {
+        match parts.last_mut() {
             Some(Part::Text(all)) => all.push_str(text),
-            _ => self.parts.push(Part::Text(text.to_owned())),
+            _ => parts.push(Part::Text(text.to_owned())),
         }
     }
 
@@ -64,30 +95,30 @@ impl Answer {
     pub fn think(&mut self, text: &str) {
         if !text.is_empty() {
             self.is_alive();
-            self.turn.iter().for_each(|turn| turn.think(text));
+            self.heard().turn.iter().for_each(|turn| turn.think(text));
         }
     }
 
     /// Adds a whole tool call, with any `state` that must come back on it. An empty id is filled in.
     pub fn call(&mut self, mut call: ToolCall, state: Option<Value>) {
         call.opaque = state.map(|state| Opaque::new(&*self.origin, state));
-        self.held.push(Part::Call(call));
+        self.heard().held.push(Part::Call(call));
     }
 
     /// Stores a signature or reasoning block at this place in the answer. Later requests have it as a
     /// [`Part::Opaque`], which [`ModelRequest::own_state`](super::ModelRequest::own_state) opens for this provider alone.
     pub fn keep(&mut self, state: Value) {
-        self.held.push(Part::Opaque(Opaque::new(&*self.origin, state)));
+        self.heard().held.push(Part::Opaque(Opaque::new(&*self.origin, state)));
     }
 
     /// Sets the tokens that this request has used so far. They count even if it then fails or is cancelled.
     pub fn usage(&mut self, usage: Usage) {
-        self.usage = Some(usage);
+        self.heard().usage = Some(usage);
     }
 
     /// Tells the caller that something was left out or changed.
     pub fn warn(&mut self, warning: impl Into<String>) {
-        self.warnings.push(warning.into());
+        self.heard().warnings.push(warning.into());
     }
 
     /// Before returning a retryable error: how long the service asks all its callers to wait.
@@ -98,30 +129,22 @@ impl Answer {
     /// Forgets the calls and state so far, to make the request again. Returns false, and forgets nothing, once text
     /// has been written: that cannot be taken back.
     pub fn start_over(&mut self) -> bool {
-        let unsaid = self.parts.is_empty();
+        let unsaid = self.heard().parts.is_empty();
         if unsaid {
-            self.held.clear();
+            self.heard().held.clear();
         }
         unsaid
     }
 
     fn is_alive(&mut self) {
-        if let Some(slot) = &mut self.slot {
-            slot.is_answering();
-        }
-    }
-}
-
-impl Drop for Answer {
-    fn drop(&mut self) {
-        if let (Some(turn), Some(usage)) = (&self.turn, self.usage) {
-            turn.add_usage(usage);
+        if let Some((actor, call)) = self.listener.take() {
+            let _ = actor.try_send(ProviderMsg::Answering(call));
         }
     }
 }
 
 impl std::fmt::Debug for Answer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Answer").field("usage", &self.usage).finish_non_exhaustive()
+        f.debug_struct("Answer").field("usage", &self.heard().usage).finish_non_exhaustive()
     }
 }

@@ -1,17 +1,24 @@
 //! A provider as the runtime holds it: its settings, its actor's address, and what is known of its models.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
+use tracing::Instrument;
 
 use super::{
     About, Answer, ModelRequest, Provider, ProviderSettings,
-    actor::{ProviderActor, ProviderMsg, Slot, Waiter},
+    actor::{Call, Lane, ProviderActor, ProviderMsg},
+    answer::Ticket,
+    gate::Sign,
+    queue::CallId,
 };
 use crate::{
     Error, ErrorKind, JsonObject, Message, ProviderInfo, Reason, Registry, Result, RuntimeParams, StopReason,
@@ -76,6 +83,7 @@ pub(super) struct Backend {
     provider: Box<dyn AnyProvider>,
     address: Address<ProviderMsg>,
     permits: Arc<Semaphore>,
+    next_call: AtomicU64,
     monitor: Monitor,
     /// What the service said it has, when it was last asked.
     offered: Mutex<Vec<String>>,
@@ -96,35 +104,75 @@ impl Backend {
             provider: Box::new(provider),
             address,
             permits: Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS))),
+            next_call: AtomicU64::new(0),
             monitor,
             offered: Mutex::default(),
         }
     }
 
-    /// Waits until attempt number `retry` may start, sitting out no pause longer than `patience`.
-    pub async fn slot(&self, retry: u32, patience: Duration) -> Result<Slot> {
-        let id = &self.id;
-        let full = |_| Error::overloaded(format!("too many calls wait for provider {id:?}; try again shortly"));
-        let (permit, (reply, slot)) = (self.permits.clone().try_acquire_owned().map_err(full)?, oneshot::channel());
-        self.address.send(ProviderMsg::Acquire(Waiter { reply, retry, patience, permit })).await?;
-        let stopped = || Reason::Unavailable.error(format!("provider {id:?} was stopped; try again"));
-        slot.await.unwrap_or_else(|_| Err(stopped()))
+    pub fn ticket(&self) -> Ticket {
+        let id = CallId(self.next_call.fetch_add(1, Ordering::Relaxed));
+        Ticket { id, actor: self.address.clone(), heard: Arc::default() }
     }
 
+    /// Has the actor run `work`, which gives a result and what that shows of the provider's health. The outer error
+    /// is the actor's: it refused the call, or was stopped.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        ticket: &Ticket,
+        lane: Lane,
+        work: impl Future<Output = (Result<T>, Option<Sign>)> + Send + 'static,
+    ) -> Result<Result<T>> {
+        let id = &self.id;
+        let full = |_| Error::overloaded(format!("too many calls wait for provider {id:?}; try again shortly"));
+        let permit = self.permits.clone().try_acquire_owned().map_err(full)?;
+        let ((give, given), (refuse, refused)) = (oneshot::channel(), oneshot::channel());
+        let work = work.in_current_span().map(|(result, sign)| {
+            let error = result.as_ref().err().cloned();
+            let _ = give.send(result);
+            Ok((sign, error))
+        });
+        self.address.send(ProviderMsg::Call(ticket.id, Call { lane, work: work.boxed(), refuse, permit })).await?;
+        // The first says that the work is gone and writes no more. The second says that the actor has seen its ending,
+        // which a hang-up would otherwise overtake.
+        match (given.await, refused.await) {
+            (Ok(result), _) => Ok(result),
+            (_, Ok(refusal)) => Err(refusal),
+            _ => {
+                Err(Reason::Unavailable.error(format!("provider {id:?} was stopped before it had answered; try again")))
+            }
+        }
+    }
+
+    /// Makes a call that takes no slot. Only its failure is a sign, since it may succeed without the service.
+    async fn aside<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let work = catch_panic("the provider", work).map(|result| {
+            let sign = Sign::of(&result, None).filter(|sign| matches!(sign, Sign::Down(_)));
+            (result, sign)
+        });
+        self.call(&self.ticket(), lane, work).await?
+    }
+
+    /// Calls the provider directly, so it belongs inside the work of a [`Backend::call`].
     pub async fn complete(
         &self,
         request: &ModelRequest<'_>,
         options: &JsonObject,
         answer: &mut Answer,
     ) -> Result<StopReason> {
-        catch_panic("the provider", self.provider.complete(request, options, answer)?).await
+        catch_panic("the provider", async { self.provider.complete(request, options, answer)?.await }).await
     }
 
-    pub async fn context_tokens(&self, model: &str) -> Option<u64> {
-        match self.settings.context_tokens {
-            None => self.provider.context_tokens(model).await,
-            set => set,
+    pub async fn context_tokens(self: &Arc<Self>, model: &str) -> Result<Option<u64>> {
+        if self.settings.context_tokens.is_some() {
+            return Ok(self.settings.context_tokens);
         }
+        let (this, model) = (self.clone(), model.to_owned());
+        self.aside(Lane::Lookup, async move { Ok(this.provider.context_tokens(&model).await) }).await
     }
 
     pub fn is_available(&self) -> bool {
@@ -147,11 +195,12 @@ impl Backend {
     }
 
     /// The model for a prompt that names none. Model names go stale, so there is none built in.
-    pub async fn default_model(&self) -> Result<String> {
+    pub async fn default_model(self: &Arc<Self>) -> Result<String> {
         if let Some(model) = self.first_model() {
             return Ok(model.clone());
         }
-        if let Some(model) = self.provider.default_model().await? {
+        let this = self.clone();
+        if let Some(model) = self.aside(Lane::Lookup, async move { this.provider.default_model().await }).await? {
             return Ok(model);
         }
         let offer = match self.refresh().await {
@@ -174,23 +223,29 @@ impl Backend {
     }
 
     /// Asks the service for its models.
-    async fn refresh(&self) -> Result<Vec<String>> {
-        let listed = tokio::time::timeout(LIST_TIMEOUT, catch_panic("the provider", self.provider.models())).await;
-        let models = listed.map_err(|_| self.too_slow("list its models"))??;
+    async fn refresh(self: &Arc<Self>) -> Result<Vec<String>> {
+        let this = self.clone();
+        let list = async move { this.in_time("list its models", this.provider.models()).await };
+        let models = self.aside(Lane::Check, list).await?;
         lock(&self.offered).clone_from(&models);
         Ok(models)
     }
 
     /// Contacts the service, past the breaker. A server that has no list of models is asked for a few tokens.
-    pub async fn check(&self) -> Result<Vec<String>> {
+    pub async fn check(self: &Arc<Self>) -> Result<Vec<String>> {
         let model = match (self.refresh().await, self.first_model()) {
             (Err(error), Some(model)) if error.is(Reason::NotFound) => model,
             (listed, _) => return listed,
         };
+        self.aside(Lane::Check, self.clone().greet(model.clone())).await?;
+        Ok(vec![model.clone()])
+    }
+
+    async fn greet(self: Arc<Self>, model: String) -> Result<StopReason> {
         let input = Arc::new(TurnInput::new("Say OK."));
         let request = ModelRequest {
             provider: &self.id,
-            model,
+            model: &model,
             system: None,
             messages: &[&Message::User(input.clone())],
             input: &input,
@@ -202,18 +257,16 @@ impl Backend {
             limit_is_budget: false,
         };
         let options = self.settings.defaults.provider_specific.clone().unwrap_or_default();
-        let mut answer = Answer::new(None, self.origin.clone(), None, false);
-        let answered = tokio::time::timeout(LIST_TIMEOUT, self.complete(&request, &options, &mut answer)).await;
-        answered.map_err(|_| self.too_slow("answer"))??;
-        Ok(vec![model.clone()])
+        let mut answer = Answer::new(&self.ticket(), self.origin.clone(), false);
+        self.in_time("answer", self.complete(&request, &options, &mut answer)).await
     }
 
-    fn too_slow(&self, task: &str) -> Error {
-        let message = format!("provider {:?} did not {task} within {LIST_TIMEOUT:?}; check its baseUrl", self.id);
-        Reason::ProviderTimeout.error(message)
+    async fn in_time<T>(&self, task: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let late = || format!("provider {:?} did not {task} within {LIST_TIMEOUT:?}; check its baseUrl", self.id);
+        tokio::time::timeout(LIST_TIMEOUT, work).await.map_err(|_| Reason::ProviderTimeout.error(late()))?
     }
 
-    pub async fn info(&self, refresh: bool) -> ProviderInfo {
+    pub async fn info(self: &Arc<Self>, refresh: bool) -> ProviderInfo {
         let error = if refresh { self.refresh().await.err().map(|error| error.to_string()) } else { None };
         let mut models = self.settings.models.clone();
         models.extend(self.settings.defaults.model.clone().filter(|model| !models.contains(model)));

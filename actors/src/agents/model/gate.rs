@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::{ErrorKind, Reason, Result};
+
 const MIN_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// A longer `Retry-After` is taken as this, so that one odd header cannot shut a provider off for good.
@@ -33,6 +35,19 @@ pub(super) enum Sign {
     Down(Option<Duration>),
 }
 
+impl Sign {
+    /// What `result` shows, if anything. A mistake in the request or the set-up may never have reached the service.
+    pub fn of<T>(result: &Result<T>, retry_after: Option<Duration>) -> Option<Self> {
+        let Err(error) = result else { return Some(Self::Up) };
+        match error.is_retryable() {
+            true if error.is(Reason::RateLimited) => Some(Self::Throttled(retry_after)),
+            true => Some(Self::Down(retry_after)),
+            false if error.is(Reason::Panic) => Some(Self::Down(None)),
+            false => matches!(error.kind(), ErrorKind::Upstream | ErrorKind::Auth).then_some(Self::Up),
+        }
+    }
+}
+
 /// Whether calls may start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Passage {
@@ -54,6 +69,8 @@ pub(super) struct Gate {
     failures: u32,
     broken_until: Option<Instant>,
     trial_until: Option<Instant>,
+    /// A trial has begun to answer. Calls may go, but the failures stand until one of them ends well.
+    is_recovering: bool,
     /// Goes up with each setback. Calls that were already under way fail together, and count as one.
     pub wave: u64,
 }
@@ -65,13 +82,21 @@ impl Gate {
             (Some(until), ..) => Passage::Broken(until),
             (_, Some(until), _) => Passage::Paused(until),
             (.., Some(until)) => Passage::OnTrial(until),
-            _ if self.failures >= TRIP_AT => Passage::Trial,
+            _ if self.failures >= TRIP_AT && !self.is_recovering => Passage::Trial,
             _ => Passage::Free,
         }
     }
 
     pub fn start_trial(&mut self, now: Instant) {
         self.trial_until = Some(now + MIN_OPEN);
+    }
+
+    /// Stops waiting for a trial that started in `wave`.
+    pub fn end_trial(&mut self, wave: u64, is_answering: bool) {
+        if wave == self.wave {
+            self.trial_until = None;
+            self.is_recovering |= is_answering;
+        }
     }
 
     /// Takes in the `sign` of a call that started in `wave`.
@@ -92,6 +117,7 @@ impl Gate {
                 self.failures = self.failures.saturating_add(news.into());
                 if let Some(extra) = self.failures.checked_sub(TRIP_AT).filter(|_| news) {
                     (self.broken_until, self.trial_until) = (Some(now + doubled(MIN_OPEN, extra).min(MAX_OPEN)), None);
+                    self.is_recovering = false;
                 }
                 wait
             }

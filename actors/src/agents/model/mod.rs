@@ -4,13 +4,13 @@
 //! turn ─► agent ─► route (provider, model, parameters)
 //!           │ ▲
 //!           ▼ │ one round
-//!          call ─► provider actor (a slot, or a wait, or a refusal) ─► Provider::complete
+//!          call ─► provider actor (a wait, a refusal, or a task) ─► Provider::complete
 //!           │
 //!           ▼
 //!        toolbox ─► journal ─► permission ─► Tool::call
 //! ```
 //!
-//! A call runs in its turn's task, not in the provider's actor, so dropping the turn drops the connection.
+//! A call runs in a task that the provider's actor owns. A turn that is dropped hangs up, which drops the connection.
 
 mod actor;
 mod agent;
@@ -22,6 +22,7 @@ mod gate;
 mod install;
 mod portable;
 mod provider;
+mod queue;
 mod route;
 mod settings;
 mod tool;

@@ -133,7 +133,7 @@ pub struct ModelRequest<'a> {
     pub output_schema: Option<&'a Value>,
     pub(super) origin: &'a str,
     /// Ids in `messages` of files that were uploaded somewhere else.
-    pub(super) foreign_files: &'a [&'a str],
+    pub(super) foreign_files: &'a [String],
     pub(super) limit_is_budget: bool,
 }
 
@@ -145,7 +145,7 @@ impl<'a> ModelRequest<'a> {
 
     /// Whether the file `id` may be sent here. One that an earlier prompt gave to another provider may not.
     pub fn owns_file(&self, id: &str) -> bool {
-        !self.foreign_files.contains(&id)
+        self.foreign_files.iter().all(|foreign| foreign != id)
     }
 
     /// Whether `params.max_tokens` is only what the turn's budget has left. Nobody asked for so long an answer, so
@@ -156,18 +156,19 @@ impl<'a> ModelRequest<'a> {
 
     /// The system prompt with the output schema spelled out, for a model that is not shown it any other way.
     pub fn instructions(&self) -> Option<Cow<'a, str>> {
-        let Some(schema) = self.output_schema else { return self.system.map(Cow::from) };
-        let system = self.system.map(|system| format!("{system}\n\n")).unwrap_or_default();
-        Some(
-            format!("{system}Your final answer must be nothing but JSON that matches this JSON Schema:\n{schema}")
-                .into(),
-        )
+        instructions(self.system, self.output_schema)
     }
 
     /// A rough size of the request: a token for every four bytes of text.
     pub fn estimated_tokens(&self) -> u64 {
         context::fixed_tokens(self) + self.messages.iter().map(|message| context::tokens(message)).sum::<u64>()
     }
+}
+
+pub(super) fn instructions<'a>(system: Option<&'a str>, schema: Option<&Value>) -> Option<Cow<'a, str>> {
+    let Some(schema) = schema else { return system.map(Cow::from) };
+    let system = system.map(|system| format!("{system}\n\n")).unwrap_or_default();
+    Some(format!("{system}Your final answer must be nothing but JSON that matches this JSON Schema:\n{schema}").into())
 }
 
 /// A tool as a model is shown it, in a form that every provider accepts.

@@ -9,7 +9,7 @@ use std::{
 use futures::future::{join_all, try_join_all};
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::{ModelAgent, Tool, ToolContext, ToolDefinition, ToolOutput, ToolSource, portable_name, short_digest};
+use super::{ModelAgent, Tool, ToolContext, ToolOutput, ToolSource, portable_name, short_digest};
 use crate::{
     Error, Message, Part, PermissionRequest, Reason, Result, ToolCall, ToolResult, Turn, headline,
     supervision::catch_panic,
@@ -26,7 +26,7 @@ pub const MAX_CALLS: usize = 1024;
 pub(super) struct Toolbox<'a> {
     turn: &'a Turn,
     settings: &'a ModelAgent,
-    tools: Vec<Arc<dyn Tool>>,
+    pub tools: Arc<[Arc<dyn Tool>]>,
 }
 
 impl<'a> Toolbox<'a> {
@@ -64,11 +64,7 @@ impl<'a> Toolbox<'a> {
                 }
             }
         }
-        Ok(Self { turn, settings, tools })
-    }
-
-    pub fn definitions(&self) -> Vec<&ToolDefinition> {
-        self.tools.iter().map(|tool| &tool.spec().shown().0).collect()
+        Ok(Self { turn, settings, tools: tools.into() })
     }
 
     /// Journals `parts` and runs the calls among them, giving one result for each in their order.
@@ -119,7 +115,7 @@ impl<'a> Toolbox<'a> {
         let output = match tool {
             Some(tool) => self.call(call, tool, places).await?,
             None => {
-                let known = self.definitions().iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+                let known = self.tools.iter().map(|tool| &*tool.spec().shown().0.name).collect::<Vec<_>>().join(", ");
                 let known = if known.is_empty() { "there are none" } else { &known };
                 failure(format!("there is no tool {:?}; the tools are: {known}", headline(&call.name, 200)))
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Live, Turn};
-use crate::{Event, StopReason, Usage};
+use crate::{Event, StopReason, TurnId, Usage};
 
 impl Turn {
     /// Adds to the turn's token count and, if the model named by [`Turn::answered_by`] has a price, to its cost.
@@ -41,6 +41,11 @@ impl Turn {
                 live.stop(Ok(StopReason::Budget));
             }
         }
+    }
+
+    /// The top-level turn that this one works for, which may be itself.
+    pub(crate) fn root(&self) -> &TurnId {
+        self.family().last().map_or(self.id(), |live| &live.id)
     }
 
     /// This turn and those above it.
