@@ -14,6 +14,7 @@ mod http;
 mod layers;
 mod mcp;
 mod providers;
+mod relay;
 mod release;
 mod runtime;
 mod store;
