@@ -5,23 +5,15 @@
 
 mod agents;
 mod kernel;
-mod registry;
 mod runtime;
 pub mod supervision;
 mod values;
 
-pub use agents::{flow, link, model, tool_server as host, worker};
-pub use kernel::store;
-use kernel::{admission, agent, bell, files, placement, router, session, turn, watcher};
-
-pub use agent::{Agent, AgentInfo, AgentStatus, FnAgent, ProviderInfo, Reply, agent_fn};
-pub use registry::Registry;
-pub use runtime::*;
-pub use turn::{PermissionRequest, Turn};
+pub use agents::{flow, link, model, tool_server, worker};
+pub use kernel::{
+    Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Health, Measurement, NodeSummary, PermissionRequest,
+    ProviderInfo, Relayed, Reply, RequestCounts, SessionCounts, SessionPage, SessionSummary, SessionView, Turn,
+    TurnHandle, TurnView, agent_fn, store,
+};
+pub use runtime::{Builder, Runtime};
 pub use values::*;
-
-/// Locks a mutex whose data stays valid even if a holder panicked.
-#[doc(hidden)]
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callboard_actors::flow::{FanOut, refuse_internal};
+use callboard_actors::flow::FanOut;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -48,7 +48,7 @@ pub(super) fn operations() -> Vec<Operation> {
             Effect::Adds,
             "Start a conversation with an agent, for sessions_prompt. For a single task use tasks_delegate.",
             object([new_session()], &[]),
-            |runtime, arguments| async move { now(&runtime.create_session(session(&runtime, &arguments)?).await?) },
+            |runtime, arguments| async move { now(&runtime.create_session(arguments.get::<NewSession>()?).await?) },
         ),
         Operation::new(
             ("sessions_prompt", "Send a prompt"),
@@ -140,11 +140,6 @@ fn now(result: &impl serde::Serialize) -> Result<Answer> {
     Ok(Answer::Now(super::json(result)))
 }
 
-fn session(runtime: &Runtime, arguments: &Arguments) -> Result<NewSession> {
-    let session: NewSession = arguments.get()?;
-    refuse_internal(runtime.registry(), session.agent_id.as_deref()).map(|()| session)
-}
-
 async fn discover(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -178,7 +173,7 @@ async fn prompt(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
 }
 
 async fn delegate(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
-    let session = session(&runtime, &arguments)?;
+    let session: NewSession = arguments.get()?;
     start_turn(&runtime, arguments, |prompt| runtime.submit_task(session, prompt)).await
 }
 

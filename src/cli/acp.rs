@@ -14,7 +14,7 @@ pub(super) struct Args {
 /// Workers start lazily here, which matters because this process may itself be one of the config's eager workers.
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let served = with_runtime(global.config()?, async |runtime| {
-        let agent = runtime.registry().agent(args.agent.as_deref())?.id().to_owned();
+        let agent = runtime.find_agent(args.agent.as_deref())?;
         acp_server::serve(runtime.clone(), &agent, tokio::io::stdin(), tokio::io::stdout()).await;
         Ok(ExitCode::SUCCESS)
     });

@@ -92,7 +92,7 @@ pub(crate) async fn with_conversation(
 impl Conversation {
     /// Starts afresh with `agent`, or with the default one.
     pub fn start_with(&mut self, agent: Option<&str>) -> Result<()> {
-        self.agent = self.runtime.registry().agent(agent)?.id().to_owned();
+        self.agent = self.runtime.find_agent(agent)?;
         (self.session, self.provider, self.model) = (None, None, None);
         Ok(())
     }

@@ -74,8 +74,8 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
         if let Err(collision) = runtime.tools().await {
             report.add(Check { kind: "tools", id: String::new(), verdict: Verdict::Failed(collision) })?;
         }
-        let verdict = match runtime.registry().agent(None) {
-            Ok(agent) => Verdict::Good(agent.id().to_owned()),
+        let verdict = match runtime.find_agent(None) {
+            Ok(agent) => Verdict::Good(agent),
             Err(error) => Verdict::Doubtful(error.to_string()),
         };
         report.add(Check { kind: "default agent", id: String::new(), verdict })?;

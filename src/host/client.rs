@@ -11,10 +11,9 @@ use std::{
 
 use async_trait::async_trait;
 use callboard_actors::{
-    host::{CallResult, Listed, Listing, Wire},
-    link::{Attempt, Connection},
+    link::{Attempt, Connection, Fault},
     supervision::Task,
-    worker::Fault,
+    tool_server::{CallResult, Listed, Listing, Wire},
 };
 use rmcp::{
     ClientHandler, RoleClient, ServiceError,

@@ -7,8 +7,8 @@ use std::sync::{
 
 use async_trait::async_trait;
 use callboard_actors::{
-    host::{Dialer, Wire},
     link::Attempt,
+    tool_server::{Dialer, Wire},
 };
 use secrecy::ExposeSecret;
 

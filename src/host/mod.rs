@@ -30,8 +30,8 @@ mod streamable;
 
 use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
-pub use callboard_actors::host::{CallResult, HostedTool, IntoServer, ToolList};
-use callboard_actors::{host::ServerSpec, millis};
+pub use callboard_actors::tool_server::{CallResult, HostedTool, IntoServer, ToolList};
+use callboard_actors::{millis, tool_server::ServerSpec};
 
 pub use crate::config::servers::Handshake;
 use crate::{

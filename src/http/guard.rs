@@ -75,6 +75,11 @@ impl Guard {
         Ok(Self { tokens, open, hosts, origins, max_body, timeout: settings.client_timeout() })
     }
 
+    /// Those who have a token.
+    pub fn callers(&self) -> impl Iterator<Item = &Caller> {
+        self.tokens.iter().map(|(_, caller)| caller)
+    }
+
     /// Keeps out web pages of other sites, also when their name has been pointed at this machine.
     fn check_site(&self, uri: &Uri, headers: &HeaderMap) -> Result<()> {
         let named = header(headers, "host").or(uri.authority().map(Authority::as_str)).unwrap_or_default();

@@ -97,6 +97,7 @@ impl Metrics {
         for (name, help, value) in [
             ("healthy", "Whether it can take work", usize::from(health.healthy)),
             ("turns_active", "Turns running or queued", health.requests.active),
+            ("turns_waiting", "Turns that wait for a person", health.requests.waiting),
             ("turns_capacity", "The limit on turns running or queued", health.requests.capacity),
             ("sessions_active", "Sessions in memory", health.sessions.active),
             ("event_streams", "Open event streams", streams),
@@ -106,7 +107,7 @@ impl Metrics {
 
         let restarts = Family::<Labels, Counter>::default();
         let (queued, up) = <(Family<Labels, Gauge>, Family<Labels, Gauge>)>::default();
-        for backend in health.providers.iter().chain(&health.workers).chain(&health.mcp_servers) {
+        for backend in health.providers.iter().chain(&health.workers).chain(&health.mcp_servers).chain(&health.core) {
             let (kind, process) = (api::json(&backend.kind), backend.instance.unwrap_or(0).to_string());
             // Prometheus keeps the label `instance` for the node.
             let own = labels([("kind", kind.as_str().unwrap_or_default()), ("id", &backend.id), ("process", &process)]);

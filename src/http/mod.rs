@@ -138,8 +138,10 @@ impl Server {
     fn routes(self, closing: CancellationToken) -> Result<Router> {
         let Self { runtime, settings, tokens, open, tools } = self;
         let max_body = settings.max_body_bytes.map_or_else(|| max_request_bytes(runtime.limits()), usize::from);
+        let guard = Guard::new(&settings, tokens, open, max_body)?;
+        runtime.expect_callers(guard.callers());
         let app = Arc::new(App {
-            guard: Guard::new(&settings, tokens, open, max_body)?,
+            guard,
             metrics: Metrics::observe(&runtime),
             streams: events::Streams::new(settings.max_event_streams(), closing.clone()),
             runtime: runtime.clone(),

@@ -46,7 +46,7 @@ impl ProviderConfig {
         let id = id.into();
         match self.build(&id) {
             Ok((adapter, settings)) => builder.provider(id, adapter, settings),
-            Err(error) => builder.install(callboard_actors::Stage::Backends, |_| Err(error)),
+            Err(error) => builder.fail(error),
         }
     }
 

@@ -78,10 +78,7 @@ async fn run(call: Call, allowed: &McpCallConfig, withheld: &[String]) -> Result
         Value::String(url) if url.contains("://") => {
             visit(Supplied { url: Some(url), ..Supplied::default() }, allowed, withheld, &tool, arguments).await?
         }
-        Value::String(name) => {
-            let registry = call.turn().runtime()?.registry().clone();
-            registry.call_server_tool(&name, &tool, arguments.into()).await?
-        }
+        Value::String(name) => call.call_tool(&name, &tool, arguments.into()).await?,
         other => visit(parse_at("input.server", &other)?, allowed, withheld, &tool, arguments).await?,
     };
     let text = result.text();

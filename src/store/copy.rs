@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
-use callboard_actors::store::{Filter, Session, Store};
+use callboard_actors::{
+    NodeId,
+    store::{Filter, Holder, Session, Store},
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::PostgresStore;
-use crate::{Result, SessionId};
+use crate::{Reason, Result, SessionId};
 
 /// Sessions listed at a time.
 const PAGE: usize = 200;
@@ -39,9 +42,12 @@ enum Fate {
 
 pub(crate) async fn copy(source: &dyn Store, target: &PostgresStore) -> Result<Report> {
     let newest = async || source.list(&Filter { limit: 1, ..Filter::default() }).await;
+    if target.is_format_1() {
+        return Err(Reason::MixedVersions.error("an older Callboard is running on that database; upgrade it first"));
+    }
     let (at_start, mut report) = (newest().await?, Report::default());
-    let abandoned = source.abandoned().await?.into_iter();
-    let abandoned: HashSet<_> = abandoned.map(|turn| (turn.session, turn.holder)).collect();
+    let unattended = source.unattended().await?.into_iter();
+    let unattended: HashSet<_> = unattended.map(|turn| (turn.session, turn.holder)).collect();
     let mut filter = Filter { limit: PAGE, ..Filter::default() };
     loop {
         let page = source.list(&filter).await?;
@@ -49,7 +55,13 @@ pub(crate) async fn copy(source: &dyn Store, target: &PostgresStore) -> Result<R
         filter.before = Some((last.state.last_activity_at, last.info.id.clone()));
         let copies = stream::iter(&page).map(async |session| {
             let id = &session.info.id;
-            if session.state.open.iter().any(|turn| !abandoned.contains(&(id.clone(), turn.holder.clone()))) {
+            let is_dead = |node: &NodeId| unattended.contains(&(id.clone(), Holder::Node(node.clone())));
+            if session
+                .state
+                .open
+                .iter()
+                .any(|turn| !turn.parked && turn.holder.as_ref().is_some_and(|node| !is_dead(node)))
+            {
                 return Ok(Fate::Busy(id.clone()));
             }
             copy_session(source, target, session).await

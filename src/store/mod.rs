@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use callboard_actors::{
     NodeId,
-    store::{SessionState, failure},
+    store::{Holder, SessionState, failure},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -54,10 +54,20 @@ fn int(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// The nodes that hold a session's unfinished turns, each once, with "" for nobody.
+/// The nodes that hold a session's unfinished turns, each once, with "" for nobody. A parked turn has no holder here.
 fn holders(state: &SessionState) -> Vec<&str> {
-    let nodes = state.open.iter().map(|turn| turn.holder.as_ref().map_or("", NodeId::as_str));
+    let nodes =
+        state.open.iter().filter(|turn| !turn.parked).map(|turn| turn.holder.as_ref().map_or("", NodeId::as_str));
     Vec::from_iter(BTreeSet::from_iter(nodes))
+}
+
+/// What [`holders`] wrote.
+fn holder(node: &str) -> Holder {
+    if node.is_empty() { Holder::Nobody } else { Holder::Node(node.into()) }
+}
+
+fn is_parked(state: &SessionState) -> bool {
+    state.open.first().is_some_and(|turn| turn.parked)
 }
 
 fn text_offset(event: &Event) -> Option<i64> {

@@ -7,10 +7,10 @@ use std::{
 
 use callboard_actors::{
     Error, Reason, Result,
-    link::Attempt,
+    link::{Attempt, Fault},
     lock,
     supervision::Task,
-    worker::{Fault, crashed},
+    worker::crashed,
 };
 use futures::future::OptionFuture;
 use serde_json::Value;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use callboard_actors::{
     Attachment, Error, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
-    link::{Attempt, Connection},
-    worker::{Applied, Fault, Update, Wire},
+    link::{Attempt, Connection, Fault},
+    worker::{Applied, Update, Wire},
 };
 use serde_json::{Value, json};
 use tokio::sync::mpsc;

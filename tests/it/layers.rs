@@ -34,6 +34,33 @@ const CALLBOARD: Rules = Rules {
     walls: &[],
 };
 
+const ACTORS: Rules = Rules {
+    layers: &[
+        ("", &[&["runtime"], &["agents"], &["kernel"], &["supervision"], &["values"]]),
+        ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model"]]),
+    ],
+    walls: &[(
+        "agents",
+        "kernel",
+        &[
+            "Agent",
+            "AgentInfo",
+            "AgentStatus",
+            "ECHO",
+            "PermissionRequest",
+            "ProviderInfo",
+            "Reply",
+            "Turn",
+            "TurnView",
+        ],
+    )],
+};
+
+#[test]
+fn the_imports_of_the_actors_point_downwards_and_agents_know_only_their_turn() {
+    ACTORS.check("actors/src");
+}
+
 #[test]
 fn the_imports_of_callboard_point_downwards() {
     CALLBOARD.check("src");

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Result, SessionInfo, StopReason, Turn};
+use super::Turn;
+use crate::{Result, SessionInfo, StopReason};
 
 /// Something that answers prompts.
 ///

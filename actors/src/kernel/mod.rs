@@ -1,12 +1,30 @@
-//! Sessions and turns: admission, routing, running and storing them.
+//! Sessions and turns: admitting, routing, running and storing them.
+//!
+//! Two things lead out of here. A [`Kernel`] is the way in for callers, and an [`Agent`] gets a [`Turn`]. The kernel
+//! knows no sort of agent, and nothing outside it reaches what its actors share.
 
-pub(crate) mod admission;
-pub(crate) mod agent;
-pub(crate) mod bell;
-pub(crate) mod files;
-pub(crate) mod placement;
-pub(crate) mod router;
-pub(crate) mod session;
+mod admission;
+mod agent;
+mod bell;
+mod client;
+mod core;
+mod files;
+mod measure;
+mod placement;
+mod router;
+mod session;
 pub mod store;
-pub(crate) mod turn;
-pub(crate) mod watcher;
+mod tree;
+mod turn;
+mod watcher;
+
+pub(crate) use self::core::Settings;
+pub use agent::{Agent, AgentInfo, AgentStatus, FnAgent, ProviderInfo, Reply, agent_fn};
+pub(crate) use agent::{ECHO, echo};
+pub use client::{
+    AgentCounts, Health, NodeSummary, Relayed, RequestCounts, SessionCounts, SessionPage, SessionSummary, SessionView,
+    TurnHandle, TurnView,
+};
+pub(crate) use client::{Kernel, WeakKernel};
+pub use measure::Measurement;
+pub use turn::{PermissionRequest, Turn};

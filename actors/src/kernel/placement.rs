@@ -1,12 +1,13 @@
-//! Which node runs a session's turns, when a store spans machines.
+//! Which agent takes a session's turns, and on which node when the store spans machines.
 
 use std::sync::Arc;
 
-use crate::{
-    Agent, Error, Reason, Result,
-    runtime::Core,
+use super::{
+    Agent, ECHO,
+    core::Core,
     store::{NodeAgent, Taker},
 };
+use crate::{Error, Reason, Result, headline};
 
 /// Where a turn can run.
 #[derive(Clone)]
@@ -28,6 +29,16 @@ impl Place {
         if let Self::Here(agent) = self { Some(agent) } else { None }
     }
 
+    /// Refuses an internal agent, through which a prompt would reach tools that its caller may not have been offered.
+    pub fn for_prompts(self) -> Result<Self> {
+        let internal = match &self {
+            Self::Here(agent) => agent.is_internal(),
+            Self::Elsewhere(agent) => agent.internal,
+        };
+        let refusal = || format!("the agent {:?} only serves other tools; see agents_discover", self.agent_id());
+        if internal { Err(Error::invalid(refusal())) } else { Ok(self) }
+    }
+
     pub fn is_resumable(&self) -> bool {
         match self {
             Self::Here(agent) => agent.is_resumable(),
@@ -37,12 +48,27 @@ impl Place {
 }
 
 impl Core {
+    /// This node's agent `id`, or its default one.
+    pub fn agent(&self, id: Option<&str>) -> Result<Arc<dyn Agent>> {
+        let listed = || self.agents.all().into_iter().filter(|agent| !agent.is_internal());
+        let Some(id) = id.or(self.settings.default_agent.as_deref()) else {
+            let message =
+                "no agent is configured; add a provider or a worker to the config, or name the agent \"echo\"";
+            return listed().find(|agent| agent.id() != ECHO).ok_or_else(|| Reason::NoAgent.error(message));
+        };
+        self.agents.get(id).ok_or_else(|| {
+            let known = listed().map(|agent| agent.id().to_owned()).collect::<Vec<_>>().join(", ");
+            Reason::AgentNotFound
+                .error(format!("there is no agent {:?} here; the agents are: {known}", headline(id, 80)))
+        })
+    }
+
     /// Where the agent `id`, or the default one, can take a session that is bound to `machine`, if to any.
     pub fn place(&self, id: Option<&str>, machine: Option<&str>) -> Result<Place> {
-        let Some(ours) = self.store.machine() else { return self.registry.agent(id).map(Place::Here) };
-        let id = id.or(self.registry.default_id());
+        let Some(ours) = self.store.machine() else { return self.agent(id).map(Place::Here) };
+        let id = id.or(self.settings.default_agent.as_deref());
         let local = match machine.filter(|machine| *machine != ours) {
-            None => self.registry.agent(id),
+            None => self.agent(id),
             Some(machine) => Err(machine_gone(id.unwrap_or_default(), machine)),
         };
         local.map(Place::Here).or_else(|error| {

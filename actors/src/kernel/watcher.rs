@@ -1,91 +1,119 @@
-//! Watches the store for what other processes did, and for the turns that dead ones left behind.
+//! The watcher, a supervised task. It passes on what other processes wrote to the store, and looks there for turns
+//! that nobody is looking after. It keeps nothing that matters.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
 use tokio::sync::Notify;
 
-use crate::{
-    Result, SessionId, now_ms,
+use super::{
+    core::Core,
     placement::Place,
     router::RouterMsg,
-    runtime::Core,
-    session::Call,
-    store::{Abandoned, Changes, Command},
+    session::Notice,
+    store::{Changes, Command, Holder, Unattended},
 };
+use crate::{Error, Result, SessionId, now_ms};
 
 const RECOVERY_PERIOD: Duration = Duration::from_millis(500);
 
-pub(crate) async fn watch(core: Arc<Core>) {
-    let offered = Notify::new();
+/// The turns in the store that wait for a node.
+#[derive(Default)]
+pub(crate) struct Offers {
+    /// There may be a new one.
+    pub fresh: Notify,
+    /// About how many sessions have one.
+    pub count: AtomicUsize,
+    /// The edition of the agents that other nodes were last told of.
+    advertised: AtomicU64,
+}
+
+pub(super) async fn watch(core: Arc<Core>) -> Error {
     let changes = async {
+        // An earlier watcher may have died with news in hand.
+        let mut changes = Changes::Unknown;
         loop {
-            let changes = core.store.changes().await;
             match &changes {
                 Changes::Sessions(ids) => ids.iter().for_each(|id| core.bells.ring(id)),
                 Changes::Unknown => core.bells.ring_all(),
-                Changes::Offered => offered.notify_one(),
+                Changes::Offered => core.offers.fresh.notify_one(),
                 Changes::LeaseLost => core.interrupt_running("this node lost touch with the store"),
             }
-            let _ = core.router.send(RouterMsg::Changed(changes)).await;
+            let _ = core.routes.router.send(RouterMsg::Changed(changes)).await;
+            changes = core.store.changes().await;
         }
     };
     let recovery = async {
         loop {
-            let _ = tokio::time::timeout(RECOVERY_PERIOD, offered.notified()).await;
+            let _ = tokio::time::timeout(RECOVERY_PERIOD, core.offers.fresh.notified()).await;
             if let Err(error) = catch_up(&core).await {
-                tracing::debug!(%error, "abandoned turns are left for the next round");
+                tracing::debug!(%error, "unattended turns are left for the next round");
             }
         }
     };
-    tokio::join!(changes, recovery);
+    tokio::select! {
+        never = changes => never,
+        never = recovery => never,
+    }
 }
 
-/// Tells other nodes of this one's agents, ends the turns that dead processes were running, and offers this process
-/// the queued turns that nobody holds.
-pub(crate) async fn catch_up(core: &Core) -> Result<()> {
+/// Tells other nodes of this one's agents, ends the turns that dead processes were running and the parked ones whose
+/// time is up, and offers this process the queued turns that nobody holds.
+pub(super) async fn catch_up(core: &Arc<Core>) -> Result<()> {
     advertise(core).await?;
-    let abandoned = core.store.abandoned().await?;
-    core.offered.store(abandoned.len(), Ordering::Relaxed);
-    futures::future::join_all(abandoned.into_iter().map(|turn| recover(core, turn))).await.into_iter().collect()
+    let turns = core.store.unattended().await?;
+    core.offers.count.store(turns.iter().filter(|turn| turn.holder == Holder::Nobody).count(), Ordering::Relaxed);
+    futures::future::join_all(turns.into_iter().map(|turn| recover(core, turn))).await.into_iter().collect()
 }
 
-async fn advertise(core: &Core) -> Result<()> {
-    let edition = if core.adopts() { core.registry.edition() } else { 0 };
-    if core.store.machine().is_some() && core.advertised.load(Ordering::Relaxed) != edition {
-        let agents = if core.adopts() { core.describe_agents(None, false).await? } else { Vec::new() };
+async fn advertise(core: &Arc<Core>) -> Result<()> {
+    let edition = if core.adopts(None) { core.agents.edition() } else { 0 };
+    if core.store.machine().is_some() && core.offers.advertised.load(Ordering::Relaxed) != edition {
+        let agents = if core.adopts(None) { core.describe_agents(None, false).await? } else { Vec::new() };
         core.store.advertise(agents).await?;
-        core.advertised.store(edition, Ordering::Relaxed);
+        core.offers.advertised.store(edition, Ordering::Relaxed);
     }
     Ok(())
 }
 
-async fn recover(core: &Core, Abandoned { session, agent_id, holder }: Abandoned) -> Result<()> {
+async fn recover(core: &Arc<Core>, Unattended { session, agent_id, holder }: Unattended) -> Result<()> {
+    let adopts = || core.adopts(Some(&session)) && core.agents.get(&agent_id).is_some();
     let wanted = match holder {
-        Some(dead) => {
-            core.write(&session, Command::Release(dead)).await?;
-            core.registry.find(&agent_id).is_some()
-        }
-        None if core.store.machine().is_some() => belongs_here(core, &session).await?,
-        None => core.registry.find(&agent_id).is_some(),
+        Holder::Node(node) if node == *core.store.node() && core.routes.is_busy(&session) => return Ok(()),
+        // Another process has woken it, or its write was committed after its actor had died.
+        Holder::Node(node) if node == *core.store.node() => true,
+        Holder::Node(dead) => core.write(&session, Command::Release(dead)).await.map(|_| adopts())?,
+        Holder::Nobody if core.store.machine().is_some() => belongs_here(core, &session).await? && adopts(),
+        Holder::Nobody => adopts(),
+        Holder::Overdue => time_out(core, &session).await.map(|()| false)?,
     };
-    if (wanted && core.adopts()) || core.sessions.contains_key(&session) {
-        core.router.send(RouterMsg::Session(session, Call::Sync)).await?;
+    if wanted || core.routes.is_loaded(&session) {
+        core.notify(&session, Notice::Sync).await?;
     }
     Ok(())
+}
+
+async fn time_out(core: &Arc<Core>, id: &SessionId) -> Result<()> {
+    let head = core.store.session(id).await?.and_then(|session| session.state.open.into_iter().next());
+    let Some(turn) = head.filter(|turn| turn.parked) else { return Ok(()) };
+    core.write(id, Command::Withdraw(turn.id, Error::timed_out(turn.timeout_ms.unwrap_or_default()))).await.map(drop)
 }
 
 /// Whether this node can run the session. If no node has been able to for a lease period, its queued turns fail.
-async fn belongs_here(core: &Core, id: &SessionId) -> Result<bool> {
+async fn belongs_here(core: &Arc<Core>, id: &SessionId) -> Result<bool> {
     let Some(session) = core.store.session(id).await? else { return Ok(false) };
-    let waited = now_ms().saturating_sub(session.state.last_activity_at) > core.registry.limits().lease_ms;
+    let waited = now_ms().saturating_sub(session.state.last_activity_at) > core.settings.limits.lease_ms;
     match core.place(Some(&session.info.agent_id), session.state.machine.as_deref()) {
         Ok(place) => return Ok(matches!(place, Place::Here(_))),
-        // A resumable turn, such as a workflow at a gate, can wait for its agent to come back.
-        Err(error) if waited && core.adopts() => {
-            for turn in session.state.open.iter().filter(|turn| turn.holder.is_none() && !turn.resumable) {
+        Err(error) if waited && core.adopts(None) => {
+            // A resumable turn can wait for its agent to come back, and a newer version's is not ours to end.
+            let queued = session.state.open.iter().filter(|turn| turn.holder.is_none() && !turn.resumable);
+            for turn in queued.filter(|turn| session.lacks(Some(turn)).is_none()) {
                 core.write(id, Command::Withdraw(turn.id.clone(), error.clone())).await?;
             }
         }

@@ -1,38 +1,41 @@
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+//! Describing a runtime, and starting it.
 
-use ractor::{Actor, ActorCell};
-use tokio::time::Instant;
+use std::{path::PathBuf, sync::Arc};
 
-use super::{Core, Runtime, Tree};
+use ractor::ActorCell;
+
+use super::{Catalog, Runtime};
 use crate::{
-    Agent, Error, Limits, Price, Registry, Result,
-    admission::Admission,
-    agent::{ECHO, echo},
-    router::Router,
-    store::{MemoryStore, Store},
-    supervision::{Address, BackendKind, Children, Supervisor},
-    watcher,
+    Error, Limits, Price, Result, Table,
+    agents::{
+        flow::{self, Recipe, Specialist},
+        model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
+        tool_server::IntoServer,
+        worker::IntoWorker,
+    },
+    kernel::{
+        Agent, ECHO, Kernel, Settings, echo,
+        store::{MemoryStore, Store},
+    },
+    supervision::Children,
 };
 
-type Install = Box<dyn FnOnce(&Arc<Registry>) -> Result<()> + Send>;
+type Install = Box<dyn FnOnce(&Runtime) -> Result<()> + Send>;
 
 /// Describes a [`Runtime`]. With nothing set it has the agent `echo` and keeps its sessions in memory.
+#[derive(Default)]
 #[must_use]
 pub struct Builder {
-    limits: Limits,
-    default_agent: Option<String>,
+    settings: Settings,
     store: Option<Arc<dyn Store>>,
     roots: Vec<PathBuf>,
-    prices: HashMap<String, Price>,
-    adopt: bool,
     parent: Option<ActorCell>,
     installs: Vec<(Stage, Install)>,
 }
 
 /// When a part is installed. Within a stage, parts keep the order in which they were added.
-#[doc(hidden)]
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+enum Stage {
     /// Providers and tools, which agents look up.
     Backends,
     /// In-process agents.
@@ -41,28 +44,77 @@ pub enum Stage {
     Workers,
 }
 
-impl Default for Builder {
-    fn default() -> Self {
-        let (limits, default_agent, store, roots, prices, parent, installs) = Default::default();
-        Self { limits, default_agent, store, roots, prices, adopt: true, parent, installs }
-    }
-}
-
 impl Builder {
     /// Adds an agent.
     pub fn agent(self, agent: impl Agent) -> Self {
-        self.install(Stage::Agents, |registry| registry.add_agent(Arc::new(agent), Vec::new))
+        self.install(Stage::Agents, |runtime| runtime.add_agent(agent))
+    }
+
+    /// Adds an agent that answers with the runtime's providers and tools.
+    pub fn model_agent(self, id: impl Into<String>, agent: ModelAgent) -> Self {
+        let id = id.into();
+        self.install(Stage::Agents, move |runtime| runtime.add_model_agent(&id, agent))
+    }
+
+    /// Adds an agent that runs in another process. An in-process agent with the same id wins over it.
+    pub fn worker(self, worker: impl IntoWorker) -> Self {
+        self.install(Stage::Workers, |Runtime { catalog, .. }| {
+            let spec = worker.into_spec()?;
+            if catalog.agents.get(&spec.id).is_some() && catalog.workers.get(&spec.id).is_none() {
+                tracing::warn!("the worker {:?} is not used, since an in-process agent has the same id", spec.id);
+                return Ok(());
+            }
+            catalog.add_worker(spec)
+        })
+    }
+
+    /// Adds a provider for model agents to use.
+    pub fn provider(self, id: impl Into<String>, provider: impl Provider, settings: ProviderSettings) -> Self {
+        let id = id.into();
+        self.install(Stage::Backends, move |runtime| runtime.add_provider(&id, provider, settings))
+    }
+
+    /// Adds a tool for model agents to call. Tools added this way make up the source `native`.
+    pub fn tool(self, tool: impl Tool) -> Self {
+        self.install(Stage::Backends, |runtime| runtime.add_tool(tool))
+    }
+
+    /// Adds a source of tools. An agent's [`mcp_servers`](ModelAgent::mcp_servers) chooses among sources by id.
+    pub fn tool_source(self, id: impl Into<String>, source: impl ToolSource) -> Self {
+        let id = id.into();
+        self.install(Stage::Backends, move |runtime| runtime.add_tool_source(&id, source))
+    }
+
+    /// Adds an MCP server whose tools model agents may call. It is started when it is first needed.
+    pub fn mcp_server(self, server: impl IntoServer) -> Self {
+        self.install(Stage::Backends, |runtime| runtime.add_mcp_server(server))
+    }
+
+    /// Adds a specialist. It replaces one of the twelve that reason, if it has that name.
+    pub fn specialist(self, specialist: Specialist) -> Self {
+        self.install(Stage::Backends, |runtime| runtime.catalog.specialists.add(specialist))
+    }
+
+    /// Adds several specialists.
+    pub fn specialists(self, specialists: impl IntoIterator<Item = Specialist>) -> Self {
+        specialists.into_iter().fold(self, Self::specialist)
+    }
+
+    /// Adds a recipe under a name. It is checked when it is run.
+    pub fn recipe(self, name: impl Into<String>, recipe: impl Into<Recipe>) -> Self {
+        let (name, recipe) = (name.into(), recipe.into());
+        self.install(Stage::Backends, move |runtime| runtime.catalog.add_recipe(&name, recipe))
     }
 
     /// Names the agent for work that names none. Otherwise it is the first one added, in-process agents first.
     pub fn default_agent(mut self, id: impl Into<String>) -> Self {
-        self.default_agent = Some(id.into());
+        self.settings.default_agent = Some(id.into());
         self
     }
 
     /// Changes the limits.
     pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
-        change(&mut self.limits);
+        change(&mut self.settings.limits);
         self
     }
 
@@ -80,14 +132,14 @@ impl Builder {
 
     /// Sets what a model costs, for `costUsd` and budgets. Name it as `model` or as `provider/model`.
     pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
-        self.prices.insert(model.into(), price);
+        self.settings.prices.insert(model.into(), price);
         self
     }
 
     /// Whether to run the prompts that a process on the same store had queued when it ended. The default is true.
     /// Turn it off in a process that will exit soon.
     pub fn adopt_queued_turns(mut self, adopt: bool) -> Self {
-        self.adopt = adopt;
+        self.settings.adopts_nothing = !adopt;
         self
     }
 
@@ -97,78 +149,43 @@ impl Builder {
         self
     }
 
+    /// Makes [`Builder::start`] fail, for a mistake in a part that was to be added.
     #[doc(hidden)]
-    pub fn install(
-        mut self,
-        stage: Stage,
-        install: impl FnOnce(&Arc<Registry>) -> Result<()> + Send + 'static,
-    ) -> Self {
+    pub fn fail(self, error: Error) -> Self {
+        self.install(Stage::Backends, |_| Err(error))
+    }
+
+    fn install(mut self, stage: Stage, install: impl FnOnce(&Runtime) -> Result<()> + Send + 'static) -> Self {
         self.installs.push((stage, Box::new(install)));
         self
     }
 
     /// Starts the actors on the current tokio runtime. Nothing is contacted until it is needed.
-    pub async fn start(mut self) -> Result<Runtime> {
-        self.limits.check()?;
-        self.prices.iter().try_for_each(|(model, price)| price.check(model))?;
+    pub async fn start(self) -> Result<Runtime> {
+        let Self { mut settings, store, roots, parent, mut installs } = self;
+        settings.limits.check()?;
+        settings.prices.iter().try_for_each(|(model, price)| price.check(model))?;
         let real =
             |root: &PathBuf| root.canonicalize().map_err(|error| Error::config(format!("roots: {root:?}: {error}")));
-        let roots = self.roots.iter().map(real).collect::<Result<_>>()?;
-        let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::new(self.limits.max_sessions)));
-        let admission = Admission::new(self.limits.max_concurrent_requests);
-        let registry = Arc::new(Registry::new(self.limits, self.default_agent.clone()));
+        settings.roots = roots.iter().map(real).collect::<Result<_>>()?;
+        let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(settings.limits.max_sessions)));
+        // In a cluster, the default agent may be another node's.
+        let must_exist = settings.default_agent.is_some() && store.machine().is_none();
 
-        let (top, sessions, router) = (Children::default(), Children::default(), Address::default());
-        let core = Arc::new(Core {
-            registry: registry.clone(),
-            store,
-            roots,
-            admission,
-            bells: Default::default(),
-            observers: Default::default(),
-            live: Default::default(),
-            sessions: Default::default(),
-            session_supervisor: sessions.supervisor.clone(),
-            router: router.clone(),
-            busy: Default::default(),
-            adopt: self.adopt,
-            prices: self.prices,
-            offered: Default::default(),
-            advertised: Default::default(),
-            tree: Default::default(),
-            draining: Default::default(),
-            halted: Default::default(),
-            stopped: Default::default(),
-            started: Instant::now(),
-        });
-        let monitor = |id: &str| registry.monitor(BackendKind::Core, id);
-        top.add(monitor("backends"), Address::default(), Supervisor(registry.backends().clone()));
-        top.add(monitor("sessions"), Address::default(), Supervisor(sessions));
-        top.add(monitor("router"), router, Router(core.clone()));
-        let root = match self.parent {
-            Some(parent) => Actor::spawn_linked(None, Supervisor(top.clone()), (), parent).await,
-            None => Actor::spawn(None, Supervisor(top.clone()), ()).await,
-        };
-        let (root, ended) =
-            root.map_err(|error| Error::internal(format!("the root supervisor did not start: {error}")))?;
-        let tree = Tree { core: core.clone(), root: root.get_cell(), top, stopped: Default::default() };
-        let runtime = Runtime { tree: Arc::new(tree), caller: Default::default() };
-
-        core.tree.get_or_init(|| Arc::downgrade(&runtime.tree));
-        tokio::spawn(Tree::watch_root(Arc::downgrade(&runtime.tree), ended));
-
-        crate::flow::install(&registry)?;
-        self.installs.sort_by_key(|(stage, _)| *stage);
-        self.installs.into_iter().try_for_each(|(_, install)| install(&registry))?;
-        if registry.find(ECHO).is_none() {
+        let (agents, backends) = (Arc::<Table<dyn Agent>>::default(), Children::default());
+        let kernel = Kernel::start(settings, store, agents.clone(), backends.clone(), parent).await?;
+        let catalog = Arc::new(Catalog::new(&kernel, agents, backends));
+        flow::agents(catalog.clone()).into_iter().try_for_each(|agent| catalog.add_agent(agent))?;
+        let runtime = Runtime { kernel, catalog };
+        installs.sort_by_key(|(stage, _)| *stage);
+        installs.into_iter().try_for_each(|(_, install)| install(&runtime))?;
+        if runtime.catalog.agents.get(ECHO).is_none() {
             runtime.add_agent(echo())?;
         }
-        // In a cluster, the default agent may be another node's.
-        if let Some(id) = self.default_agent.as_ref().filter(|_| core.store.machine().is_none()) {
-            registry.agent(Some(id)).map_err(|error| Error::config(format!("defaultAgentId: {error}")))?;
+        if must_exist {
+            runtime.find_agent(None).map_err(|error| Error::config(format!("defaultAgentId: {error}")))?;
         }
-        // Done before the first call, so that it never sees a dead process's turn as running.
-        if let Err(error) = watcher::catch_up(&core).await {
+        if let Err(error) = runtime.kernel.recover().await {
             tracing::warn!(%error, "turns left by an earlier process could not be recovered yet");
         }
         Ok(runtime)

@@ -1,101 +1,42 @@
-//! The handle that every front end calls.
+//! The handle that every front end calls. All of its methods are here, and each only passes the call on.
 
 mod builder;
-mod core;
-mod follow;
-mod handle;
-mod health;
-mod measure;
-mod page;
-mod relay;
-mod requests;
-mod sessions;
-mod turns;
-mod views;
+mod catalog;
+mod runs;
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use ractor::ActorCell;
-use tokio::{
-    sync::{OnceCell, oneshot},
-    task::JoinHandle,
-};
+use futures::Stream;
+use serde_json::Value;
 
-pub use builder::{Builder, Stage};
-pub use follow::RuntimeEvent;
-pub use handle::TurnHandle;
-pub use health::{AgentCounts, Health, NodeSummary, RequestCounts, SessionCounts};
-pub use measure::Measurement;
-pub use relay::Relayed;
-pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
-pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
+pub use builder::Builder;
+use catalog::Catalog;
 
-pub(crate) use self::core::Core;
 use crate::{
-    Agent, Error, Limits, Reason, Registry, Result, SessionId,
-    admission::Permit,
-    files::Access,
-    router::RouterMsg,
-    session::Reply,
-    store::{Changes, Session},
-    supervision::{Children, catch_panic},
+    Caller, Entry, Error, Limits, ListQuery, NewSession, PermissionId, Prompt, Result, RuntimeEvent, SessionId,
+    SessionInfo, StatusQuery, TurnId,
+    agents::{
+        flow::{self, FanOut, Options, Recipe, Run, Specialist},
+        model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
+        tool_server::{CallResult, HostedTool, IntoServer, ToolList},
+        worker::IntoWorker,
+    },
+    kernel::{
+        Agent, AgentInfo, Health, Kernel, Measurement, SessionPage, SessionSummary, SessionView, TurnHandle, TurnView,
+    },
 };
-
-/// How long stopped turns get to commit their outcome at shutdown.
-const LAST_WRITES: Duration = Duration::from_secs(3);
 
 /// A running Callboard. Clones share it, and the last one dropped stops it at once; [`Runtime::shutdown`] is the
 /// graceful way.
 #[derive(Clone)]
 pub struct Runtime {
-    tree: Arc<Tree>,
-    caller: Arc<Caller>,
-}
-
-struct Tree {
-    core: Arc<Core>,
-    root: ActorCell,
-    /// The root's children: the backends' supervisor, the sessions' supervisor and the router.
-    top: Children,
-    stopped: OnceCell<()>,
-}
-
-impl Drop for Tree {
-    fn drop(&mut self) {
-        self.abandon();
-    }
-}
-
-impl Tree {
-    /// A host's supervisor that ends takes the root with it. Callers are told, or they would wait for the router.
-    async fn watch_root(tree: Weak<Self>, root: JoinHandle<()>) {
-        let _ = root.await;
-        let Some(tree) = tree.upgrade().filter(|tree| !tree.core.halted.is_cancelled()) else { return };
-        tree.abandon();
-        let closing = async || {
-            tree.core.sessions.clear();
-            tree.core.store.close().await;
-            tree.core.stopped.cancel();
-        };
-        tree.stopped.get_or_init(closing).await;
-    }
-
-    fn abandon(&self) {
-        self.core.draining.cancel();
-        self.core.halted.cancel();
-        self.top.abandon();
-        self.core.registry.backends().abandon();
-        self.core.registry.clear();
-        self.root.kill();
-    }
+    kernel: Kernel,
+    catalog: Arc<Catalog>,
 }
 
 impl std::fmt::Debug for Runtime {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Runtime").field("node", self.core().store.node()).finish_non_exhaustive()
+        f.debug_struct("Runtime").field("node", self.kernel.node()).finish_non_exhaustive()
     }
 }
 
@@ -108,32 +49,38 @@ impl Runtime {
     /// The same runtime, acting for `caller`.
     #[must_use]
     pub fn as_caller(&self, caller: Caller) -> Self {
-        Self { tree: self.tree.clone(), caller: Arc::new(caller) }
+        Self { kernel: self.kernel.as_caller(caller), catalog: self.catalog.clone() }
     }
 
     /// Who this handle acts for.
     pub fn caller(&self) -> &Caller {
-        &self.caller
+        self.kernel.caller()
+    }
+
+    /// Keeps room for each of `callers` from now on, so that none of them can take all of a bound.
+    pub fn expect_callers<'a>(&self, callers: impl IntoIterator<Item = &'a Caller>) {
+        self.kernel.expect_callers(&callers.into_iter().map(|caller| caller.name.clone()).collect::<Vec<_>>());
     }
 
     /// The limits it was started with.
     pub fn limits(&self) -> &Limits {
-        self.registry().limits()
+        self.kernel.limits()
     }
 
+    /// How the runtime is doing. It answers under full load, and waits on neither the store nor any backend.
+    pub async fn health(&self) -> Result<Health> {
+        self.kernel.health().await
+    }
+
+    /// Everything that happens in this process from now until shutdown. A slow subscriber holds nothing up.
+    pub fn events(&self) -> impl Stream<Item = RuntimeEvent> + Send + Unpin + use<> {
+        self.kernel.events()
+    }
+
+    /// Calls `observer`, which must not block, with every measurement from now on.
     #[doc(hidden)]
-    pub fn registry(&self) -> &Arc<Registry> {
-        &self.core().registry
-    }
-
-    /// Adds an agent while running.
-    pub fn add_agent(&self, agent: impl Agent) -> Result<()> {
-        self.registry().add_agent(Arc::new(agent), Vec::new)
-    }
-
-    /// Removes an agent or a worker, and stops its processes. Its sessions stay readable. Returns whether it existed.
-    pub async fn remove_agent(&self, id: &str) -> bool {
-        self.registry().remove_agent(id).await
+    pub fn observe(&self, observer: impl Fn(Measurement<'_>) + Send + Sync + 'static) {
+        self.kernel.observe(observer);
     }
 
     /// Stops gracefully: new work is refused, accepted turns get `grace` to finish, and then every actor and process
@@ -141,88 +88,265 @@ impl Runtime {
     ///
     /// A second call with a shorter `grace` hurries the first.
     pub async fn shutdown(&self, grace: Duration) {
-        let core = self.core();
-        core.draining.cancel();
-        let idle = async {
-            // Calls already in the router's mailbox reach their sessions first.
-            let _ = self.ask(|reply| RouterMsg::Read(Box::pin(async { drop(reply.send(Ok(()))) }))).await;
-            core.busy.close();
-            core.busy.wait().await;
-        };
-        let _ = tokio::time::timeout(grace, core.halted.run_until_cancelled(idle)).await;
-        self.tree.stopped.get_or_init(|| self.stop()).await;
+        self.kernel.shut_down(grace).await;
+        self.catalog.clear();
     }
 
-    async fn stop(&self) {
-        let Tree { core, root, top, .. } = &*self.tree;
-        core.halted.cancel();
-        core.interrupt_running("Callboard shut down");
-        core.busy.close();
-        let _ = core.router.send(RouterMsg::Changed(Changes::Unknown)).await;
-        let _ = tokio::time::timeout(LAST_WRITES, core.busy.wait()).await;
-        core.registry.backends().remove_all().await;
-        top.remove_all().await;
-        let _ = root.stop_and_wait(None, Some(LAST_WRITES)).await;
-        core.sessions.clear();
-        core.registry.clear();
-        core.store.close().await;
-        core.stopped.cancel();
+    /// Starts a conversation with an agent.
+    pub async fn create_session(&self, session: impl Into<NewSession>) -> Result<SessionSummary> {
+        self.kernel.create_session(session.into()).await
     }
 
-    pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.tree.core
+    /// What a session was created with.
+    pub async fn session(&self, session: &SessionId) -> Result<Arc<SessionInfo>> {
+        Ok(self.kernel.visible(session).await?.info)
     }
 
-    fn access(&self) -> Access {
-        Access { roots: self.core().roots.clone(), remote: self.caller.remote }
+    /// A session with its named or latest turn. A failed turn is `Ok` here, with its `failure` set.
+    pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {
+        self.kernel.status(id, query).await
     }
 
-    fn check_open(&self) -> Result<()> {
-        if self.core().draining.is_cancelled() { Err(Error::shutting_down()) } else { Ok(()) }
+    /// Stored sessions, by latest activity.
+    pub async fn list(&self, query: ListQuery) -> Result<SessionPage> {
+        self.kernel.list(query).await
     }
 
-    /// Sends the router a call and waits for the reply.
-    async fn ask<T>(&self, call: impl FnOnce(Reply<T>) -> RouterMsg) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.core().router.send(call(reply)).await?;
-        answer.await.unwrap_or_else(|_| {
-            self.check_open()?;
-            Err(Reason::Internal.error("the actor that had this call died; check its session"))
-        })
+    /// Up to `limit` entries of a session's journal, after the one numbered `after`.
+    pub async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {
+        self.kernel.journal(session, after, limit).await
     }
 
-    fn control(&self) -> Result<Permit> {
-        self.core().admission.control.take()
+    /// A session's journal after the entry numbered `after`, and then each new entry, whichever process writes it.
+    /// There are no gaps or repeats. It ends when the session is closed and its last turn is over, or at shutdown.
+    pub async fn follow(
+        &self,
+        session: &SessionId,
+        after: u64,
+    ) -> Result<impl Stream<Item = Result<Entry>> + Send + Unpin + use<>> {
+        self.kernel.follow(session, after).await
     }
 
-    /// Has the router run a short read.
-    async fn read<T, F>(&self, read: impl FnOnce(Arc<Core>) -> F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        let (permit, read) = (self.control()?, read(self.core().clone()));
-        self.ask(|reply| {
-            RouterMsg::Read(Box::pin(async move {
-                let result = catch_panic("a read", read).await;
-                drop(permit);
-                let _ = reply.send(result);
-            }))
-        })
-        .await
+    /// Cancels a session's turns and ends it. It stays readable. Closing twice, or an unknown id, succeeds.
+    pub async fn close(&self, session: &SessionId, reason: Option<&str>) -> Result<()> {
+        self.kernel.close(session, reason).await
     }
 
-    /// The session, if this caller may see it. Another caller's session looks like none at all.
-    async fn visible(&self, id: &SessionId) -> Result<Session> {
-        let wanted = id.clone();
-        let session = self.read(|core| async move { core.store.session(&wanted).await }).await?;
-        session.filter(|session| self.caller.sees(&session.info)).ok_or_else(|| Error::session_not_found(id))
+    /// Closes a session and deletes it from the store.
+    pub async fn remove(&self, session: &SessionId) -> Result<()> {
+        self.kernel.remove(session).await
     }
 
-    async fn authorize(&self, id: &SessionId) -> Result<()> {
-        if self.caller.only().is_some() {
-            self.visible(id).await?;
+    /// Sends a prompt and waits until its turn ends, needs a decision, or outlasts the prompt's `wait_ms`.
+    pub async fn prompt(&self, session: &SessionId, prompt: impl Into<Prompt>) -> Result<TurnView> {
+        let prompt = prompt.into();
+        let wait = prompt.wait_ms.map(Duration::from_millis);
+        self.submit(session, prompt).await?.wait(wait).await?.into_result()
+    }
+
+    /// As [`Runtime::prompt`], in a new session that closes when the turn ends.
+    pub async fn delegate(&self, session: impl Into<NewSession>, prompt: impl Into<Prompt>) -> Result<TurnView> {
+        let prompt = prompt.into();
+        let wait = prompt.wait_ms.map(Duration::from_millis);
+        self.submit_task(session, prompt).await?.wait(wait).await?.into_result()
+    }
+
+    /// Sends a prompt and returns as soon as it is stored.
+    pub async fn submit(&self, session: &SessionId, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
+        self.kernel.submit(session, prompt.into()).await
+    }
+
+    /// As [`Runtime::submit`], in a new session that closes when the turn ends.
+    pub async fn submit_task(&self, session: impl Into<NewSession>, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
+        self.kernel.submit_new(session.into(), prompt.into(), true).await
+    }
+
+    /// A handle to a turn that was accepted earlier, by any process.
+    pub async fn turn(&self, session: &SessionId, turn: &TurnId) -> Result<TurnHandle> {
+        self.kernel.turn(session, turn).await
+    }
+
+    /// Stops the turn named, or else the running turn and all that are queued. Returns false if there was none.
+    ///
+    /// It waits up to two seconds for the turn to have ended.
+    pub async fn cancel(&self, session: &SessionId, turn: Option<&TurnId>) -> Result<bool> {
+        self.kernel.cancel(session, turn).await
+    }
+
+    /// Answers the question that a turn waits on, and returns a handle to the turn as it goes on.
+    pub async fn permit(&self, session: &SessionId, permission: &PermissionId, allow: bool) -> Result<TurnHandle> {
+        self.kernel.permit(session, permission, allow).await
+    }
+
+    /// The agents, or those with `capability`, of every node. With `refresh`, this node's providers are asked for
+    /// their models.
+    pub async fn agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<AgentInfo>> {
+        self.kernel.agents(capability, refresh).await
+    }
+
+    /// The id of the agent that would take a new session for `id`, or for none.
+    #[doc(hidden)]
+    pub fn find_agent(&self, id: Option<&str>) -> Result<String> {
+        self.kernel.find_agent(id)
+    }
+
+    /// Adds an agent while running.
+    pub fn add_agent(&self, agent: impl Agent) -> Result<()> {
+        self.catalog.add_agent(Arc::new(agent))
+    }
+
+    /// Adds a model agent while running.
+    pub fn add_model_agent(&self, id: &str, agent: ModelAgent) -> Result<()> {
+        self.catalog.add_model_agent(id.to_owned(), agent)
+    }
+
+    /// Adds a worker while running. [`Runtime::remove_agent`] removes it.
+    pub fn add_worker(&self, worker: impl IntoWorker) -> Result<()> {
+        self.catalog.add_worker(worker.into_spec()?)
+    }
+
+    /// Removes an agent or a worker, and stops its processes. Its sessions stay readable. Returns whether it existed.
+    pub async fn remove_agent(&self, id: &str) -> bool {
+        self.catalog.remove_agent(id).await
+    }
+
+    /// Replaces a worker's processes, also when it is unavailable. Turns that run on them fail with
+    /// `worker_crashed`, and sessions are restored at their next prompt.
+    pub async fn restart_worker(&self, id: &str) -> Result<()> {
+        let worker = self.catalog.worker(id)?;
+        self.kernel.call_backend(async move { worker.restart().await }).await
+    }
+
+    /// Starts a worker and opens an empty session on it, which shows whether it is installed. Some agents also
+    /// report a missing login here, and others only at a prompt.
+    pub async fn check_worker(&self, id: &str) -> Result<()> {
+        let worker = self.catalog.worker(id)?;
+        self.kernel.call_backend(async move { worker.check().await }).await
+    }
+
+    /// Adds a provider while running. Agents that list no providers of their own can use it from their next turn.
+    pub fn add_provider(&self, id: &str, provider: impl Provider, settings: ProviderSettings) -> Result<()> {
+        self.catalog.add_provider(id, provider, settings)
+    }
+
+    /// Contacts the provider `id` now, and returns its models or the reason why it does not work.
+    pub async fn check_provider(&self, id: &str) -> Result<Vec<String>> {
+        let (catalog, id) = (self.catalog.clone(), id.to_owned());
+        self.kernel.call_backend(async move { catalog.providers.check(&id).await }).await
+    }
+
+    /// Adds a tool while running. Agents see it from their next turn.
+    pub fn add_tool(&self, tool: impl Tool) -> Result<()> {
+        self.catalog.tools.sources.add_tool(Arc::new(tool))
+    }
+
+    /// Adds a source of tools while running.
+    pub fn add_tool_source(&self, id: &str, source: impl ToolSource) -> Result<()> {
+        self.catalog.tools.sources.add(id, || Arc::new(source))
+    }
+
+    /// Adds an MCP server while running. Agents that list no servers of their own see it from their next turn.
+    pub fn add_mcp_server(&self, server: impl IntoServer) -> Result<()> {
+        self.catalog.tools.add(server.into_spec()?, &self.catalog.backends)
+    }
+
+    /// Replaces the process or connection of an MCP server. Calls under way fail, and are not repeated.
+    pub async fn restart_mcp_server(&self, id: &str) -> Result<()> {
+        let (catalog, id) = (self.catalog.clone(), id.to_owned());
+        self.kernel.call_backend(async move { catalog.tools.restart(&id).await }).await
+    }
+
+    /// The tools of every server and source, asked side by side. One that fails is reported, and the rest are listed.
+    ///
+    /// It is an error for two servers to have a tool of the same name.
+    pub async fn tools(&self) -> Result<ToolList> {
+        let catalog = self.catalog.clone();
+        self.kernel.call_backend(async move { catalog.tools.list().await }).await
+    }
+
+    /// The tools of one server. No other is started.
+    pub async fn server_tools(&self, server: &str) -> Result<Vec<HostedTool>> {
+        let (catalog, server) = (self.catalog.clone(), server.to_owned());
+        self.kernel.call_backend(async move { catalog.tools.list_of(&server).await }).await
+    }
+
+    /// Calls a tool by its name in [`Runtime::tools`]. See [`Runtime::call_server_tool`].
+    pub async fn call_tool(&self, name: &str, arguments: Value) -> Result<CallResult> {
+        let (catalog, name) = (self.catalog.clone(), name.to_owned());
+        self.kernel.call_backend(async move { catalog.tools.call_by_name(&name, arguments).await }).await
+    }
+
+    /// Calls a tool of one server, named with or without its prefix. No permission policy applies.
+    ///
+    /// A tool's own failure is a result with [`is_error`](CallResult::is_error). Arguments that do not fit the tool's
+    /// schema are an error, and are not sent. Dropping the future cancels the call at the server.
+    pub async fn call_server_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
+        let (catalog, server, tool) = (self.catalog.clone(), server.to_owned(), tool.to_owned());
+        self.kernel.call_backend(async move { catalog.tools.call(&server, &tool, arguments).await }).await
+    }
+
+    /// The specialists that have no scope.
+    pub fn specialists(&self) -> Vec<Arc<Specialist>> {
+        self.catalog.specialists.visible(None)
+    }
+
+    /// Calls a specialist with an object, and waits for its output.
+    pub async fn call_specialist(&self, name: &str, input: Value) -> Result<Value> {
+        let turn = self.submit_specialist(name, input, Options::default()).await?.finished().await?;
+        let stopped = format!("specialist {name:?} gave no output; it stopped with {}", turn.stop_reason);
+        turn.outcome.output.ok_or_else(|| Error::agent(stopped))
+    }
+
+    /// Starts a call of a specialist. The turn's `output` is the specialist's, and its text is that as JSON.
+    pub async fn submit_specialist(&self, name: &str, input: Value, options: Options) -> Result<TurnHandle> {
+        let (session, prompt) = flow::specialist_task(&*self.catalog, name, input, options)?;
+        self.submit_task(session, prompt).await
+    }
+
+    /// Sends one prompt to several agents, as one admitted request. The turn's `results` field has a turn or an error
+    /// for each target, and it fails only if they all do.
+    pub async fn submit_fanout(&self, fan_out: FanOut, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
+        let (session, prompt) = fan_out.task(&*self.catalog, prompt.into(), self.limits())?;
+        self.submit_task(session, prompt).await
+    }
+
+    /// The names of the recipes that it was started with.
+    pub fn recipe_names(&self) -> Vec<String> {
+        self.catalog.recipes.ids()
+    }
+
+    /// The recipe that was added under `name`, or else the latest of that name that this caller had composed.
+    pub async fn recipe(&self, name: &str) -> Result<Recipe> {
+        match self.catalog.recipes.get(name) {
+            Some(recipe) => Ok(Recipe::clone(&recipe)),
+            None => {
+                runs::composed(&self.kernel, name).await?.ok_or_else(|| Recipe::unknown(name, &self.recipe_names()))
+            }
         }
-        Ok(())
+    }
+
+    /// Checks all that can be known of a recipe without its input. The error lists every fault, with its place.
+    pub fn check_recipe(&self, recipe: &Recipe) -> Result<()> {
+        recipe.check(&*self.catalog)
+    }
+
+    /// Checks a recipe, and draws it as a Mermaid flowchart.
+    pub fn draw_recipe(&self, recipe: &Recipe) -> Result<String> {
+        recipe.draw(&*self.catalog)
+    }
+
+    /// Checks a run and starts it. Its id is the turn's session id, and the finished turn has the fields `run_id`,
+    /// `steps` and `result`.
+    pub async fn submit_run(&self, run: Run) -> Result<TurnHandle> {
+        let (session, prompt) = run.opening(&*self.catalog)?;
+        self.kernel.submit_new(session, prompt, false).await
+    }
+
+    /// Continues a run that was interrupted, failed or was stopped. Finished steps are not repeated; any other is,
+    /// even one with side effects. A run that is under way, or has reached its end, is only joined.
+    ///
+    /// Of the options, the timeout, the budget and the model settings apply.
+    pub async fn continue_run(&self, run: &SessionId, options: Options) -> Result<TurnHandle> {
+        runs::continue_run(&self.kernel, run, options).await
     }
 }

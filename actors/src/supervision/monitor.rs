@@ -1,74 +1,8 @@
 use std::sync::{Arc, Mutex};
 
-use schemars::JsonSchema;
-use serde::Serialize;
 use tokio::sync::broadcast;
 
-use crate::{RuntimeEvent, lock};
-
-/// What sort of thing a supervisor watches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum BackendKind {
-    /// A model provider.
-    Provider,
-    /// A worker process.
-    Worker,
-    /// A hosted MCP server.
-    McpServer,
-    /// One of the runtime's own actors.
-    Core,
-}
-
-/// Where a supervised thing stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum BackendState {
-    /// Not started, or stopped for lack of work. It starts when needed.
-    Idle,
-    /// Starting or connecting.
-    Starting,
-    /// Working.
-    Ready,
-    /// It failed, and calls wait for its restart.
-    Restarting,
-    /// It keeps failing. Calls fail at once until it is tried again.
-    Unavailable,
-}
-
-impl std::fmt::Display for BackendState {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// The health of one provider, worker process or MCP server.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct BackendStatus {
-    /// What it is.
-    pub kind: BackendKind,
-    /// Its name in the configuration.
-    pub id: String,
-    /// Which of a worker's several processes it is.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub instance: Option<usize>,
-    /// Where it stands.
-    pub state: BackendState,
-    /// How often it has been restarted.
-    pub restarts: u64,
-    /// Calls that wait for it.
-    pub queued: usize,
-    /// Its process id, while it has one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pid: Option<u32>,
-    /// Its latest failure.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_error: Option<String>,
-}
+use crate::{BackendKind, BackendState, BackendStatus, RuntimeEvent, lock};
 
 /// Where an actor publishes its health. It outlives restarts, and reading it needs no message.
 #[derive(Clone)]
@@ -78,8 +12,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) fn new(kind: BackendKind, id: &str, events: broadcast::Sender<RuntimeEvent>) -> Self {
-        let (id, state) = (id.to_owned(), BackendState::Idle);
+    pub(super) fn new(kind: BackendKind, id: &str, events: broadcast::Sender<RuntimeEvent>) -> Self {
+        let (id, state) = (id.to_owned(), fresh(kind));
         let status =
             BackendStatus { kind, id, instance: None, state, restarts: 0, queued: 0, pid: None, last_error: None };
         Self { status: Arc::new(Mutex::new(status)), events }
@@ -88,6 +22,10 @@ impl Monitor {
     /// The health as last published.
     pub fn status(&self) -> BackendStatus {
         lock(&self.status).clone()
+    }
+
+    pub(super) fn restarted(&self) {
+        self.update(|status| (status.restarts, status.state) = (status.restarts + 1, fresh(status.kind)));
     }
 
     /// Changes the health. A new state is announced on the runtime's event stream.
@@ -99,4 +37,9 @@ impl Monitor {
             let _ = self.events.send(RuntimeEvent::Backend(status.clone()));
         }
     }
+}
+
+/// The runtime's own actors work as soon as they run. A backend has yet to reach its peer.
+fn fresh(kind: BackendKind) -> BackendState {
+    if kind == BackendKind::Core { BackendState::Ready } else { BackendState::Idle }
 }

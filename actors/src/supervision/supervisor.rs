@@ -1,126 +1,19 @@
-//! The one-for-one supervisor, used for the root, the backends and the sessions.
+//! The one-for-one supervisor, used for the root and the backends.
 //!
 //! It owns the restart history of the [`Children`] listed for it. It takes `Start`, when a child is added or a
-//! back-off ends. A child that dies is restarted by [`RestartPolicy`] and never takes the supervisor down; a linked
-//! actor that is not listed, such as a session, is left dead. If the supervisor itself dies, its children die with
-//! it, and its next incarnation starts them again from the list.
+//! back-off ends. A child that dies is restarted by [`RestartPolicy`] and never takes the supervisor down. If the
+//! supervisor itself dies, its children die with it, and its next incarnation starts them again from the list.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::collections::HashMap;
 
-use futures::future::{BoxFuture, join_all};
-use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::time::Instant;
 
-use super::{
-    Address, BackendState, BackendStatus, Monitor, RestartPolicy, Restarts, Task, Verdict, local_message, send_after,
-};
-use crate::{Error, Reason, Result, lock};
-
-/// How long a child's `post_stop` may take before the child is killed.
-const STOP_DEADLINE: Duration = Duration::from_secs(8);
-
-/// An actor under supervision.
-#[derive(Clone)]
-pub struct Child(Arc<dyn Spec>);
-
-trait Spec: Send + Sync {
-    fn monitor(&self) -> &Monitor;
-    fn spawn(&self, parent: ActorCell) -> BoxFuture<'_, Result<ActorCell, String>>;
-    /// Makes senders fail with `error`, and returns the actor that they reached until now.
-    fn withdraw(&self, error: Error) -> Option<ActorCell>;
-}
-
-struct Typed<A: Actor> {
-    monitor: Monitor,
-    address: Address<A::Msg>,
-    actor: A,
-}
-
-impl<A: Actor<Arguments = ()> + Clone> Spec for Typed<A> {
-    fn monitor(&self) -> &Monitor {
-        &self.monitor
-    }
-
-    fn spawn(&self, parent: ActorCell) -> BoxFuture<'_, Result<ActorCell, String>> {
-        Box::pin(async move {
-            let spawned = Actor::spawn_linked(None, self.actor.clone(), (), parent).await;
-            let (actor, _) = spawned.map_err(|error| error.to_string())?;
-            self.address.set(Ok(actor.clone()));
-            Ok(actor.get_cell())
-        })
-    }
-
-    fn withdraw(&self, error: Error) -> Option<ActorCell> {
-        let actor = self.address.current();
-        self.address.set(Err(error));
-        actor.map(|actor| actor.get_cell())
-    }
-}
-
-impl Child {
-    fn key(&self) -> usize {
-        Arc::as_ptr(&self.0).cast::<()>() as usize
-    }
-}
-
-/// The children of one supervisor.
-#[derive(Clone, Default)]
-pub struct Children {
-    list: Arc<Mutex<Vec<Child>>>,
-    pub(crate) supervisor: Address<Start>,
-}
-
-impl Children {
-    /// Starts a clone of `actor`, and another whenever it dies. `address` reaches the one that is running.
-    ///
-    /// `pre_start` must do no I/O. `post_stop` runs on removal and shutdown, for up to eight seconds, and not
-    /// after a panic: clean up in `Drop` too.
-    pub fn add<A: Actor<Arguments = ()> + Clone>(&self, monitor: Monitor, address: Address<A::Msg>, actor: A) -> Child {
-        let child = Child(Arc::new(Typed { monitor, address, actor }));
-        lock(&self.list).push(child.clone());
-        // A supervisor that is not up yet reads the list when it starts.
-        let _ = self.supervisor.try_send(Start(child.clone()));
-        child
-    }
-
-    /// Stops `child` for good, and waits until it has stopped.
-    pub async fn remove(&self, child: &Child) {
-        lock(&self.list).retain(|listed| listed.key() != child.key());
-        if let Some(actor) = child.0.withdraw(Error::shutting_down())
-            && actor.stop_and_wait(None, Some(STOP_DEADLINE)).await.is_err()
-        {
-            actor.kill();
-        }
-    }
-
-    pub(crate) async fn remove_all(&self) {
-        let children = lock(&self.list).clone();
-        join_all(children.iter().map(|child| self.remove(child))).await;
-    }
-
-    /// Fails every sender and forgets the children, for a tree that is being killed.
-    pub(crate) fn abandon(&self) {
-        let children = std::mem::take(&mut *lock(&self.list));
-        for child in children {
-            child.0.withdraw(Error::shutting_down());
-        }
-    }
-
-    pub(crate) fn statuses(&self) -> Vec<BackendStatus> {
-        lock(&self.list).iter().map(|child| child.0.monitor().status()).collect()
-    }
-
-    fn has(&self, child: &Child) -> bool {
-        lock(&self.list).iter().any(|listed| listed.key() == child.key())
-    }
-}
+use super::{Children, RestartPolicy, Restarts, Task, Verdict, children::Listed, local_message, send_after};
+use crate::{BackendState, Error, Reason};
 
 /// Start this child, unless it is running or was removed.
-pub struct Start(Child);
+pub struct Start(pub(super) Listed);
 local_message!(Start);
 
 #[derive(Clone)]
@@ -128,7 +21,7 @@ pub(crate) struct Supervisor(pub Children);
 
 #[derive(Default)]
 pub(crate) struct Watched {
-    running: HashMap<ActorId, Child>,
+    running: HashMap<ActorId, Listed>,
     failing: HashMap<usize, (Restarts, Option<Task>)>,
 }
 
@@ -142,8 +35,7 @@ impl Actor for Supervisor {
         // Published before the list is read, so that a child added in between is not missed.
         self.0.supervisor.set(Ok(myself.clone()));
         let mut watched = Watched::default();
-        let children = lock(&self.0.list).clone();
-        for child in children {
+        for child in self.0.listed() {
             self.start(&myself, child, &mut watched).await;
         }
         Ok(watched)
@@ -181,27 +73,24 @@ impl Actor for Supervisor {
 }
 
 impl Supervisor {
-    async fn start(&self, myself: &ActorRef<Start>, child: Child, watched: &mut Watched) {
+    async fn start(&self, myself: &ActorRef<Start>, child: Listed, watched: &mut Watched) {
         if !self.0.has(&child) || watched.running.values().any(|running| running.key() == child.key()) {
             return;
         }
         if watched.failing.contains_key(&child.key()) {
-            child.0.monitor().update(|status| {
-                status.restarts += 1;
-                status.state = BackendState::Idle;
-            });
+            child.monitor().restarted();
         }
-        match child.0.spawn(myself.get_cell()).await {
+        match child.spawn(myself.get_cell()).await {
             Ok(actor) if self.0.has(&child) => drop(watched.running.insert(actor.get_id(), child)),
             Ok(actor) => {
-                child.0.withdraw(Error::shutting_down());
+                child.withdraw(Error::shutting_down());
                 actor.stop(None);
             }
             Err(cause) => self.died(myself, child, &cause, watched),
         }
     }
 
-    fn died(&self, myself: &ActorRef<Start>, child: Child, cause: &str, watched: &mut Watched) {
+    fn died(&self, myself: &ActorRef<Start>, child: Listed, cause: &str, watched: &mut Watched) {
         if !self.0.has(&child) {
             watched.failing.remove(&child.key());
             return;
@@ -210,13 +99,13 @@ impl Supervisor {
         let (state, delay) = match restarts.failed(&RestartPolicy::default(), Instant::now(), fastrand::f64()) {
             Verdict::Restart(delay) => (BackendState::Restarting, delay),
             Verdict::Unavailable(delay) => {
-                let id = child.0.monitor().status().id;
+                let id = child.monitor().status().id;
                 let message = format!("{id:?} keeps failing ({cause}); it is tried again in {} s", delay.as_secs());
-                child.0.withdraw(Reason::Unavailable.error(message));
+                child.withdraw(Reason::Unavailable.error(message));
                 (BackendState::Unavailable, delay)
             }
         };
-        child.0.monitor().update(|status| {
+        child.monitor().update(|status| {
             (status.state, status.pid, status.last_error) = (state, None, Some(cause.to_owned()));
         });
         *timer = Some(send_after(myself, delay, Start(child)));
@@ -225,10 +114,12 @@ impl Supervisor {
 
 #[cfg(test)]
 mod tests {
-    use tokio::sync::{broadcast, oneshot};
+    use std::time::Duration;
+
+    use tokio::sync::oneshot;
 
     use super::*;
-    use crate::supervision::BackendKind;
+    use crate::{BackendKind, Result, supervision::Address};
 
     #[derive(Clone)]
     struct Fragile;
@@ -269,10 +160,10 @@ mod tests {
     async fn a_crash_loop_ends_in_unavailable_spares_the_sibling_and_is_tried_again() {
         let children = Children::default();
         Actor::spawn(None, Supervisor(children.clone()), ()).await.unwrap();
-        let monitor = || Monitor::new(BackendKind::Provider, "p", broadcast::channel(1).0);
+        let monitor = || children.monitor(BackendKind::Provider, "p");
         let (watched, fragile, sibling) = (monitor(), Address::default(), Address::default());
-        children.add(watched.clone(), fragile.clone(), Fragile);
-        children.add(monitor(), sibling.clone(), Fragile);
+        let _fragile = children.add(watched.clone(), fragile.clone(), Fragile);
+        let _sibling = children.add(monitor(), sibling.clone(), Fragile);
 
         for restarts in 0..=5 {
             answers(&fragile).await.unwrap();
@@ -292,10 +183,9 @@ mod tests {
         let children = Children::default();
         Actor::spawn(None, Supervisor(children.clone()), ()).await.unwrap();
         let address = Address::default();
-        let child =
-            children.add(Monitor::new(BackendKind::Worker, "w", broadcast::channel(1).0), address.clone(), Fragile);
+        let child = children.add(children.monitor(BackendKind::Worker, "w"), address.clone(), Fragile);
         answers(&address).await.unwrap();
-        children.remove(&child).await;
+        drop(child);
         tokio::time::sleep(Duration::from_secs(60)).await;
         assert_eq!(answers(&address).await.unwrap_err().reason(), "shutting_down");
         assert!(children.statuses().is_empty());

@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, SessionId, TurnId, headline};
+use super::{PermissionId, Reason, SessionId, TurnId, headline};
 
 /// The result of a Callboard operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -25,6 +25,8 @@ pub enum ErrorKind {
     /// Invalid arguments, or a peer that breaks its protocol.
     Protocol,
     /// A panic or a bug.
+    // It also stands for a family that only a newer Callboard knows.
+    #[serde(other)]
     Internal,
 }
 
@@ -185,6 +187,35 @@ impl Error {
         let turn = headline(turn.as_str(), 80);
         let message = format!("session {session} has no turn {turn:?}; leave out requestId to get the latest turn");
         Reason::RequestNotFound.error(message).at(session, None)
+    }
+
+    pub(crate) fn permission_not_found(id: &PermissionId) -> Self {
+        Reason::PermissionNotFound.error(format!(
+            "permission {:?} is not waiting for an answer: it was answered, ran out of time or never existed; \
+             sessions_status shows where the turn stands",
+            headline(id.as_str(), 80)
+        ))
+    }
+
+    pub(crate) fn session_closed(id: &SessionId) -> Self {
+        Reason::SessionClosed.error(format!("session {id} takes no more prompts; start another with sessions_create"))
+    }
+
+    pub(crate) fn queue_full(id: &SessionId, queued: usize) -> Self {
+        Self::overloaded(format!(
+            "session {id} is busy and already has {queued} prompts waiting (limits.maxQueuedPrompts); \
+             wait for it with sessions_status, then try again"
+        ))
+    }
+
+    /// A repeat of an idempotency key that differs from the first call in `what`.
+    pub(crate) fn key_reused(what: &str) -> Self {
+        Self::invalid(format!("this idempotencyKey was used with another {what}; repeat that call, or use a new key"))
+    }
+
+    pub(crate) fn timed_out(limit_ms: u64) -> Self {
+        let message = format!("the turn was stopped at its timeout of {limit_ms} ms; allow more time, or ask for less");
+        Reason::Timeout.error(message)
     }
 
     pub(crate) fn interrupted(cause: &str) -> Self {

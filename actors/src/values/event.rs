@@ -3,7 +3,10 @@ use std::{borrow::Cow, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Opaque, Outcome, Permission, PermissionId, ToolCall, ToolResult, TurnId, TurnInput, Usage, headline};
+use super::{
+    BackendStatus, JsonObject, Opaque, Outcome, Permission, PermissionId, SessionInfo, ToolCall, ToolResult, TurnId,
+    TurnInput, Usage, headline,
+};
 
 /// One line of a session's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +37,7 @@ impl Entry {
 #[non_exhaustive]
 pub enum Event {
     /// A prompt was accepted.
-    Accepted(Arc<TurnInput>),
+    Accepted(#[serde(with = "super::newer")] Arc<TurnInput>),
     /// The turn began to run.
     Started,
     /// More of the answer.
@@ -103,7 +106,7 @@ pub enum Event {
         /// The value.
         value: Value,
     },
-    /// The process that ran the turn went away, and the turn waits to be resumed by another.
+    /// The turn went back into the store: to wait at a gate, or because its process went away.
     Suspended,
     /// A caller asked the running turn to stop.
     CancelRequested,
@@ -116,6 +119,28 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
+    /// An event that only a newer Callboard can read, as it was written.
+    #[doc(hidden)]
+    #[serde(untagged)]
+    Newer(JsonObject),
+}
+
+/// Something that happened in this process.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum RuntimeEvent {
+    /// An entry was committed to a session's journal.
+    #[non_exhaustive]
+    Session {
+        /// The session.
+        session: Arc<SessionInfo>,
+        /// The entry.
+        entry: Entry,
+    },
+    /// A provider, worker or MCP server changed state.
+    Backend(BackendStatus),
+    /// The subscriber fell over 1,024 events behind, and missed this many.
+    Missed(u64),
 }
 
 /// One step of an agent's plan.

@@ -1,9 +1,14 @@
 use std::{path::PathBuf, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Attachment, Budget, JsonObject, Result, RuntimeParams, SessionId, ids::digest, parse_at};
+
+/// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
+/// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
+pub(crate) const FEATURES: [&str; 1] = [JOB];
+const JOB: &str = "job";
 
 /// What a session was created with. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +78,27 @@ pub struct TurnInput {
     /// The caller's W3C trace context.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<Job>,
+    /// Empty, unless a newer Callboard wrote something here that this one does not know.
+    #[serde(flatten, skip_serializing)]
+    pub(crate) newer: JsonObject,
+}
+
+/// What an internal agent is to do, such as the recipe of a run. Only that agent looks inside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Job(Arc<Value>);
+
+impl Job {
+    /// Jobs have only string keys, so this cannot fail.
+    pub fn new(job: &impl Serialize) -> Self {
+        Self(Arc::new(serde_json::to_value(job).unwrap_or_default()))
+    }
+
+    /// The job as the first store format has it, ahead of the prompt's own attachments.
+    pub fn as_attachment(&self) -> Attachment {
+        Attachment::text(self.0.to_string())
+    }
 }
 
 impl TurnInput {
@@ -81,9 +107,37 @@ impl TurnInput {
         Self { prompt: prompt.into(), ..Self::default() }
     }
 
-    /// Tells a true repeat of an idempotency key from other work under the same key. It is stored.
+    /// The job and the attachments of the first prompt to an internal agent, in either store format.
+    pub(crate) fn job<T: DeserializeOwned>(&self) -> Result<(T, &[Attachment])> {
+        let read = match (&self.job, &self.attachments[..]) {
+            (Some(Job(job)), attachments) => T::deserialize(&**job).ok().zip(Some(attachments)),
+            (None, [Attachment::Text { text }, rest @ ..]) => serde_json::from_str(text).ok().zip(Some(rest)),
+            (None, _) => None,
+        };
+        read.ok_or_else(|| super::Error::invalid("this agent takes no prompts; it only serves other tools"))
+    }
+
+    /// The same prompt as a process that knows only the first store format reads it.
+    pub(crate) fn in_format_1(mut self) -> Self {
+        self.attachments.splice(0..0, self.job.take().as_ref().map(Job::as_attachment));
+        self
+    }
+
+    /// The [`FEATURES`] that a process needs to run it.
+    pub(crate) fn requires(&self) -> Vec<String> {
+        self.job.iter().map(|_| JOB.to_owned()).collect()
+    }
+
+    pub(crate) fn is_understood(&self) -> bool {
+        self.newer.is_empty()
+    }
+
+    /// Tells a repeat of an idempotency key from another prompt under the same key. It is stored, so what goes into
+    /// it can never change.
     pub(crate) fn fingerprint(&self, agent_id: Option<&str>, files: &[PathBuf]) -> String {
+        let job = self.job.as_ref().map(Job::as_attachment);
+        let attachments: Vec<_> = job.iter().chain(&self.attachments).collect();
         let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
-        digest(&(&self.prompt, &self.attachments, agent_id, files)).simple().to_string()
+        digest(&(&self.prompt, attachments, agent_id, files)).simple().to_string()
     }
 }

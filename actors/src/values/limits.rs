@@ -10,6 +10,8 @@ use super::{Error, Result};
 pub struct Limits {
     /// Turns running or queued in this process.
     pub max_concurrent_requests: usize,
+    /// Turns that wait for a person, which do not count as running. Runs that are parked at a gate count nowhere.
+    pub max_waiting_turns: usize,
     /// Prompts waiting behind the running turn of one session.
     pub max_queued_prompts: usize,
     /// Sessions in memory. Past it the idlest are unloaded or, with the memory store, new ones are refused.
@@ -42,6 +44,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             max_concurrent_requests: 50,
+            max_waiting_turns: 1000,
             max_queued_prompts: 8,
             max_sessions: 100_000,
             max_prompt_bytes: 1 << 20,

@@ -1,5 +1,6 @@
 //! Plain data shared by every layer. Most of it is stored, so its serialized form may only grow.
 
+mod backend;
 mod budget;
 mod content;
 mod error;
@@ -7,22 +8,29 @@ mod event;
 mod ids;
 mod input;
 mod limits;
+mod newer;
 mod outcome;
 mod params;
 mod permission;
 mod reason;
+mod requests;
+mod table;
 
+pub use backend::{BackendKind, BackendState, BackendStatus};
 pub use budget::{Budget, Price};
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Entry, Event, PlanStep};
+pub use event::{Entry, Event, PlanStep, RuntimeEvent};
 pub use ids::{NodeId, PermissionId, SessionId, TurnId};
+pub(crate) use input::{FEATURES, Job};
 pub use input::{SessionInfo, TurnInput};
 pub use limits::Limits;
 pub use outcome::{Outcome, StopReason, Usage};
 pub use params::{Detail, RuntimeParams};
 pub use permission::{Permission, PermissionPolicy};
 pub use reason::Reason;
+pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
+pub(crate) use table::Table;
 
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
@@ -80,6 +88,19 @@ pub fn nests_deeper(value: &serde_json::Value, levels: usize) -> bool {
         serde_json::Value::Object(fields) => levels == 0 || fields.values().any(deeper),
         _ => false,
     }
+}
+
+/// Compiles a caller's schema. References to other documents are refused, never fetched.
+pub(crate) fn compile_schema(schema: &serde_json::Value) -> Result<jsonschema::Validator> {
+    jsonschema::validator_for(schema).map_err(|error| {
+        Error::invalid(format!("outputSchema is not a usable JSON Schema: {}", headline(&error.to_string(), 300)))
+    })
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+#[doc(hidden)]
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 pub(crate) fn is_zero(count: &u32) -> bool {

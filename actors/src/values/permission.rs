@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::PermissionId;
+use super::{JsonObject, PermissionId};
 
 /// A question that a turn is waiting on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,10 @@ pub struct Permission {
     /// Whether it waits without a deadline, and outlasts a restart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub gate: bool,
+    /// What a newer Callboard says of it. It is kept, and shown to whoever decides.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub(crate) newer: JsonObject,
 }
 
 /// What happens when an agent wants to act.

@@ -26,8 +26,8 @@ macro_rules! reasons {
 
 reasons! {
     Auth: AdminOnly AuthRequired BadToken HostNotAllowed OriginNotAllowed RejectedKey Unauthorized;
-    Config: InvalidConfig MissingCapabilities MissingKey NoAgent NoModel NotAllowed NotInstalled Redirected
-        StoreRefused ToolCollision UnknownProvider UnknownServer;
+    Config: InvalidConfig MissingCapabilities MissingKey MixedVersions NoAgent NoModel NotAllowed NotInstalled
+        Redirected StoreRefused ToolCollision UnknownProvider UnknownServer;
     Internal: Internal Panic;
     Protocol: BadReply BadResponse HandshakeFailed InvalidArguments MethodNotAllowed NotAcp RouteNotFound
         UnsupportedVersion;

@@ -191,7 +191,8 @@ impl App {
 
     /// Turns that run in this process end with it, so leaving them takes a second press.
     fn leave(&mut self, warned: bool) -> Option<Action> {
-        self.leaving = self.health.as_ref().is_some_and(|health| health.requests.active > 0) && !warned;
+        self.leaving =
+            self.health.as_ref().is_some_and(|health| health.requests.active + health.requests.waiting > 0) && !warned;
         (!self.leaving).then_some(Action::Quit)
     }
 

@@ -87,7 +87,9 @@ fn an_entity_cannot_smuggle_in_an_escape() {
 async fn a_turn_shows_its_text_calls_and_question_beside_the_sessions_and_the_tree() {
     let (mut app, ..) = at_a_question(App::default()).await;
     let shown = screen(&mut app, 100, 24);
-    for part in ["Looking now", "● look path=", "✓ (2 lines) first", "a\\u001b]b\\u0007", "y allow", "1/50 turns"] {
+    for part in
+        ["Looking now", "● look path=", "✓ (2 lines) first", "a\\u001b]b\\u0007", "y allow", "0/50 turns +1 ask"]
+    {
         assert!(shown.contains(part), "{part:?} is missing from:\n{shown}");
     }
     assert!(!shown.contains("second"));

@@ -8,7 +8,7 @@ use ratatui::{
 };
 
 use super::wrap::wrap;
-use crate::{BackendKind, BackendState, BackendStatus, Health, cli::terminal::one_line};
+use crate::{BackendKind, BackendState, BackendStatus, Health, RequestCounts, cli::terminal::one_line};
 
 /// The items before the first backend.
 pub(super) const ABOVE_BACKENDS: usize = 2;
@@ -34,7 +34,9 @@ pub(super) fn items(
         items.push(lines.into());
     }
     items.push(branch("├ ", "sessions", format!(" {} loaded", health.sessions.active)));
-    items.push(branch("└ ", "router", format!(" {}/{} turns", health.requests.active, health.requests.capacity)));
+    let RequestCounts { active, capacity, waiting, .. } = health.requests;
+    let waiting = if waiting > 0 { format!(" +{waiting} ask") } else { String::new() };
+    items.push(branch("└ ", "router", format!(" {active}/{capacity} turns{waiting}")));
     items
 }
 

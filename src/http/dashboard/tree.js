@@ -59,6 +59,7 @@ function supervisionTree(list) {
     setText(uptime, `up ${duration(health.uptime)}`);
     setText(count, `${all.length} supervised`);
     setText(sessions, `${health.sessions.active} in memory`);
-    setText(turns, `${health.requests.active} of ${health.requests.capacity} turns`);
+    const { active, capacity, waiting } = health.requests;
+    setText(turns, `${active} of ${capacity} turns${waiting ? `, ${waiting} waiting` : ""}`);
   };
 }

@@ -1,9 +1,14 @@
 //! The task that keeps a node in the cluster. On one connection of its own it renews the lease, learns of the other
 //! nodes, and runs the [`Feed`]. When that connection fails it makes another, for as long as the store is open.
+//! If the task dies, the runtime's supervisor starts another, which goes on with the same lease.
 //!
 //! A lapsed lease is never renewed. The node first gives up all its turns, and then joins as if it were new.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use callboard_actors::{lock, millis, store::NodeAgent};
 use deadpool_postgres::ClientWrapper;
@@ -28,15 +33,16 @@ const RECONNECT_MS: std::ops::Range<u64> = 100..400;
 
 const RENEW: &str = "
     WITH renewed AS (
-        INSERT INTO callboard.nodes (id, expires_at, machine, agents)
-        SELECT $1, clock_timestamp() + $2::bigint * interval '1 millisecond', $3, $4
+        INSERT INTO callboard.nodes (id, expires_at, machine, agents, format)
+        SELECT $1, clock_timestamp() + $2::bigint * interval '1 millisecond', $3, $4, $6
         WHERE $5 OR EXISTS (SELECT FROM callboard.living WHERE id = $1)
         ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, agents = excluded.agents
         RETURNING id)
     SELECT EXISTS (SELECT FROM renewed), (extract(epoch FROM clock_timestamp()) * 1000)::bigint, oldest,
            ARRAY(SELECT json_build_array(id, machine, agents)::text FROM callboard.living
                  WHERE id <> $1 AND agents IS NOT NULL),
-           EXISTS (SELECT FROM callboard.nodes WHERE id <> $1 AND expires_at < now())
+           EXISTS (SELECT FROM callboard.nodes WHERE id <> $1 AND expires_at < now()),
+           oldest < $6 AND NOT EXISTS (SELECT FROM callboard.nodes WHERE format < $6 AND expires_at > now())
     FROM callboard.format";
 
 /// A frozen node's connections can still pin old rows and the queue of notifications.
@@ -49,8 +55,7 @@ const FORGET_DEAD: &str = "
     WHERE id IN (SELECT id FROM callboard.nodes WHERE expires_at < now() FOR UPDATE SKIP LOCKED)";
 
 /// Tells `opened` how the first attempt went.
-pub(super) async fn run(shared: Arc<Shared>, opened: oneshot::Sender<Outcome<()>>) {
-    let mut opened = Some(opened);
+pub(super) async fn run(shared: Arc<Shared>, mut opened: Option<oneshot::Sender<Outcome<()>>>) {
     let connections = async {
         loop {
             let Err(fault) = shared.attend(&mut opened).await;
@@ -131,7 +136,8 @@ impl Shared {
         let trusted = || if joining || self.lease.is_valid() { Ok(()) } else { Err(Fault::Lapsed) };
         trusted()?;
         let (node, length) = (self.node.as_str(), int(millis(self.lease.length)));
-        let row = within(patience, db.row(RENEW, &[&node, &length, &self.machine, &agents, &joining])).await?;
+        let row = within(patience, db.row(RENEW, &[&node, &length, &self.machine, &agents, &joining, &schema::FORMAT]))
+            .await?;
         schema::check_format(row.try_get(2)?).inspect_err(|fault| self.lapse_if_refused(fault))?;
         if !row.try_get::<_, bool>(0)? {
             self.lapse();
@@ -140,6 +146,8 @@ impl Shared {
         trusted()?;
         self.lease.granted(asked, row.try_get::<_, i64>(1)?.unsigned_abs());
         lock(&self.peers).update(row.try_get(3)?);
+        let oldest = if row.try_get(5)? { within(patience, schema::retire_older(db)).await? } else { row.try_get(2)? };
+        self.oldest_format.store(oldest, Ordering::Relaxed);
         if row.try_get(4)? {
             // Some hosted servers withhold the right to end connections, and nothing depends on it.
             let _ = within(patience, db.rows(DISCONNECT_DEAD, &[])).await;

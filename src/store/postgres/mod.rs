@@ -19,17 +19,20 @@ mod writer;
 
 use std::{
     ops::{Range, RangeInclusive},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicI32, Ordering},
+    },
     time::Duration,
 };
 
 use async_trait::async_trait;
 use callboard_actors::{
     NodeId, lock,
-    store::{Abandoned, Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Store, TurnRecord},
+    store::{Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Store, TurnRecord, Unattended},
 };
 use tokio::sync::oneshot;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::join_text;
 use crate::{Entry, Error, Reason, Result, SessionId, TurnId};
@@ -54,7 +57,24 @@ const LEAVING: Duration = Duration::from_secs(2);
 /// ```
 pub struct PostgresStore {
     shared: Arc<Shared>,
-    keeper: AbortOnDropHandle<()>,
+    keeper: Mutex<Keeper>,
+}
+
+struct Keeper {
+    task: AbortOnDropHandle<()>,
+    ended: CancellationToken,
+}
+
+impl Keeper {
+    fn start(shared: &Arc<Shared>, opened: Option<oneshot::Sender<Outcome<()>>>) -> Self {
+        let ended = CancellationToken::new();
+        let (at_end, keeping) = (ended.clone().drop_guard(), keeper::run(shared.clone(), opened));
+        let task = tokio::spawn(async move {
+            let _at_end = at_end;
+            keeping.await;
+        });
+        Self { task: AbortOnDropHandle::new(task), ended }
+    }
 }
 
 struct Shared {
@@ -67,6 +87,8 @@ struct Shared {
     /// What this node advertises, as JSON.
     agents: Mutex<Option<String>>,
     peers: Mutex<peers::Peers>,
+    /// The oldest format whose nodes may use the database, as last seen.
+    oldest_format: AtomicI32,
     /// Why the keeper has no connection.
     fault: Mutex<Option<Fault>>,
 }
@@ -99,10 +121,10 @@ impl PostgresStore {
         let (node, feed) = (NodeId::generate(), Feed::default());
         let db = Database::new(url, &node, feed.woken.clone())?;
         let (lease, machine) = (Lease::new(lease), peers::machine()?);
-        let (held, agents, peers, fault) = Default::default();
-        let shared = Arc::new(Shared { node, db, lease, feed, held, machine, agents, peers, fault });
+        let (held, agents, peers, oldest_format, fault) = Default::default();
+        let shared = Arc::new(Shared { node, db, lease, feed, held, machine, agents, peers, oldest_format, fault });
         let (tell, opened) = oneshot::channel();
-        let keeper = AbortOnDropHandle::new(tokio::spawn(keeper::run(shared.clone(), tell)));
+        let keeper = Mutex::new(Keeper::start(&shared, Some(tell)));
         let opened = opened.await.map_err(|_| Error::internal("the store's task has stopped"))?;
         let opened = opened.map_err(|fault| fault.explain_at_start(&shared.db.place));
         Ok((Self { shared, keeper }, opened))
@@ -133,7 +155,7 @@ impl Store for PostgresStore {
     }
 
     async fn write(&self, session: &SessionId, command: Command) -> Result<Applied> {
-        if let Command::Append { claim, .. } | Command::Suspend(claim) = &command
+        if let Command::Append { claim, .. } | Command::Suspend(claim, _) = &command
             && !self.shared.lease.is_valid()
         {
             let message = format!("this node lost its lease in the database, and turn {} with it", claim.turn);
@@ -166,8 +188,8 @@ impl Store for PostgresStore {
         self.shared.run(rows::remove(&self.shared.db, session)).await
     }
 
-    async fn abandoned(&self) -> Result<Vec<Abandoned>> {
-        self.shared.run(self.shared.abandoned()).await
+    async fn unattended(&self) -> Result<Vec<Unattended>> {
+        self.shared.run(self.shared.unattended()).await
     }
 
     async fn changes(&self) -> Changes {
@@ -193,11 +215,53 @@ impl Store for PostgresStore {
             .map(|fault| self.shared.explain(fault))
     }
 
+    fn is_format_1(&self) -> bool {
+        self.shared.oldest_format.load(Ordering::Relaxed) <= 1
+    }
+
+    fn parts(&self) -> &'static [&'static str] {
+        &["PostgreSQL keeper"]
+    }
+
+    async fn keep(&self, _: &str) -> Error {
+        let ended = {
+            let mut keeper = lock(&self.keeper);
+            if keeper.ended.is_cancelled() {
+                *keeper = Keeper::start(&self.shared, None);
+            }
+            keeper.ended.clone()
+        };
+        ended.cancelled().await;
+        Error::internal("its task ended")
+    }
+
     async fn close(&self) {
-        self.keeper.abort();
+        lock(&self.keeper).task.abort();
         if let Err(fault) = within(LEAVING, self.shared.leave()).await {
             tracing::debug!(?fault, "the node's lease is left to run out");
         }
         self.shared.db.close();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: tests/it/cluster/run"]
+    async fn a_keeper_that_dies_shows_in_health_and_its_heir_renews_the_lease() {
+        let (url, lease) = (std::env::var("CALLBOARD_TEST_POSTGRES").unwrap() + "/postgres", Duration::from_secs(3));
+        let store = PostgresStore::open(&url, lease).await.unwrap();
+        let keeper = lock(&store.keeper).task.abort_handle();
+        let runtime = crate::Runtime::builder().store(store).start().await.unwrap();
+        let mut events = runtime.events();
+        keeper.abort();
+        futures::StreamExt::next(&mut events).await;
+        assert!(runtime.health().await.unwrap().problem.unwrap().contains("PostgreSQL keeper"));
+
+        tokio::time::sleep(lease).await;
+        let health = runtime.health().await.unwrap();
+        assert!(health.healthy && health.core[0].restarts == 1, "{health:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use callboard_actors::{
     NodeId,
-    store::{Abandoned, Applied, Filter, Session, TurnRecord},
+    store::{Applied, Filter, Holder, Session, TurnRecord, Unattended},
 };
 use tokio_postgres::Row;
 
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Entry, Event, Result, SessionId, TurnId,
-    store::{decode, encode, holders, int, text_offset},
+    store::{decode, encode, holder, holders, int, is_parked, text_offset},
 };
 
 /// A session with its row's key, which tells it from an earlier session with the same id.
@@ -115,15 +115,16 @@ pub(super) async fn list(db: &impl Query, filter: &Filter) -> Outcome<Vec<Sessio
         .collect()
 }
 
-/// Unfinished turns that no living node holds, and those of `me`.
-pub(super) async fn abandoned_or_held(db: &impl Query, me: &NodeId) -> Outcome<Vec<Abandoned>> {
-    let sql = "SELECT id, agent_id, nullif(holder, '') FROM callboard.sessions, unnest(holders) AS holder
-               WHERE holders <> '{}' AND holder NOT IN (SELECT id FROM callboard.living WHERE id <> $1)";
+/// The unfinished turns that no living node but `me` holds, and the parked ones whose timeouts have passed by `now`.
+pub(super) async fn unattended(db: &impl Query, me: &NodeId, now: u64) -> Outcome<Vec<Unattended>> {
+    let sql = "SELECT id, agent_id, holder FROM callboard.sessions, unnest(holders) AS holder
+               WHERE holders <> '{}' AND holder NOT IN (SELECT id FROM callboard.living WHERE id <> $1)
+               UNION ALL SELECT id, agent_id, NULL FROM callboard.sessions WHERE parked_until BETWEEN 0 AND $2";
     let turn = |row: &Row| {
-        let holder = row.try_get::<_, Option<&str>>(2)?.map(Into::into);
-        Ok(Abandoned { session: name(row.try_get(0)?), agent_id: name(row.try_get(1)?), holder })
+        let holder = row.try_get::<_, Option<&str>>(2)?.map_or(Holder::Overdue, holder);
+        Ok(Unattended { session: name(row.try_get(0)?), agent_id: name(row.try_get(1)?), holder })
     };
-    db.rows(sql, &[&me.as_str()]).await?.iter().map(turn).collect()
+    db.rows(sql, &[&me.as_str(), &int(now)]).await?.iter().map(turn).collect()
 }
 
 /// Saves what a command of `writer`'s did.
@@ -139,13 +140,14 @@ pub(super) async fn save(db: &impl Query, writer: &NodeId, guard: Guard<'_>, app
     let events = entries.iter().map(|entry| encode(&entry.event)).collect::<Result<Vec<_>>>()?;
     let finished_ids: Vec<_> = finished.iter().map(|turn| turn.id.as_str().as_bytes()).collect();
     let records = finished.iter().map(encode).collect::<Result<Vec<_>>>()?;
+    let parked_until = is_parked(state).then(|| int(state.overdue_at().unwrap_or(u64::MAX)));
     #[rustfmt::skip]
     let params: Params = &[
         &guard.living.map(NodeId::as_str), &guard.dead.map(NodeId::as_str), &key, &version,
         &info.id.as_str().as_bytes(), &info.agent_id.as_bytes(), &info.principal.as_deref().map(str::as_bytes), &new_info,
         &int(state.version), &int(state.last_activity_at), &holders(state), &encode(state)?, &writer.as_str(),
         &seqs, &times, &turns, &offsets, &events,
-        &finished_ids, &records,
+        &finished_ids, &records, &parked_until,
     ];
     let row = db.row(include_str!("save.sql"), params).await?;
     Ok(match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
@@ -157,6 +159,6 @@ pub(super) async fn save(db: &impl Query, writer: &NodeId, guard: Guard<'_>, app
 }
 
 pub(super) async fn remove(db: &impl Query, session: &SessionId) -> Outcome<bool> {
-    let sql = "DELETE FROM callboard.sessions WHERE id = $1 AND holders = '{}' RETURNING key";
+    let sql = "DELETE FROM callboard.sessions WHERE id = $1 AND holders = '{}' AND parked_until IS NULL RETURNING key";
     Ok(!db.rows(sql, &[&session.as_str().as_bytes()]).await?.is_empty())
 }

@@ -5,7 +5,9 @@ use deadpool_postgres::ClientWrapper;
 use super::fault::{Fault, Outcome};
 
 /// Each step takes the schema to the next version. A released step is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
+/// The newest format that this build knows.
+pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 
 /// The advisory lock that nodes take to migrate: "Callbord" in ASCII.
 const LOCK: i64 = 0x4361_6c6c_626f_7264;
@@ -39,13 +41,29 @@ pub(super) async fn prepare(db: &ClientWrapper) -> Outcome<()> {
 
 /// Refuses a database that only nodes of the format `oldest` or later can use.
 pub(super) fn check_format(oldest: i32) -> Outcome<()> {
-    let known = MIGRATIONS.len();
-    if oldest.unsigned_abs() as usize <= known {
+    if oldest <= FORMAT {
         return Ok(());
     }
     Err(Fault::Refused(format!(
-        "a newer Callboard has changed it (format {oldest}; this one knows {known}); upgrade this node"
+        "a newer Callboard has changed it (format {oldest}; this one knows {FORMAT}); upgrade this node"
     )))
+}
+
+/// Shuts out the nodes of older formats, unless one is alive, and gives the oldest format that is still let in.
+///
+/// The lock makes a node that is joining either visible here, or see the new value in its first renewal.
+pub(super) async fn retire_older(db: &ClientWrapper) -> Outcome<i32> {
+    let sql = format!(
+        "DO $retire$ BEGIN
+             SET LOCAL lock_timeout = '100ms';
+             LOCK TABLE callboard.nodes IN SHARE MODE;
+             UPDATE callboard.format SET oldest = {FORMAT} WHERE oldest < {FORMAT} AND NOT EXISTS (
+                 SELECT FROM callboard.nodes WHERE format < {FORMAT} AND expires_at > clock_timestamp());
+         EXCEPTION WHEN lock_not_available THEN NULL;
+         END $retire$"
+    );
+    db.batch_execute(&sql).await?;
+    Ok(db.query_one("SELECT oldest FROM callboard.format", &[]).await?.try_get(0)?)
 }
 
 /// One message and so one transaction: a node that freezes cannot keep the lock. A node that gets the lock second

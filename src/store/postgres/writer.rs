@@ -8,7 +8,7 @@ use std::{
 
 use callboard_actors::{
     lock,
-    store::{Abandoned, Applied, Command, apply},
+    store::{Applied, Command, Holder, Unattended, apply},
 };
 use tokio::time::{Instant, sleep};
 
@@ -61,8 +61,8 @@ impl Shared {
 
     /// Does to this node's turns what the others do to a dead node's.
     pub(super) async fn surrender(&self) -> Outcome<()> {
-        for turn in rows::abandoned_or_held(&self.db, &self.node).await? {
-            if turn.holder.as_ref() == Some(&self.node) {
+        for turn in rows::unattended(&self.db, &self.node, 0).await? {
+            if turn.holder == Holder::Node(self.node.clone()) {
                 self.write_as(Right::Surrender, &turn.session, &Command::Release(self.node.clone())).await?;
             }
         }
@@ -128,25 +128,19 @@ impl Shared {
 
     fn remember(&self, stored: Stored) {
         let (id, mut held) = (stored.session.info.id.clone(), lock(&self.held.0));
-        if stored.session.state.open.iter().any(|turn| turn.holder.as_ref() == Some(&self.node)) {
+        if stored.session.state.open.iter().any(|turn| !turn.parked && turn.holder.as_ref() == Some(&self.node)) {
             held.insert(id, (stored, Instant::now()));
         } else {
             held.remove(&id);
         }
     }
 
-    /// The turns of dead nodes and of none. A turn that is this node's by a write whose reply never came counts as
-    /// nobody's, so that the runtime looks at it.
-    pub(super) async fn abandoned(&self) -> Outcome<Vec<Abandoned>> {
-        let asked = Instant::now();
-        let turns = rows::abandoned_or_held(&self.db, &self.node).await?;
-        let (mine, mut left): (Vec<_>, Vec<_>) =
-            turns.into_iter().partition(|turn| turn.holder.as_ref() == Some(&self.node));
-        let mut held = lock(&self.held.0);
-        let sessions: HashSet<_> = mine.iter().map(|turn| &turn.session).collect();
-        held.retain(|id, (_, written)| *written >= asked || sessions.contains(id));
-        let strays = mine.into_iter().filter(|turn| !held.contains_key(&turn.session));
-        left.extend(strays.map(|turn| Abandoned { holder: None, ..turn }));
-        Ok(left)
+    /// It also forgets the copies of sessions in which others have ended this node's turns.
+    pub(super) async fn unattended(&self) -> Outcome<Vec<Unattended>> {
+        let (asked, me) = (Instant::now(), Holder::Node(self.node.clone()));
+        let turns = rows::unattended(&self.db, &self.node, self.lease.now()).await?;
+        let mine: HashSet<_> = turns.iter().filter(|turn| turn.holder == me).map(|turn| &turn.session).collect();
+        lock(&self.held.0).retain(|id, (_, written)| *written >= asked || mine.contains(id));
+        Ok(turns)
     }
 }

@@ -1,37 +1,46 @@
 //! The SQLite store: one file that any number of processes on a machine share.
 //!
 //! One thread writes and one reads, so a read never waits for a sync. Every caller awaits its own job and holds an
-//! admission permit, which is what bounds the two queues.
+//! admission permit, which is what bounds the two queues. If a thread dies, its callers fail until the runtime's
+//! supervisor has started another.
 
 mod fault;
 mod nodes;
 mod rows;
 mod schema;
+mod thread;
 mod writer;
 
 use std::{
     collections::{HashMap, HashSet},
     ops::Range,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock, mpsc},
-    thread::JoinHandle,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
 };
 
 use async_trait::async_trait;
 use callboard_actors::{
-    NodeId, lock,
-    store::{Abandoned, Applied, Changes, Command, Filter, Session, Store, TurnRecord, failure},
+    NodeId, lock, now_ms,
+    store::{Applied, Changes, Command, Filter, Holder, Session, Store, TurnRecord, Unattended},
 };
 use rusqlite::Connection;
 use tokio::sync::{Notify, oneshot};
 
 use crate::{Entry, Error, Result, SessionId, TurnId};
 use fault::{Fault, Outcome};
-use nodes::Nodes;
+use nodes::{Alive, Nodes};
+use thread::Thread;
 use writer::Job;
 
 /// Changed sessions remembered by name. Past it, the report is that anything may have changed.
 const MAX_CHANGED: usize = 10_000;
+
+const WRITER: &str = "SQLite writer";
+const READER: &str = "SQLite reader";
 
 type Read = Box<dyn FnOnce(Outcome<&Connection>) + Send>;
 
@@ -45,20 +54,19 @@ type Read = Box<dyn FnOnce(Outcome<&Connection>) + Send>;
 /// ```
 pub struct SqliteStore {
     shared: Arc<Shared>,
-    threads: Mutex<Option<Threads>>,
-}
-
-struct Threads {
-    writes: mpsc::Sender<Job>,
-    reads: mpsc::Sender<Read>,
-    handles: [JoinHandle<()>; 2],
+    writer: Thread<Job>,
+    reader: Thread<Read>,
 }
 
 struct Shared {
     path: PathBuf,
     node: NodeId,
     nodes: Nodes,
-    open: OnceLock<()>,
+    /// There from the first time that the file was opened. It is not the writer's, or the others would take this
+    /// process for dead with that thread.
+    alive: Mutex<Option<Alive>>,
+    /// The file's, as last seen.
+    format: AtomicUsize,
     fault: Mutex<Option<Fault>>,
     /// `None` when too many have changed to name them.
     changed: Mutex<Option<HashSet<SessionId>>>,
@@ -89,52 +97,34 @@ impl SqliteStore {
         let path = path.canonicalize().or_else(|_| std::path::absolute(path));
         let path = path.map_err(|error| Error::config(format!("the store's path cannot be used: {error}")))?;
         let (nodes, changed) = (Nodes::beside(&path), Mutex::new(Some(HashSet::new())));
-        let (open, fault, news) = Default::default();
-        let shared = Arc::new(Shared { path, node: NodeId::generate(), nodes, open, fault, changed, news });
-        let ((writes, jobs), (reads, queries)) = (mpsc::channel(), mpsc::channel());
-        let spawn = |name: &str, work: Box<dyn FnOnce(Arc<Shared>) + Send>| {
-            let shared = shared.clone();
-            let thread = std::thread::Builder::new().name(name.to_owned()).spawn(|| work(shared));
-            thread.map_err(|error| Error::internal(format!("the store's thread cannot start: {error}")))
-        };
-        let handles = [
-            spawn("callboard-write", Box::new(move |shared| writer::run(&shared, &jobs)))?,
-            spawn("callboard-read", Box::new(move |shared| read(&shared, queries)))?,
-        ];
-        Ok(Self { shared, threads: Mutex::new(Some(Threads { writes, reads, handles })) })
-    }
-
-    async fn send<T>(&self, send: impl FnOnce(&Threads, oneshot::Sender<Result<T>>) -> bool) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        if !lock(&self.threads).as_ref().is_some_and(|threads| send(threads, reply)) {
-            return Err(Error::shutting_down());
-        }
-        answer.await.unwrap_or_else(|_| Err(failure("the store's thread has stopped; restart Callboard")))
+        let (alive, format, fault, news) = Default::default();
+        let shared = Arc::new(Shared { path, node: NodeId::generate(), nodes, alive, format, fault, changed, news });
+        let (writer, reader) = (Thread::start(WRITER, &shared, writer::run)?, Thread::start(READER, &shared, read)?);
+        Ok(Self { shared, writer, reader })
     }
 
     async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
-        self.send(|threads, reply| threads.writes.send(job(reply)).is_ok()).await
+        self.writer.ask(job).await
     }
 
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
-        if self.shared.open.get().is_none() {
+        if !self.shared.is_open() {
             self.ask(Job::Open).await?;
         }
         let shared = self.shared.clone();
-        self.send(|threads, reply| {
-            let read: Read = Box::new(move |db| {
+        let read = |reply: oneshot::Sender<Result<T>>| -> Read {
+            Box::new(move |db| {
                 let result = match db.and_then(query) {
                     Err(fault) if fault.is_refusal() => shared.note(Err(fault)),
                     result => result.map_err(|fault| fault.explain(&shared.path)),
                 };
                 let _ = reply.send(result);
-            });
-            threads.reads.send(read).is_ok()
-        })
-        .await
+            })
+        };
+        self.reader.ask(read).await
     }
 }
 
@@ -149,8 +139,12 @@ fn read(shared: &Shared, queries: mpsc::Receiver<Read>) {
 }
 
 impl Shared {
-    fn set_open(&self) {
-        self.open.get_or_init(|| *lock(&self.fault) = None);
+    fn is_open(&self) -> bool {
+        lock(&self.alive).is_some()
+    }
+
+    fn format(&self) -> usize {
+        self.format.load(Ordering::Relaxed)
     }
 
     fn is_faulty(&self) -> bool {
@@ -170,7 +164,7 @@ impl Shared {
         }
         outcome.map_err(|fault| {
             let error = fault.explain(&self.path);
-            if first && (error.is_retryable() || self.open.get().is_some()) {
+            if first && (error.is_retryable() || self.is_open()) {
                 tracing::warn!("{error}");
             }
             error
@@ -226,13 +220,19 @@ impl Store for SqliteStore {
         self.ask(|reply| Job::Remove(session.clone(), reply)).await
     }
 
-    async fn abandoned(&self) -> Result<Vec<Abandoned>> {
+    async fn unattended(&self) -> Result<Vec<Unattended>> {
         let shared = self.shared.clone();
         self.read(move |db| {
-            let (mut turns, mut alive) = (rows::held_by_others(db, &shared.node)?, HashMap::new());
-            let mut is_alive =
-                |node: &NodeId| *alive.entry(node.clone()).or_insert_with(|| shared.nodes.is_alive(node));
-            turns.retain(|turn| !turn.holder.as_ref().is_some_and(&mut is_alive));
+            let (mut turns, mut alive) = (rows::held(db)?, HashMap::new());
+            turns.retain(|turn| match &turn.holder {
+                Holder::Node(node) if *node != shared.node => {
+                    !*alive.entry(node.clone()).or_insert_with(|| shared.nodes.is_alive(node))
+                }
+                _ => true,
+            });
+            if shared.format() > 1 {
+                turns.extend(rows::overdue(db, now_ms())?);
+            }
             Ok(turns)
         })
         .await
@@ -248,15 +248,58 @@ impl Store for SqliteStore {
         lock(&self.shared.fault).clone().map(|fault| fault.explain(&self.shared.path))
     }
 
+    fn is_format_1(&self) -> bool {
+        self.shared.format() <= 1
+    }
+
+    fn parts(&self) -> &'static [&'static str] {
+        &[WRITER, READER]
+    }
+
+    async fn keep(&self, part: &str) -> Error {
+        if part == WRITER { self.writer.keep(&self.shared).await } else { self.reader.keep(&self.shared).await }
+    }
+
     async fn close(&self) {
-        let Some(Threads { writes, reads, handles: [writer, reader] }) = lock(&self.threads).take() else { return };
         // The reader goes first, so that the writer's connection is the last and folds the log into the file.
-        let joining = move || {
-            drop(reads);
-            let _ = reader.join();
-            drop(writes);
-            let _ = writer.join();
-        };
-        let _ = tokio::task::spawn_blocking(joining).await;
+        self.reader.stop().await;
+        self.writer.stop().await;
+        *lock(&self.shared.alive) = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{BackendState, Runtime};
+
+    #[tokio::test]
+    async fn a_thread_that_dies_shows_in_health_and_is_started_again() {
+        for part in [WRITER, READER] {
+            let folder = tempfile::tempdir().unwrap();
+            let store = SqliteStore::open(folder.path().join("db")).await.unwrap();
+            let (shared, ends) = (store.shared.clone(), [store.writer.end_later(), store.reader.end_later()]);
+            let runtime = Runtime::builder().store(store).start().await.unwrap();
+            let first = runtime.delegate("echo", "before").await.unwrap();
+
+            ends[usize::from(part == READER)]();
+            let mut events = runtime.events();
+            let mut next_state = async || loop {
+                if let Some(crate::RuntimeEvent::Backend(backend)) = futures::StreamExt::next(&mut events).await {
+                    break (backend.id, backend.state);
+                }
+            };
+            assert_eq!(next_state().await, (part.to_owned(), BackendState::Restarting));
+            assert!(runtime.health().await.unwrap().problem.unwrap().contains(part));
+            assert_eq!(next_state().await, (part.to_owned(), BackendState::Ready));
+
+            let health = runtime.health().await.unwrap();
+            assert!(health.healthy && health.core[0].restarts == 1 && shared.nodes.is_alive(&shared.node));
+            assert_eq!(runtime.delegate("echo", "after").await.unwrap().text, "after");
+            assert_eq!(
+                runtime.status(&first.session_id, Default::default()).await.unwrap().turn.unwrap().text,
+                "before"
+            );
+        }
     }
 }

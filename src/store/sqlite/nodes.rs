@@ -1,5 +1,6 @@
 //! Which processes on this file are alive. Each holds an OS lock on a file of its own, which the kernel releases
-//! however the process ends, so nobody waits for a lease.
+//! however the process ends, so nobody waits for a lease. The file's length is the newest format that the process
+//! knows, which takes no room on a full disk; those of format 1 leave it empty.
 
 use std::{
     fs::File,
@@ -43,17 +44,27 @@ impl Nodes {
 
     /// Announces `node`, and clears away the files of dead ones. The caller holds the set-up lock, so no file is
     /// seen between its creation and its locking.
-    pub fn join(&self, node: &NodeId) -> io::Result<Alive> {
-        for entry in std::fs::read_dir(&self.0)? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "lock") && !is_held(&path) {
-                let _ = std::fs::remove_file(path);
-            }
+    pub fn join(&self, node: &NodeId, format: usize) -> io::Result<Alive> {
+        for path in self.files()?.into_iter().filter(|path| !is_held(path)) {
+            let _ = std::fs::remove_file(path);
         }
         let path = self.file(node);
         let lock = private_file().create_new(true).open(&path)?;
         lock.lock()?;
+        lock.set_len(format as u64)?;
         Ok(Alive { path, _lock: lock })
+    }
+
+    /// The newest format that every living process knows, if any lives.
+    pub fn common_format(&self) -> io::Result<Option<usize>> {
+        let living = self.files()?.into_iter().filter(|path| is_held(path));
+        Ok(living.filter_map(|path| path.metadata().ok()).map(|file| file.len().max(1) as usize).min())
+    }
+
+    fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let mut files = std::fs::read_dir(&self.0)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "lock"));
+        Ok(files)
     }
 
     pub fn is_alive(&self, node: &NodeId) -> bool {

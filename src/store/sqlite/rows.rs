@@ -2,20 +2,20 @@
 
 use std::{ops::Range, sync::Arc};
 
-use callboard_actors::{
-    NodeId,
-    store::{Abandoned, Applied, Filter, Session, TurnRecord},
-};
+use callboard_actors::store::{Applied, Filter, Holder, Session, TurnRecord, Unattended};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::fault::Outcome;
 use crate::{
     Entry, SessionId, TurnId,
-    store::{decode, encode, holders, int, join_text, text_offset},
+    store::{decode, encode, holder, holders, int, is_parked, join_text, text_offset},
 };
 
 /// A session's row number.
 pub(super) type Key = i64;
+
+/// Stands for a parked turn among the holders. The SQL has it spelled out, to match the indexes.
+const PARKED: &str = "parked";
 
 /// How many transactions the table of changes keeps, at least.
 const CHANGES_KEPT: i64 = 256;
@@ -75,20 +75,25 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Outcome<Vec<Session>> {
     all(db, sql, params![at, id, filter.agent_id, filter.principal, int(filter.limit)], session_at)
 }
 
-/// Unfinished turns that are not `me`'s, whether or not their holders live.
-pub(super) fn held_by_others(db: &Connection, me: &NodeId) -> Outcome<Vec<Abandoned>> {
-    let sql = "SELECT id, agent_id, holders FROM sessions INDEXED BY sessions_busy WHERE holders IS NOT NULL AND holders != ?1";
-    let sessions = all(db, sql, [me.as_str()], |row| {
+/// The unfinished turns that are not parked, whether or not their holders live.
+pub(super) fn held(db: &Connection) -> Outcome<Vec<Unattended>> {
+    let sql = "SELECT id, agent_id, holders FROM sessions INDEXED BY sessions_busy
+               WHERE holders IS NOT NULL AND holders != 'parked'";
+    let sessions = all(db, sql, [], |row| {
         let (id, agent_id, holders): (String, String, String) = row.try_into()?;
-        let others = holders.split(',').filter(|holder| *holder != me.as_str());
-        let turn = |holder: &str| Abandoned {
-            session: id.as_str().into(),
-            agent_id: agent_id.clone(),
-            holder: (!holder.is_empty()).then(|| holder.into()),
-        };
-        Ok(others.map(turn).collect::<Vec<_>>())
+        let turn = |node| Unattended { session: id.as_str().into(), agent_id: agent_id.clone(), holder: holder(node) };
+        Ok(holders.split(',').filter(|node| *node != PARKED).map(turn).collect::<Vec<_>>())
     })?;
     Ok(sessions.concat())
+}
+
+/// The parked turns whose timeouts have passed by `now`.
+pub(super) fn overdue(db: &Connection, now: u64) -> Outcome<Vec<Unattended>> {
+    let sql = "SELECT id, agent_id FROM sessions INDEXED BY sessions_parked WHERE holders LIKE '%parked'
+               AND (state ->> '$.open[0].acceptedAt') + (state ->> '$.open[0].timeoutMs') <= ?1";
+    all(db, sql, [int(now)], |row| {
+        Ok(Unattended { session: row.get::<_, String>(0)?.into(), agent_id: row.get(1)?, holder: Holder::Overdue })
+    })
 }
 
 pub(super) fn last_change(db: &Connection) -> Outcome<i64> {
@@ -116,7 +121,9 @@ pub(super) fn changed_sessions(db: &Connection, seen: i64, last: i64) -> Outcome
 /// Saves what a command did to the session with `key`, or to a new one, and returns its key.
 pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outcome<Key> {
     let Session { info, state } = &applied.session;
-    let holders = (!state.open.is_empty()).then(|| holders(state).join(","));
+    let mut holders = holders(state);
+    holders.extend(is_parked(state).then_some(PARKED));
+    let holders = (!holders.is_empty()).then(|| holders.join(","));
     let (active_at, state) = (int(state.last_activity_at), encode(state)?);
     let key = match key {
         Some(key) => {

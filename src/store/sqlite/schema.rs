@@ -4,13 +4,18 @@ use std::{path::Path, time::Duration};
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, config::DbConfig};
 
-use super::fault::{Fault, Outcome};
+use super::{
+    fault::{Fault, Outcome},
+    nodes::Nodes,
+};
 
 /// "Call" in ASCII, in the file's header.
 const APPLICATION_ID: i32 = 0x4361_6c6c;
 
 /// Each step takes the schema to the next version. A released step is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
+/// The newest format that this build knows.
+pub(super) const FORMAT: usize = MIGRATIONS.len();
 
 /// A file up to this size is checked whole at every start. In a larger one, damage is found where it is read.
 const CHECKED_BYTES: u64 = 8 << 20;
@@ -32,9 +37,9 @@ pub(super) fn connect(path: &Path) -> Outcome<Connection> {
     Ok(db)
 }
 
-/// Makes the file ready for writing. The caller holds the set-up lock.
-pub(super) fn prepare(db: &mut Connection, path: &Path) -> Outcome<()> {
-    let version = recognise(db)?;
+/// Makes the file ready for writing, and gives its format. The caller holds the set-up lock.
+pub(super) fn prepare(db: &mut Connection, path: &Path, nodes: &Nodes) -> Outcome<usize> {
+    recognise(db)?;
     if std::fs::metadata(path)?.len() <= CHECKED_BYTES {
         let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         if verdict != "ok" {
@@ -45,15 +50,23 @@ pub(super) fn prepare(db: &mut Connection, path: &Path) -> Outcome<()> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
          PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST",
     )?;
-    if version < MIGRATIONS.len() {
+    let format = migrate(db, nodes)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok(format)
+}
+
+/// Raises the format as far as every living process can follow, and gives it. One that could not would refuse the file
+/// from then on, and never save the turns that it is running. The caller holds the set-up lock, so none is joining.
+pub(super) fn migrate(db: &mut Connection, nodes: &Nodes) -> Outcome<usize> {
+    let (from, to) = (recognise(db)?, nodes.common_format()?.unwrap_or(FORMAT).min(FORMAT));
+    if from < to {
         let migration = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        MIGRATIONS[version..].iter().try_for_each(|step| migration.execute_batch(step))?;
+        MIGRATIONS[from..to].iter().try_for_each(|step| migration.execute_batch(step))?;
         migration.pragma_update(None, "application_id", APPLICATION_ID)?;
-        migration.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+        migration.pragma_update(None, "user_version", to as i64)?;
         migration.commit()?;
     }
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    Ok(())
+    Ok(from.max(to))
 }
 
 /// The file's schema version, if this build can use it.
@@ -64,8 +77,8 @@ pub(super) fn recognise(db: &Connection) -> Outcome<usize> {
         db.prepare_cached(query)?.query_row([], |row| row.try_into())?;
     match (application, version as usize) {
         (0, 0) if objects == 0 => Ok(0),
-        (APPLICATION_ID, found) if found <= MIGRATIONS.len() => Ok(found),
-        (APPLICATION_ID, found) => Err(Fault::Newer { found, known: MIGRATIONS.len() }),
+        (APPLICATION_ID, found) if found <= FORMAT => Ok(found),
+        (APPLICATION_ID, found) => Err(Fault::Newer { found, known: FORMAT }),
         _ => Err(Fault::Foreign),
     }
 }

@@ -2,14 +2,14 @@
 
 use std::{
     sync::{
-        Arc,
+        atomic::Ordering,
         mpsc::{Receiver, RecvTimeoutError},
     },
     time::{Duration, Instant},
 };
 
 use callboard_actors::{
-    now_ms,
+    lock, now_ms,
     store::{Applied, Command, Session, apply},
 };
 use foldhash::HashMap;
@@ -19,7 +19,6 @@ use tokio::sync::oneshot;
 use super::{
     Shared,
     fault::{Fault, Outcome},
-    nodes::Alive,
     rows::{self, Key},
     schema,
 };
@@ -32,6 +31,8 @@ const BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(50);
 /// How often a store that failed is tried again, when no command does it.
 const PROBE: Duration = Duration::from_secs(5);
+/// How often a file of an older format is checked for the processes that keep it so.
+const MIGRATION_RETRY: Duration = Duration::from_millis(500);
 
 pub(super) enum Job {
     Open(oneshot::Sender<Result<()>>),
@@ -45,7 +46,6 @@ type Answer = Box<dyn FnOnce(&Result<()>)>;
 struct Open {
     db: Connection,
     known: Known,
-    _alive: Alive,
 }
 
 /// What the writer knew of the file when it last looked.
@@ -65,9 +65,20 @@ struct Batch<'a> {
     changed: Vec<Key>,
 }
 
-pub(super) fn run(shared: &Arc<Shared>, jobs: &Receiver<Job>) {
-    let (mut open, mut tried) = (None, Instant::now());
+pub(super) fn run(shared: &Shared, jobs: Receiver<Job>) {
+    let (mut open, mut tried, mut migrated) = (None::<Open>, Instant::now(), Instant::now());
+    // A writer that takes the place of a dead one has to look for the others' writes even if it is given no job.
+    if shared.is_open() {
+        let _ = shared.note(connected(shared, &mut open).map(|_| shared.changed(None)));
+    }
     loop {
+        if let Some(open) =
+            open.as_mut().filter(|_| shared.format() < schema::FORMAT && migrated.elapsed() > MIGRATION_RETRY)
+        {
+            // A failure here shows again in the next write.
+            let _ = migrate(shared, &mut open.db);
+            migrated = Instant::now();
+        }
         match jobs.recv_timeout(POLL) {
             Ok(first) => {
                 commit(shared, &mut open, std::iter::once(first).chain(jobs.try_iter().take(BATCH - 1)));
@@ -102,11 +113,21 @@ fn connected<'a>(shared: &Shared, open: &'a mut Option<Open>) -> Outcome<&'a mut
         _ => {}
     }
     let mut db = schema::connect(&shared.path)?;
-    schema::prepare(&mut db, &shared.path)?;
+    shared.format.store(schema::prepare(&mut db, &shared.path, &shared.nodes)?, Ordering::Relaxed);
     let known = Known { version: data_version(&db)?, last_change: rows::last_change(&db)?, busy: HashMap::default() };
-    let alive = shared.nodes.join(&shared.node)?;
-    shared.set_open();
-    Ok(open.insert(Open { db, known, _alive: alive }))
+    if !shared.is_open() {
+        *lock(&shared.alive) = Some(shared.nodes.join(&shared.node, schema::FORMAT)?);
+        *lock(&shared.fault) = None;
+    }
+    Ok(open.insert(Open { db, known }))
+}
+
+fn migrate(shared: &Shared, db: &mut Connection) -> Outcome<()> {
+    if shared.nodes.common_format()? > Some(shared.format()) {
+        let _setup = shared.nodes.lock_setup()?;
+        shared.format.store(schema::migrate(db, &shared.nodes)?, Ordering::Relaxed);
+    }
+    Ok(())
 }
 
 fn data_version(db: &Connection) -> Outcome<i64> {
@@ -118,8 +139,8 @@ fn look(shared: &Shared, db: &Connection, known: &mut Known) -> Outcome<()> {
     let version = data_version(db)?;
     if version != known.version {
         known.busy.clear();
-        // A newer Callboard may have migrated the file under us.
-        schema::recognise(db)?;
+        // Another process may have migrated the file under us.
+        shared.format.store(schema::recognise(db)?, Ordering::Relaxed);
         let last = rows::last_change(db)?;
         shared.changed(rows::changed_sessions(db, known.last_change, last)?);
         (known.version, known.last_change) = (version, last);
@@ -205,7 +226,7 @@ impl Batch<'_> {
             Ok((key, applied)) if applied.changed => {
                 let key = rows::save(self.db, key, &applied)?;
                 self.changed.push(key);
-                if !applied.session.state.open.is_empty() {
+                if applied.session.state.open.iter().any(|turn| !turn.parked) {
                     self.known.busy.insert(id, (key, applied.session.clone()));
                 }
                 Ok(Ok(applied))

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use callboard_actors::{
     Error, ErrorKind, PermissionPolicy, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
-    link::{Attempt, Connection},
-    worker::{Applied, Fault, Update, Wire},
+    link::{Attempt, Connection, Fault},
+    worker::{Applied, Update, Wire},
 };
 use serde_json::{Value, json};
 use tokio::sync::mpsc;

@@ -31,6 +31,7 @@ fn submit(id: &SessionId, turn: &str) -> Command {
         input: Arc::new(TurnInput::new("hello")),
         timeout_ms: None,
         fingerprint: None,
+        may_repeat: false,
         max_queued: 8,
         resumable: false,
         taker: Some(Taker::default()),
@@ -55,7 +56,7 @@ async fn nodes_that_start_together_migrate_once() {
         let database = Database::new().await;
         let url = database.url();
         let _nodes = join_all((0..8).map(|_| open(&url))).await;
-        assert_eq!(database.number("SELECT count(*) FROM callboard.format WHERE version = 1").await, 1);
+        assert_eq!(database.number("SELECT count(*) FROM callboard.format WHERE version = 2 AND oldest = 2").await, 1);
         assert_eq!(database.number("SELECT count(*) FROM callboard.living").await, 8);
     }
 }

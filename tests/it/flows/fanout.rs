@@ -72,3 +72,18 @@ async fn a_budget_of_tokens_or_cost_stops_a_fan_out_before_its_judge() {
     }
     assert_eq!(web.asked("Several agents"), 0);
 }
+
+#[tokio::test]
+async fn it_takes_any_file_that_a_task_takes() {
+    let folder = tempfile::tempdir().unwrap();
+    let pdf = folder.path().join("big.pdf");
+    std::fs::write(&pdf, [&b"%PDF-1.7\n"[..], &vec![b' '; 16 << 20]].concat()).unwrap();
+    let counter = callboard::agent_fn("count", |turn| async move { Ok(turn.attachments().len().to_string()) });
+    let runtime = callboard::Runtime::builder().agent(counter).start().await.unwrap();
+    let prompt = callboard::Prompt::new("read").with_file(&pdf);
+    assert_eq!(runtime.delegate("count", prompt.clone()).await.unwrap().text, "1");
+
+    let fan_out = callboard::workflows::FanOut::new(["count"]).with_judge("count");
+    let turn = runtime.submit_fanout(fan_out, prompt).await.unwrap().finished().await.unwrap();
+    assert_eq!((turn.text.as_str(), &turn.extra["results"][0]["text"]), ("1", &json!("1")));
+}

@@ -6,6 +6,7 @@ mod commands;
 mod compose;
 mod crashes;
 mod fanout;
+mod gates;
 mod outside;
 mod runs;
 mod specialists;

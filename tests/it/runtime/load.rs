@@ -1,7 +1,11 @@
-use callboard::{ListQuery, SessionStatus, store::SqliteStore};
+use std::time::Duration;
+
+use callboard::{Caller, JsonObject, ListQuery, SessionStatus, providers::tool_fn, store::SqliteStore};
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde_json::json;
 
 use super::{Scripted, hang, session, status};
-use crate::support::until;
+use crate::support::{Stalling, until};
 
 #[tokio::test]
 async fn health_status_cancel_and_close_answer_while_the_router_is_full() {
@@ -84,4 +88,47 @@ async fn idle_and_surplus_sessions_leave_memory_and_come_back_whole() {
     until(async || runtime.health().await.unwrap().sessions.active == 1).await;
     assert_eq!(runtime.prompt(&first, "recall").await.unwrap().text, "one|ONE");
     assert!(running.cancel().await.unwrap());
+}
+
+#[tokio::test]
+async fn calls_to_tools_pass_the_router_on_an_allowance_of_their_own() {
+    let gate = std::sync::Arc::new(tokio::sync::Semaphore::new(0));
+    let opened = gate.clone();
+    let slow = tool_fn("slow", "Waits.", move |_: JsonObject| {
+        let gate = gate.clone();
+        async move { Ok(gate.acquire().await.map(|_| "done").unwrap()) }
+    });
+    let builder = Scripted::default().builder().tool(slow).limits(|limits| limits.max_concurrent_requests = 1);
+    let runtime = builder.start().await.unwrap();
+    hang(&runtime, &session(&runtime).await).await;
+
+    let mut calls: FuturesUnordered<_> =
+        (0..=65_536).map(|_| runtime.call_server_tool("native", "slow", json!({}))).collect();
+    assert_eq!(calls.next().await.unwrap().unwrap_err().reason(), "overloaded");
+    assert!(runtime.health().await.unwrap().healthy);
+    opened.add_permits(1);
+    assert!(calls.all(async |result| result.unwrap().text() == "done").await);
+
+    runtime.shutdown(Duration::ZERO).await;
+    assert_eq!(runtime.call_tool("slow", json!({})).await.unwrap_err().reason(), "shutting_down");
+}
+
+#[tokio::test]
+async fn a_named_callers_cancel_stops_the_work_while_the_store_is_stuck() {
+    let (folder, agent) = (tempfile::tempdir().unwrap(), Scripted::default());
+    let (store, stuck) = Stalling::new(SqliteStore::open(folder.path().join("db")).await.unwrap());
+    let runtime = agent.builder().store(store).start().await.unwrap();
+    let [ann, bo] = ["ann", "bo"].map(|name| runtime.as_caller(Caller::named(name)));
+    let id = session(&ann).await;
+    hang(&ann, &id).await;
+    assert_eq!(bo.cancel(&id, None).await.unwrap_err().reason(), "session_not_found");
+    bo.close(&id, None).await.unwrap();
+    assert_eq!((status(&ann, &id).await.session.status, agent.notes().len()), (SessionStatus::Busy, 2));
+
+    let held = stuck.hold().await;
+    let unstick = async {
+        until(async || agent.notes().contains(&"dropped".into())).await;
+        drop(held);
+    };
+    assert!(tokio::join!(ann.cancel(&id, None), unstick).0.unwrap());
 }

@@ -2,10 +2,13 @@
 
 mod children;
 mod files;
+mod keys;
+mod kills;
 mod load;
 mod sharing;
 mod structured;
 mod turns;
+mod waiting;
 
 use std::sync::{Arc, Mutex};
 

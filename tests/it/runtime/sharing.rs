@@ -6,7 +6,7 @@ use callboard::{Builder, Runtime, SessionStatus, StatusQuery, StopReason, store:
 use tempfile::TempDir;
 
 use super::{Scripted, hang, session, status};
-use crate::support::{PATIENCE, soon, until};
+use crate::support::{PATIENCE, Stalling, soon, until};
 
 pub async fn on(folder: &TempDir, builder: Builder) -> Runtime {
     builder.store(SqliteStore::open(folder.path().join("db")).await.unwrap()).start().await.unwrap()
@@ -66,4 +66,34 @@ async fn a_queued_prompt_waits_in_the_store_for_a_runtime_with_its_agent() {
     let turn = b.status(&id, StatusQuery::default().with_wait(PATIENCE)).await.unwrap().turn.unwrap();
     assert_eq!(turn.text, "hang|so far");
     assert_eq!(heir.notes(), ["recall"]);
+}
+
+#[tokio::test]
+async fn a_prompt_that_shutdown_overtakes_on_its_way_to_the_agent_stays_queued() {
+    let (folder, agents) = (tempfile::tempdir().unwrap(), [Scripted::default(), Scripted::default()]);
+    let (store, stuck) = Stalling::new(SqliteStore::open(folder.path().join("db")).await.unwrap());
+    let first = agents[0].builder().store(store).start().await.unwrap();
+    let id = session(&first).await;
+    first.prompt(&id, "one").await.unwrap();
+
+    // The write that accepts and claims the prompt lands only after shutdown's deadline.
+    let held = stuck.hold().await;
+    let stopping = async {
+        until(async || first.health().await.unwrap().requests.active == 1).await;
+        let unstick = async {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            drop(held);
+        };
+        tokio::join!(first.shutdown(Duration::ZERO), unstick);
+    };
+    let (reported, ()) = tokio::join!(first.prompt(&id, "recall"), stopping);
+    assert!(
+        reported.as_ref().map_or_else(|error| error.reason() == "shutting_down", |turn| !turn.done),
+        "{reported:?}"
+    );
+    assert_eq!(agents[0].notes(), ["created", "one"]);
+
+    let second = on(&folder, agents[1].builder()).await;
+    let turn = second.status(&id, StatusQuery::default().with_wait(PATIENCE)).await.unwrap().turn.unwrap();
+    assert_eq!(turn.text, "one|ONE");
 }

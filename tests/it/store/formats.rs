@@ -22,6 +22,14 @@ async fn format_1_opens_whole_and_its_conversations_go_on() {
 }
 
 #[tokio::test]
+async fn format_2_opens_whole_and_its_conversations_go_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = folder.path().join("db");
+    std::fs::copy(fixture("store-v2.db"), &database).unwrap();
+    stored::assert_opens_whole_and_goes_on(&store(&database), "store-v2.json").await;
+}
+
+#[tokio::test]
 #[ignore = "writes the fixture of a new store format; run it once, when the format's number goes up"]
 async fn write_the_fixture_of_this_format() {
     let folder = tempfile::tempdir().unwrap();

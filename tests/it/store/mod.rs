@@ -3,6 +3,8 @@
 mod crashes;
 mod faults;
 mod formats;
+mod ledger;
+mod versions;
 
 mod contract {
     use callboard::{async_trait, store::SqliteStore};

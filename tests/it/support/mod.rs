@@ -2,12 +2,14 @@
 
 mod model;
 mod server;
+mod stalling;
 
 use std::{path::PathBuf, time::Duration};
 
 pub use {
     model::Model,
     server::{Home, Server},
+    stalling::Stalling,
 };
 
 /// Long enough for anything that works, on a loaded machine.

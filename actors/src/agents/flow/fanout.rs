@@ -7,15 +7,15 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FANOUT_AGENT, job_of, refuse_internal, section, to_json, with_job};
+use super::{Directory, FANOUT_AGENT, refuse_internal, section, to_json};
 use crate::{
-    Agent, Error, JsonObject, NewSession, Prompt, Reason, Reply, Result, Runtime, RuntimeParams, StopReason, Turn,
-    TurnHandle, TurnView, headline, millis,
+    Agent, Attachment, Error, Job, JsonObject, Limits, NewSession, Prompt, Reason, Reply, Result, RuntimeParams,
+    StopReason, Turn, TurnView, headline, millis,
 };
 
 const MAX_TARGETS: usize = 64;
 
-/// Whom to ask, for [`Runtime::submit_fanout`].
+/// Whom to ask, for [`Runtime::submit_fanout`](crate::Runtime::submit_fanout).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -82,37 +82,41 @@ impl FanOut {
 /// It is stored, so it may only grow.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Job {
+struct FanOutJob {
     fan_out: FanOut,
     /// It binds the targets and the judge, and not the text that lists their answers.
     output_schema: Option<Value>,
 }
 
-impl Runtime {
-    /// Sends one prompt to several agents, as one admitted request. The turn's `results` field has a turn or an error
-    /// for each target, and it fails only if they all do.
-    pub async fn submit_fanout(&self, fan_out: FanOut, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
-        let mut prompt = prompt.into();
-        prompt.check(self.limits())?;
-        if !(1..=MAX_TARGETS).contains(&fan_out.targets.len()) {
+impl FanOut {
+    /// Checks it, and gives the task that sends `prompt` to its targets.
+    pub(crate) fn task(
+        self,
+        directory: &dyn Directory,
+        mut prompt: Prompt,
+        limits: &Limits,
+    ) -> Result<(NewSession, Prompt)> {
+        prompt.check(limits, &[])?;
+        if !(1..=MAX_TARGETS).contains(&self.targets.len()) {
             return Err(Error::invalid(format!("targets must name from 1 to {MAX_TARGETS} agents")));
         }
-        for (index, target) in fan_out.targets.iter().enumerate() {
-            refuse_internal(self.registry(), Some(&target.agent_id))?;
+        for (index, target) in self.targets.iter().enumerate() {
+            refuse_internal(directory, &target.agent_id)?;
             target
                 .runtime_params
                 .iter()
                 .try_for_each(|params| params.check(&format!("targets[{index}].runtimeParams")))?;
         }
-        if let Some(judge) = &fan_out.judge_agent_id {
+        if let Some(judge) = &self.judge_agent_id {
             // Found out later, this would waste every answer's cost.
-            super::specialist::check_agent(self, judge)
+            directory
+                .check_agent(judge)
                 .map_err(|error| error.map_message(|cause| format!("judgeAgentId: {cause}")))?;
         }
-        let session = NewSession { cwd: fan_out.cwd.clone(), ..FANOUT_AGENT.into() };
-        let job = Job { fan_out, output_schema: prompt.output_schema.take() };
+        let session = NewSession { cwd: self.cwd.clone(), ..FANOUT_AGENT.into() };
+        let job = FanOutJob { fan_out: self, output_schema: prompt.output_schema.take() };
         super::check_depth("targets or outputSchema", &to_json(&job))?;
-        self.submit_task(session, with_job(prompt, &job)).await
+        Ok((session, Prompt { job: Some(Job::new(&job)), ..prompt }))
     }
 }
 
@@ -129,11 +133,12 @@ impl Agent for FanOutAgent {
     }
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
-        let job: Job = job_of(turn.input())?;
+        let (job, attachments): (FanOutJob, _) = turn.input().job()?;
+        let job = Asking { turn: &turn, fan_out: job.fan_out, output_schema: job.output_schema, attachments };
         let targets = &job.fan_out.targets;
         let mut tally = Tally { turn: &turn, targets, results: vec![None; targets.len()], judged: false };
         let ask = |(index, target)| {
-            let asking = job.ask(&turn, target);
+            let asking = job.ask(target);
             async move { (index, asking.await) }
         };
         let mut asking: FuturesUnordered<_> = targets.iter().enumerate().map(ask).collect();
@@ -152,7 +157,7 @@ impl Agent for FanOutAgent {
         tally.check()?;
         let Some(judge) = &job.fan_out.judge_agent_id else { return Ok(Reply::default()) };
         turn.set_activity("judging the answers");
-        match job.judge(&turn, judge, &tally).await {
+        match job.judge(judge, &tally).await {
             Ok(verdict) => {
                 tally.judged = true;
                 verdict.warnings.iter().for_each(|warning| turn.warn(warning));
@@ -168,20 +173,29 @@ impl Agent for FanOutAgent {
     }
 }
 
-impl Job {
-    fn prompt(&self, turn: &Turn, text: String, runtime_params: RuntimeParams) -> Prompt {
-        let (attachments, output_schema) = (turn.attachments()[1..].to_vec(), self.output_schema.clone());
+struct Asking<'a> {
+    turn: &'a Turn,
+    fan_out: FanOut,
+    output_schema: Option<Value>,
+    attachments: &'a [Attachment],
+}
+
+impl Asking<'_> {
+    fn prompt(&self, text: String, runtime_params: RuntimeParams) -> Prompt {
+        let (attachments, output_schema) = (self.attachments.to_vec(), self.output_schema.clone());
         Prompt { attachments, output_schema, runtime_params, ..Prompt::new(text) }
     }
 
-    async fn ask(&self, turn: &Turn, target: &Target) -> Result<TurnView> {
+    async fn ask(&self, target: &Target) -> Result<TurnView> {
+        let turn = self.turn;
         let params = turn.params().merge(&target.runtime_params.clone().unwrap_or_default());
-        let prompt = Prompt { timeout_ms: target.timeout_ms, ..self.prompt(turn, turn.prompt().to_owned(), params) };
+        let prompt = Prompt { timeout_ms: target.timeout_ms, ..self.prompt(turn.prompt().to_owned(), params) };
         let metadata = target.metadata.clone().unwrap_or_default();
         turn.delegate(NewSession { metadata, ..target.agent_id.as_str().into() }, prompt).await
     }
 
-    async fn judge(&self, turn: &Turn, judge: &str, tally: &Tally<'_>) -> Result<TurnView> {
+    async fn judge(&self, judge: &str, tally: &Tally<'_>) -> Result<TurnView> {
+        let turn = self.turn;
         let answers: String = tally.answers().map(|(_, answer)| section("answer", &answer.text)).collect();
         let text = format!(
             "Several agents answered the task below. Weigh their answers, keep what is right, settle where they \
@@ -190,7 +204,7 @@ impl Job {
             section("task", turn.prompt())
         );
         let params = RuntimeParams { provider: None, model: None, ..turn.params() };
-        let verdict = turn.delegate(judge, self.prompt(turn, text, params)).await?;
+        let verdict = turn.delegate(judge, self.prompt(text, params)).await?;
         if verdict.stop_reason == StopReason::Cancelled || verdict.text.trim().is_empty() {
             return Err(Error::agent("it gave no answer"));
         }

@@ -1,7 +1,7 @@
 //! Specialists, workflows and fan-out.
 //!
 //! Each is a turn of an internal agent, so it has the queueing, waiting, cancellation and storage of any other. What
-//! it should do travels as JSON in the prompt's first attachment, which leaves the prompt free to be its title.
+//! it should do is the turn's job, which leaves the prompt free to be its title.
 
 mod fanout;
 mod graph;
@@ -14,7 +14,8 @@ mod workflow;
 
 use std::sync::Arc;
 
-use serde::{Serialize, de::DeserializeOwned};
+use async_trait::async_trait;
+use serde::Serialize;
 use serde_json::Value;
 
 pub use fanout::{FanOut, Target};
@@ -22,9 +23,13 @@ pub use options::Options;
 pub use recipe::Recipe;
 pub use specialist::{Call, Definition, Specialist};
 pub use workflow::Run;
-pub(crate) use workflow::is_wanted;
+pub(crate) use {
+    specialist::{Specialists, specialist_task},
+    workflow::{COMPOSING_TITLE, RECIPE_MEMO},
+};
 
-use crate::{Agent, Attachment, Error, Prompt, Registry, Result, TurnInput};
+use super::tool_server::{CallResult, ToolList};
+use crate::{Agent, AgentInfo, Error, Result};
 
 /// The agent whose turns are calls of a specialist. Like the other two ids it is stored, and can never change.
 pub const SPECIALIST_AGENT: &str = "callboard:specialist";
@@ -37,33 +42,32 @@ pub const AGENTS: [&str; 3] = [SPECIALIST_AGENT, WORKFLOW_AGENT, FANOUT_AGENT];
 /// How deeply an input or an output may nest. The journal wraps it further, and reads back at most 128 levels.
 const MAX_DEPTH: usize = 64;
 
-pub(crate) fn install(registry: &Registry) -> Result<()> {
-    let agents: [Arc<dyn Agent>; 3] =
-        [Arc::new(specialist::SpecialistAgent), Arc::new(workflow::WorkflowAgent), Arc::new(fanout::FanOutAgent)];
-    agents.into_iter().try_for_each(|agent| registry.add_agent(agent, Vec::new))
+/// All that flows need of the runtime around them. They call agents through their turn.
+#[async_trait]
+pub(crate) trait Directory: Send + Sync + 'static {
+    fn specialists(&self) -> &Specialists;
+
+    /// Fails unless work can be given to the agent `id`, in this process or on another node.
+    fn check_agent(&self, id: &str) -> Result<()>;
+
+    async fn agents(&self) -> Result<Vec<AgentInfo>>;
+
+    async fn tools(&self) -> Result<ToolList>;
+
+    async fn call_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult>;
 }
 
-/// Refuses the name of an internal agent, which would reach tools that the caller may not have been offered.
-pub fn refuse_internal(registry: &Registry, agent_id: Option<&str>) -> Result<()> {
-    match agent_id.and_then(|id| registry.find(id)).filter(|agent| agent.is_internal()) {
-        Some(agent) => {
-            Err(Error::invalid(format!("the agent {:?} only serves other tools; see agents_discover", agent.id())))
-        }
-        None => Ok(()),
-    }
+pub(crate) fn agents(directory: Arc<dyn Directory>) -> [Arc<dyn Agent>; 3] {
+    [
+        Arc::new(specialist::SpecialistAgent(directory.clone())),
+        Arc::new(workflow::WorkflowAgent(directory)),
+        Arc::new(fanout::FanOutAgent),
+    ]
 }
 
-fn with_job(mut prompt: Prompt, job: &impl Serialize) -> Prompt {
-    prompt.attachments.insert(0, Attachment::text(to_json(job).to_string()));
-    prompt
-}
-
-fn job_of<T: DeserializeOwned>(input: &TurnInput) -> Result<T> {
-    let job = match input.attachments.first() {
-        Some(Attachment::Text { text }) => serde_json::from_str(text).ok(),
-        _ => None,
-    };
-    job.ok_or_else(|| Error::invalid("this agent takes no prompts; it only serves other tools"))
+/// Refuses one of the flows' own agents at once. Any other name is left to fail where it is used.
+fn refuse_internal(directory: &dyn Directory, agent_id: &str) -> Result<()> {
+    if AGENTS.contains(&agent_id) { directory.check_agent(agent_id) } else { Ok(()) }
 }
 
 /// The types here have only string keys, so this cannot fail.

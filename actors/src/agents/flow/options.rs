@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Budget, JsonObject, NewSession, Prompt, Result, RuntimeParams, Turn, millis, parse_at};
+use crate::{Budget, Job, JsonObject, NewSession, Prompt, Result, RuntimeParams, Turn, millis, parse_at};
 
 /// The keys of a `config` that are options. Any other is an input.
 const KEYS: [&str; 7] = ["agentId", "runtimeParams", "metadata", "cwd", "timeout", "budget", "idempotencyKey"];
@@ -70,14 +70,20 @@ impl Options {
     }
 
     /// The first turn of an internal agent. Model settings go with the session, so that a later turn has them too.
-    pub(super) fn opening(self, agent: &str, title: String) -> Result<(NewSession, Prompt)> {
+    pub(super) fn opening(self, agent: &str, title: String, job: &impl Serialize) -> Result<(NewSession, Prompt)> {
         let Self { runtime_params, mut metadata, cwd, timeout_ms, budget, idempotency_key, .. } = self;
         if !runtime_params.is_empty() {
             runtime_params.check("runtimeParams")?;
             metadata.insert("runtimeParams".into(), super::to_json(&runtime_params));
         }
         let session = NewSession { agent_id: Some(agent.to_owned()), metadata, cwd };
-        Ok((session, Prompt { timeout_ms, budget, idempotency_key, ..Prompt::new(title) }))
+        Ok((session, Prompt { timeout_ms, budget, idempotency_key, job: Some(Job::new(job)), ..Prompt::new(title) }))
+    }
+
+    /// A further turn of a run.
+    pub(crate) fn continuing(self) -> Prompt {
+        let Self { runtime_params, timeout_ms, budget, .. } = self;
+        Prompt { runtime_params, timeout_ms, budget, ..Prompt::new(super::workflow::CONTINUE) }
     }
 
     /// A child of `turn` with these options laid over the turn's own.

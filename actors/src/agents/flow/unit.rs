@@ -4,9 +4,12 @@
 //! there has lost a process, and repeats only what has no side effect. One that finds another turn's mark was asked
 //! for by `workflow_run {run_id}`, and may repeat anything unfinished.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Event, NewSession, Prompt, Reason, Result, StopReason, Turn, TurnId, TurnView};
+use super::Directory;
+use crate::{Error, NewSession, Prompt, Reason, Result, StopReason, Turn, TurnId, TurnView};
 
 /// It is stored, so it may only grow.
 #[derive(Serialize, Deserialize)]
@@ -19,6 +22,7 @@ struct Began {
 #[derive(Clone)]
 pub(super) struct Unit {
     pub turn: Turn,
+    pub directory: Arc<dyn Directory>,
     pub key: String,
 }
 
@@ -43,27 +47,23 @@ impl Unit {
     /// Has an agent do the work, or finds the answer that it gave before. With `only_thinks`, work that was cut off
     /// before any tool call starts again by itself.
     pub async fn delegate(&self, session: NewSession, prompt: Prompt, only_thinks: bool) -> Result<TurnView> {
-        let child = async |number: u32| {
-            let prompt = prompt.clone().with_idempotency_key(format!("{}:{number}", self.key));
-            self.answer(self.turn.delegate(session.clone(), prompt).await?)
-        };
-        let Some(began) = self.began().await? else {
-            self.begin(0).await?;
-            return child(0).await;
-        };
-        // Asking for a child that was never stored would start it, and its failure would then be repeated below.
-        let id = crate::SessionId::for_child(&self.turn.session().id, &format!("{}:{}", self.key, began.child));
-        if self.turn.core().store.session(&id).await?.is_some() {
-            match child(began.child).await {
+        let key = |number: u32| format!("{}:{number}", self.key);
+        let began = self.began().await?;
+        // The earlier child may have been asked with other settings, or may never have been stored.
+        if let Some(began) = &began
+            && let Some(earlier) = self.turn.rejoin(&key(began.child)).await?
+        {
+            match earlier.into_result().and_then(|view| self.answer(view)) {
                 Ok(view) => return Ok(view),
                 Err(_) if began.turn != *self.turn.id() => {}
                 Err(error) if !error.is(Reason::Interrupted) => return Err(error),
-                Err(_) if only_thinks && !self.called_a_tool(&id).await? => {}
+                Err(_) if only_thinks && !self.turn.child_called_a_tool(&key(began.child)).await? => {}
                 Err(_) => return Err(cut_off()),
             }
         }
-        self.begin(began.child + 1).await?;
-        child(began.child + 1).await
+        let number = began.map_or(0, |began| began.child + 1);
+        self.begin(number).await?;
+        self.answer(self.turn.delegate(session, prompt.with_idempotency_key(key(number))).await?)
     }
 
     fn answer(&self, view: TurnView) -> Result<TurnView> {
@@ -73,18 +73,6 @@ impl Unit {
             StopReason::Budget => Err(Reason::Budget.error("its budget ran out")),
             StopReason::Cancelled => Err(Reason::Cancelled.error("its agent's turn was cancelled")),
             _ => Ok(view),
-        }
-    }
-
-    async fn called_a_tool(&self, child: &crate::SessionId) -> Result<bool> {
-        let mut after = 0;
-        loop {
-            let entries = self.turn.core().store.journal(child, after, 256).await?;
-            if entries.iter().any(|entry| matches!(entry.event, Event::ToolCall(_))) {
-                return Ok(true);
-            }
-            let Some(last) = entries.last() else { return Ok(false) };
-            after = last.seq;
         }
     }
 }

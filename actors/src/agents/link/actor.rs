@@ -25,8 +25,8 @@ use super::{
     name,
 };
 use crate::{
-    Error, ErrorKind, Reason, Result, lock,
-    supervision::{BackendState, Monitor, Restarts, Task, Verdict, catch_panic, send_after, spawn_reporting},
+    BackendState, Error, ErrorKind, Reason, Result, lock,
+    supervision::{Monitor, Restarts, Task, Verdict, catch_panic, send_after, spawn_reporting},
 };
 
 /// For closing a connection, and for cleaning up after a failed attempt.

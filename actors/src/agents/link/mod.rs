@@ -27,8 +27,8 @@ use tokio_util::sync::CancellationToken;
 use self::actor::{LinkActor, Request};
 pub use self::lease::Lease;
 use crate::{
-    Error, Reason, Result,
-    supervision::{Address, BackendKind, BackendStatus, Child, Children, Monitor, RestartPolicy},
+    BackendKind, BackendStatus, Error, Reason, Result,
+    supervision::{Address, Child, Children, Monitor, RestartPolicy},
 };
 
 /// Bounds the actor's mailbox and its list of waiting callers.
@@ -54,6 +54,17 @@ pub trait Connection: Send + Sync + 'static {
 
     /// Ends it, and waits until it is gone. This is also called after [`Connection::lost`]. It has six seconds.
     async fn close(&self);
+}
+
+/// Why a call to a peer gave no answer.
+#[derive(Debug)]
+pub enum Fault {
+    /// The connection had ended, and the peer never saw the call.
+    Unsent,
+    /// The connection ended after the call was sent.
+    Gone,
+    /// The peer refused, or answered nonsense.
+    Failed(Error),
 }
 
 /// When a link starts, stops and gives up.
@@ -126,7 +137,7 @@ impl<C: Connection> Link<C> {
         Self { address: Address::default(), monitor, callers: Arc::new(Semaphore::new(MAX_CALLERS)) }
     }
 
-    /// Starts the link's actor under `supervisor`. Removing the child closes the connection for good.
+    /// Starts the link's actor under `supervisor`. Dropping the child closes the connection for good.
     pub fn supervise(
         &self,
         supervisor: &Children,

@@ -1,17 +1,11 @@
 use std::sync::Mutex;
 
 use ractor::Actor;
-use tokio::{
-    sync::broadcast,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
 
 use super::*;
 use crate::ErrorKind;
-use crate::{
-    lock,
-    supervision::{BackendState, Supervisor},
-};
+use crate::{BackendState, lock, supervision::Supervisor};
 
 #[derive(Clone, Copy, Default)]
 enum Behaviour {
@@ -72,7 +66,6 @@ impl Connection for Line {
 struct Rig {
     link: Link<Line>,
     peer: Arc<Peer>,
-    children: Children,
     child: Child,
 }
 
@@ -80,10 +73,10 @@ impl Rig {
     async fn new(behaviour: Behaviour, options: LinkOptions) -> Self {
         let children = Children::default();
         Actor::spawn(None, Supervisor(children.clone()), ()).await.unwrap();
-        let link = Link::new(Monitor::new(BackendKind::Worker, "w", broadcast::channel(1).0));
+        let link = Link::new(children.monitor(BackendKind::Worker, "w"));
         let peer = Arc::new(Peer { behaviour: behaviour.into(), ..Peer::default() });
         let child = link.supervise(&children, peer.clone(), options);
-        Self { link, peer, children, child }
+        Self { link, peer, child }
     }
 
     async fn failure(&self) -> Error {
@@ -207,14 +200,14 @@ async fn an_idle_link_stops_but_not_while_it_is_leased() {
 async fn removal_closes_the_connection_and_abandons_a_handshake() {
     let rig = Rig::new(Behaviour::Works, LinkOptions::default()).await;
     let lease = rig.link.acquire().await.unwrap();
-    rig.children.remove(&rig.child).await;
+    rig.child.stop().await;
     assert_eq!((lease.ended().await.reason(), rig.log()), ("shutting_down", vec!["connect", "closed"]));
 
     let (rig, start) = (Rig::new(Behaviour::Hangs, LinkOptions::default()).await, Instant::now());
     let removal = async {
         sleep(Duration::from_secs(1)).await;
         assert_eq!(rig.link.status().queued, 1);
-        rig.children.remove(&rig.child).await;
+        rig.child.stop().await;
     };
     let (error, ()) = tokio::join!(rig.failure(), removal);
     assert_eq!((error.reason(), start.elapsed().as_secs()), ("shutting_down", 1));

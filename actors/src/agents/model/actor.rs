@@ -23,8 +23,8 @@ use super::{
     queue::{CallId, Queue, Step},
 };
 use crate::{
-    Error, ErrorKind, Reason, Result,
-    supervision::{BackendState, Monitor, Task, local_message, send_after, spawn_reporting},
+    BackendState, Error, ErrorKind, Reason, Result,
+    supervision::{Monitor, Task, local_message, send_after, spawn_reporting},
 };
 
 pub(super) enum ProviderMsg {

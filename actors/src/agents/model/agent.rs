@@ -12,10 +12,9 @@ use async_trait::async_trait;
 use futures::future::join_all;
 
 use super::{
-    Fallback, ModelAgent, ToolSources,
+    Fallback, ModelAgent, Providers, ToolSources,
     backend::Backend,
     call::{Failed, Round, Said, Target},
-    install::Providers,
     route::{Catalog, route},
     toolbox::Toolbox,
 };
@@ -24,7 +23,7 @@ use crate::{
     StopReason, Turn, headline,
 };
 
-pub(super) struct Assistant {
+pub(crate) struct Assistant {
     id: String,
     settings: ModelAgent,
     /// `settings.defaults`, with the agent's system prompt.

@@ -21,9 +21,9 @@ use super::{
     queue::CallId,
 };
 use crate::{
-    Error, ErrorKind, JsonObject, Message, ProviderInfo, Reason, Registry, Result, RuntimeParams, StopReason,
-    TurnInput, lock, parse_at,
-    supervision::{Address, BackendKind, BackendState, Monitor, catch_panic},
+    BackendKind, BackendState, Error, ErrorKind, JsonObject, Limits, Message, ProviderInfo, Reason, Result,
+    RuntimeParams, StopReason, TurnInput, lock, parse_at,
+    supervision::{Address, Child, Children, Monitor, catch_panic},
 };
 
 /// Calls that may wait or run at one provider, for each turn the runtime admits. A turn may fan out.
@@ -85,17 +85,24 @@ pub(super) struct Backend {
     permits: Arc<Semaphore>,
     next_call: AtomicU64,
     monitor: Monitor,
+    _actor: Child,
     /// What the service said it has, when it was last asked.
     offered: Mutex<Vec<String>>,
 }
 
 impl Backend {
-    pub fn start(registry: &Registry, id: &str, provider: impl Provider, settings: ProviderSettings) -> Self {
+    pub fn start(
+        supervisor: &Children,
+        limits: &Limits,
+        id: &str,
+        provider: impl Provider,
+        settings: ProviderSettings,
+    ) -> Self {
         let (about, address) = (provider.about(), Address::default());
-        let monitor = registry.monitor(BackendKind::Provider, id);
+        let monitor = supervisor.monitor(BackendKind::Provider, id);
         let actor = ProviderActor { id: id.into(), max_concurrent: settings.max_concurrent, monitor: monitor.clone() };
-        registry.backends().add(monitor.clone(), address.clone(), actor);
-        let permits = registry.limits().max_concurrent_requests.saturating_mul(CALLS_PER_TURN);
+        let _actor = supervisor.add(monitor.clone(), address.clone(), actor);
+        let permits = limits.max_concurrent_requests.saturating_mul(CALLS_PER_TURN);
         Self {
             id: id.into(),
             origin: format!("{}:{id}", about.kind).into(),
@@ -106,6 +113,7 @@ impl Backend {
             permits: Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS))),
             next_call: AtomicU64::new(0),
             monitor,
+            _actor,
             offered: Mutex::default(),
         }
     }

@@ -19,19 +19,21 @@ mod backend;
 mod call;
 mod context;
 mod gate;
-mod install;
+
 mod portable;
 mod provider;
 mod queue;
 mod route;
 mod settings;
+mod tables;
 mod tool;
 mod toolbox;
 
+pub(crate) use agent::Assistant;
 pub use answer::Answer;
-pub use install::ToolSources;
 pub use portable::{portable_name, short_digest};
 pub use provider::{About, CONTEXT_OVERFLOW, ModelRequest, Provider, ToolDefinition};
 pub use settings::{Fallback, ModelAgent, ProviderSettings};
+pub(crate) use tables::{Providers, ToolSources};
 pub use tool::{FnTool, Tool, ToolContext, ToolOutput, ToolSource, ToolSpec, tool_fn};
 pub use toolbox::MAX_CALLS;

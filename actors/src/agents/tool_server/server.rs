@@ -13,11 +13,10 @@ use tokio::{
 
 use super::{CallResult, Dialer, Listed, Listing, ServerSpec, Wire};
 use crate::{
-    Error, JsonObject, Reason, Registry, Result,
-    link::{Attempt, Connection, Connector, Lease, Link, LinkOptions},
+    BackendKind, Error, JsonObject, Reason, Result,
+    link::{Attempt, Connection, Connector, Fault, Lease, Link, LinkOptions},
     model::{Tool, ToolContext, ToolOutput, ToolSource, ToolSpec},
-    supervision::BackendKind,
-    worker::Fault,
+    supervision::{Child, Children},
 };
 
 /// Calls under way at one server.
@@ -28,6 +27,7 @@ pub(super) struct Server {
     route: Arc<Route>,
     /// Why the latest attempt to connect failed, if it did.
     failure: watch::Sender<Option<Error>>,
+    _actor: Child,
 }
 
 /// The way to a server, which its tools share.
@@ -58,16 +58,14 @@ pub(super) struct ServerTool {
 }
 
 impl Server {
-    pub fn new(registry: &Registry, spec: ServerSpec) -> Self {
-        let link = Link::new(registry.monitor(BackendKind::McpServer, &spec.id));
+    pub fn start(supervisor: &Children, spec: ServerSpec) -> Self {
+        let (link, failure) =
+            (Link::new(supervisor.monitor(BackendKind::McpServer, &spec.id)), watch::Sender::new(None));
+        let connector = Connect { dialer: spec.dialer.clone(), failure: failure.clone() };
+        let options = LinkOptions { handshake_timeout: spec.start_timeout, ..LinkOptions::default() };
+        let _actor = link.supervise(supervisor, Arc::new(connector), options);
         let route = Arc::new(Route { id: spec.id.clone(), link, calls: Semaphore::new(MAX_CALLS) });
-        Self { spec, route, failure: watch::Sender::new(None) }
-    }
-
-    pub fn supervise(&self, registry: &Registry) {
-        let connector = Connect { dialer: self.spec.dialer.clone(), failure: self.failure.clone() };
-        let options = LinkOptions { handshake_timeout: self.spec.start_timeout, ..LinkOptions::default() };
-        self.route.link.supervise(registry.backends(), Arc::new(connector), options);
+        Self { spec, route, failure, _actor }
     }
 
     pub async fn restart(&self) -> Result<()> {

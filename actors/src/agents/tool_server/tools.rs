@@ -9,11 +9,11 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::CallResult;
+use super::{CallResult, ServerSpec, server::Server};
 use crate::{
-    Error, Reason, Registry, Result, Runtime, headline,
+    Error, Reason, Result, Table, headline,
     model::{Tool, ToolContext, ToolSource, ToolSources},
-    supervision::catch_panic,
+    supervision::{Children, catch_panic},
 };
 
 /// How much of a list of names an error holds.
@@ -47,12 +47,30 @@ pub struct ToolList {
     pub failures: BTreeMap<String, Error>,
 }
 
-impl Runtime {
-    /// The tools of every server and source, asked side by side. One that fails is reported, and the rest are listed.
-    ///
-    /// It is an error for two servers to have a tool of the same name.
-    pub async fn tools(&self) -> Result<ToolList> {
-        let sources = self.registry().shared::<ToolSources>().select(None);
+/// A runtime's tools.
+#[derive(Default)]
+pub(crate) struct ToolServers {
+    pub sources: Arc<ToolSources>,
+    /// The sources that are MCP servers.
+    servers: Table<Server>,
+}
+
+impl ToolServers {
+    pub fn add(&self, spec: ServerSpec, supervisor: &Children) -> Result<()> {
+        let id = spec.id.clone();
+        self.sources.add(&id, || {
+            let server = Arc::new(Server::start(supervisor, spec));
+            self.servers.replace(&id, server.clone());
+            server
+        })
+    }
+
+    pub async fn restart(&self, id: &str) -> Result<()> {
+        self.servers.get(id).ok_or_else(|| self.no_such_server(id))?.restart().await
+    }
+
+    pub async fn list(&self) -> Result<ToolList> {
+        let sources = self.sources.select(None);
         let lists = join_all(sources.iter().map(|(id, source)| describe(id, &**source))).await;
         let mut all = ToolList::default();
         for ((id, _), list) in sources.into_iter().zip(lists) {
@@ -73,49 +91,41 @@ impl Runtime {
         Ok(all)
     }
 
-    /// The tools of one server. No other is started.
-    pub async fn server_tools(&self, server: &str) -> Result<Vec<HostedTool>> {
-        describe(server, &*self.registry().source(server)?).await
+    pub async fn list_of(&self, server: &str) -> Result<Vec<HostedTool>> {
+        describe(server, &*self.source(server)?).await
     }
 
-    /// Calls a tool by its name in [`Runtime::tools`]. See [`Runtime::call_server_tool`].
-    pub async fn call_tool(&self, name: &str, arguments: Value) -> Result<CallResult> {
-        let ToolList { tools, failures } = self.tools().await?;
+    pub async fn call_by_name(&self, name: &str, arguments: Value) -> Result<CallResult> {
+        let ToolList { tools, failures } = self.list().await?;
         match tools.iter().find(|tool| tool.name == name) {
-            Some(tool) => self.call_server_tool(&tool.server, name, arguments).await,
+            Some(tool) => self.call(&tool.server, name, arguments).await,
             None => Err(no_such_tool("there is", name, &tools).map_message(|message| {
                 failures.values().fold(message.to_owned(), |message, failure| format!("{message}\n{failure}"))
             })),
         }
     }
 
-    /// Calls a tool of one server, named with or without its prefix. No permission policy applies.
-    ///
-    /// A tool's own failure is a result with [`is_error`](CallResult::is_error). Arguments that do not fit the tool's
-    /// schema are an error, and are not sent. Dropping the future cancels the call at the server.
-    pub async fn call_server_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
-        self.registry().call_server_tool(server, tool, arguments).await
-    }
-}
-
-impl Registry {
-    /// [`Runtime::call_server_tool`], for an agent.
-    pub async fn call_server_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
-        let result = match self.find_server(server) {
+    pub async fn call(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
+        let result = match self.servers.get(server) {
             Some(server) => server.call(tool, arguments).await?,
             None => catch_panic("the tool", call_native(&*self.source(server)?, tool, arguments)).await?,
         };
         match result {
             Some(result) => Ok(result),
-            None => {
-                Err(no_such_tool(&format!("{server:?} has"), tool, &describe(server, &*self.source(server)?).await?))
-            }
+            None => Err(no_such_tool(&format!("{server:?} has"), tool, &self.list_of(server).await?)),
         }
     }
 
     fn source(&self, id: &str) -> Result<Arc<dyn ToolSource>> {
-        let found = self.shared::<ToolSources>().select(Some(&[id.to_owned()])).pop();
-        found.map(|(_, source)| source).ok_or_else(|| self.no_such_server(id))
+        self.sources.table.get(id).ok_or_else(|| self.no_such_server(id))
+    }
+
+    fn no_such_server(&self, id: &str) -> Error {
+        let hint = match self.sources.table.ids().join(", ") {
+            known if known.is_empty() => "add it to mcpServers in the config, or pass --mcp-config".to_owned(),
+            known => format!("the servers are: {known}"),
+        };
+        Reason::UnknownServer.error(format!("there is no MCP server {:?}; {hint}", headline(id, 80)))
     }
 }
 

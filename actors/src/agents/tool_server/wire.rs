@@ -8,8 +8,7 @@ use serde_json::Value;
 use super::CallResult;
 use crate::{
     JsonObject, Result,
-    link::{Attempt, Connection},
-    worker::Fault,
+    link::{Attempt, Connection, Fault},
 };
 
 /// Knows how to reach one tool server.

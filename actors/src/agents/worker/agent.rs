@@ -10,7 +10,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -22,14 +22,15 @@ use super::{
     opening::{self, Memo},
 };
 use crate::{
-    Agent, AgentStatus, Error, JsonObject, Registry, Reply, Result, RuntimeParams, SessionId, SessionInfo, Turn,
+    Agent, AgentStatus, BackendKind, Error, JsonObject, Reply, Result, RuntimeParams, SessionId, SessionInfo, Turn,
     link::Link,
     lock, now_ms,
-    supervision::{BackendKind, Child, catch_panic},
+    supervision::{Child, Children, catch_panic},
 };
 
-pub(super) struct WorkerAgent {
-    pub spec: Arc<WorkerSpec>,
+pub(crate) struct WorkerAgent {
+    spec: Arc<WorkerSpec>,
+    children: Vec<Child>,
     instances: Vec<Arc<Instance>>,
     running: Arc<Mutex<Running>>,
 }
@@ -66,20 +67,21 @@ impl Drop for Slot {
 }
 
 impl WorkerAgent {
-    pub fn new(registry: &Registry, spec: WorkerSpec) -> Self {
+    pub fn start(supervisor: &Children, spec: WorkerSpec) -> Self {
         let instance = |index: usize| {
-            let monitor = registry.monitor(BackendKind::Worker, &spec.id);
+            let monitor = supervisor.monitor(BackendKind::Worker, &spec.id);
             monitor.update(|status| status.instance = (spec.instances > 1).then_some(index));
             Arc::new(Instance::new(Link::new(monitor), spec.dialer.clone()))
         };
         let instances: Vec<_> = (0..spec.instances.max(1)).map(instance).collect();
         let running = Running { by_session: HashMap::new(), by_instance: vec![0; instances.len()] };
-        Self { spec: Arc::new(spec), instances, running: Arc::new(Mutex::new(running)) }
+        let start = |one: &Arc<Instance>| one.link.supervise(supervisor, one.clone(), spec.link.clone());
+        let children = instances.iter().map(start).collect();
+        Self { spec: Arc::new(spec), children, instances, running: Arc::new(Mutex::new(running)) }
     }
 
-    pub fn supervise(&self, registry: &Registry) -> Vec<Child> {
-        let start = |one: &Arc<Instance>| one.link.supervise(registry.backends(), one.clone(), self.spec.link.clone());
-        self.instances.iter().map(start).collect()
+    pub async fn stop(&self) {
+        join_all(self.children.iter().map(Child::stop)).await;
     }
 
     pub async fn restart(&self) -> Result<()> {

@@ -11,10 +11,9 @@ use tokio::time::{Instant, timeout};
 
 use super::{Dialer, Wire, receipt::Receipt};
 use crate::{
-    Error, Result, SessionId, TurnId,
+    BackendState, Error, Result, SessionId, TurnId,
     link::{Attempt, Connection, Connector, Link},
     lock,
-    supervision::BackendState,
 };
 
 /// Idle sessions kept open in a process that can unload and restore them. One can cost it hundreds of megabytes.

@@ -6,8 +6,8 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    Error, PlanStep, Reply, Result, RuntimeParams, SessionInfo, TurnInput, Usage,
-    link::{Attempt, Connection},
+    PlanStep, Reply, Result, RuntimeParams, SessionInfo, TurnInput, Usage,
+    agents::link::{Attempt, Connection, Fault},
 };
 
 /// Starts one of a worker's processes. It is a [`Connector`](crate::link::Connector) for any protocol.
@@ -43,17 +43,6 @@ pub trait Wire: Connection {
 
     /// Adds what the process last wrote to stderr to a message about it.
     fn with_stderr(&self, message: &str) -> String;
-}
-
-/// Why a call to a worker gave no answer.
-#[derive(Debug)]
-pub enum Fault {
-    /// The connection had ended, and the worker never saw the call.
-    Unsent,
-    /// The connection ended after the call was sent.
-    Gone,
-    /// The worker refused, or answered nonsense.
-    Failed(Error),
 }
 
 /// What became of a turn's settings.

@@ -1,62 +1,31 @@
 //! The session actor's I/O: store writes, agent hooks and file reads. Each job reports one [`Done`].
 
 use std::{
-    path::PathBuf,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use futures::FutureExt;
 
-use super::Reply;
+use super::{Control, Controlled, Opening, Request, Submitted};
 use crate::{
-    Agent, Attachment, Error, Event, Outcome, Reason, Result, SessionId, SessionInfo, TurnId, TurnInput,
-    admission::Permit,
-    files::Access,
-    placement::Place,
-    runtime::Core,
-    store::{Applied, Claim, Command, Session, Submission},
+    Attachment, Error, Event, Reason, Result, SessionId, SessionInfo, TurnId, TurnInput,
+    kernel::{
+        Agent,
+        admission::Permit,
+        core::Core,
+        placement::Place,
+        router::Reply,
+        store::{Applied, Command, Session, Submission},
+        turn::{Beginning, Live, Seat},
+    },
     supervision::catch_panic,
-    turn::{Beginning, Live},
 };
 
 /// How long an agent's create or close hook may take.
 const HOOK_DEADLINE: Duration = Duration::from_secs(30);
 /// How many times `maxConcurrentRequests` turns may wait in the store for another node.
 const OFFERS: usize = 20;
-
-/// A session about to be created.
-pub(crate) struct Opening {
-    pub info: SessionInfo,
-    pub place: Place,
-    pub access: Access,
-}
-
-/// A prompt about to be accepted.
-pub(crate) struct Request {
-    pub opening: Option<Opening>,
-    pub turn: TurnId,
-    pub input: TurnInput,
-    pub files: Vec<PathBuf>,
-    pub access: Access,
-    pub timeout_ms: Option<u64>,
-    pub fingerprint: Option<String>,
-    pub parent: Option<Arc<Live>>,
-}
-
-pub(crate) struct Submitted {
-    pub session: Arc<SessionInfo>,
-    /// False when the call joined an earlier turn.
-    pub fresh: bool,
-    /// Set when this call's turn is held by this process.
-    pub live: Option<Arc<Live>>,
-}
-
-pub(crate) struct Controlled {
-    pub applied: Applied,
-    /// The actor stopped its running turn, which may have ended before the command was written.
-    pub stopped: bool,
-}
 
 /// A turn for the actor to hold.
 pub(super) struct Taken {
@@ -73,6 +42,8 @@ pub(crate) struct Done {
     pub(super) session: Option<Session>,
     pub(super) closed_it: bool,
     pub(super) taken: Option<Taken>,
+    /// A turn to leave for a newer Callboard.
+    pub(super) declined: Option<TurnId>,
     /// Answers the caller, after the actor has taken in the rest.
     pub(super) then: Option<Then>,
     /// The store failed, and may or may not have made the change.
@@ -114,28 +85,30 @@ pub(super) async fn write(core: Arc<Core>, id: SessionId, command: Command) -> D
     }
 }
 
-pub(super) async fn abandon(core: Arc<Core>, id: SessionId, claim: Claim) -> Done {
-    let outcome = Some(Outcome::default().ending(Err(Error::interrupted("its session had to be restarted"))));
-    write(core, id, Command::Append { claim, written: 0, events: Vec::new(), outcome: outcome.map(Box::new) }).await
-}
-
 pub(super) async fn control(
     core: Arc<Core>,
     id: SessionId,
-    command: Command,
-    stopped: bool,
+    control: Arc<Control>,
+    allowed: bool,
+    report: impl FnOnce(Applied) -> Controlled,
     reply: Reply<Controlled>,
-    _permit: Permit,
 ) -> Done {
-    let result = core.write(&id, command).await;
-    Done::of(&result).answer(reply, result.map(|applied| Controlled { applied, stopped }))
+    let writing = async {
+        if !allowed {
+            core.visible(&id, &control.caller).await?;
+        }
+        core.write(&id, control.command.clone()).await
+    };
+    let result = writing.await;
+    Done::of(&result).answer(reply, result.map(report))
 }
 
-pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agent>, permit: Option<Permit>) -> Done {
+pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agent>, seat: Option<Seat>) -> Done {
     let (id, head) = (&session.info.id, &session.state.open[0]);
-    let input = match core.store.journal(id, head.accepted_seq - 1, 1).await.map(|mut entries| entries.pop()) {
-        Ok(Some(crate::Entry { event: Event::Accepted(input), .. })) => input,
-        Ok(_) => {
+    let input = match core.input(id, head.accepted_seq).await {
+        Ok(Some(input)) if input.is_understood() => input,
+        Ok(Some(_)) => return Done { declined: Some(head.id.clone()), ..Done::default() },
+        Ok(None) => {
             let error = Error::internal("the turn's prompt is missing from the journal; send it again");
             return write(core.clone(), id.clone(), Command::Withdraw(head.id.clone(), error)).await;
         }
@@ -151,8 +124,8 @@ pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agen
     let done = write(core.clone(), id.clone(), Command::Adopt(head.id.clone(), core.taker(&*agent))).await;
     // Another node may have had a go at the turn in between, and then the next plan reads its text again.
     let now = done.session.as_ref().and_then(|session| session.state.turn(&head.id));
-    let beginning = Beginning { permit, parent: None, text };
-    let taken = now.filter(|now| now.text_len == head.text_len).map(|_| Taken {
+    let beginning = Beginning { seat, parent: None, text };
+    let taken = now.filter(|now| now.text_len == head.text_len && !now.parked).map(|_| Taken {
         turn: head.id.clone(),
         agent,
         input,
@@ -161,13 +134,12 @@ pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agen
     Done { taken, ..done }
 }
 
-pub(super) async fn create(core: Arc<Core>, opening: Opening, reply: Reply<Session>, _permit: Permit) -> Done {
-    let place = opening.place.clone();
-    let result = async {
-        let info = locate(opening).await?;
-        open(&core, &place, &info, Command::Create(info.clone())).await
+pub(super) async fn create(core: Arc<Core>, opening: Arc<Opening>, reply: Reply<Session>, _permit: Permit) -> Done {
+    let creating = async {
+        let info = locate(&opening).await?;
+        open(&core, &opening.place, &info, Command::Create(info.clone())).await
     };
-    let result = result.await;
+    let result = creating.await;
     Done::of(&result).answer(reply, result.map(|applied| applied.session))
 }
 
@@ -175,17 +147,17 @@ pub(super) async fn submit(
     core: Arc<Core>,
     id: SessionId,
     known: Option<Session>,
-    mut request: Box<Request>,
+    request: Arc<Request>,
     reply: Reply<Submitted>,
     permit: Option<Permit>,
 ) -> Done {
-    let (turn, parent) = (request.turn.clone(), request.parent.take());
-    let (applied, place, input) = match accept(&core, &id, known, request).await {
+    let (applied, place, input) = match accept(&core, &id, known, &request).await {
         Ok(accepted) => accepted,
         Err(error) => return Done::of(&Err(error.clone())).answer(reply, Err(error)),
     };
-    let (session, fresh) = (applied.session.info.clone(), applied.changed);
-    let beginning = Beginning { permit, parent, text: String::new() };
+    let (session, fresh, turn) = (applied.session.info.clone(), applied.changed, request.turn.clone());
+    let seat = permit.map(|_permit| Seat::Running { _permit });
+    let beginning = Beginning { seat, parent: request.parent.clone(), text: String::new() };
     Done {
         taken: place.here().filter(|_| fresh).map(|agent| Taken { turn, agent: agent.clone(), input, beginning }),
         then: Some(Box::new(move |live| drop(reply.send(Ok(Submitted { session, fresh, live }))))),
@@ -195,69 +167,81 @@ pub(super) async fn submit(
 }
 
 async fn accept(
-    core: &Core,
+    core: &Arc<Core>,
     id: &SessionId,
     known: Option<Session>,
-    request: Box<Request>,
+    request: &Request,
 ) -> Result<(Applied, Place, Arc<TurnInput>)> {
-    let Request { opening, turn, mut input, files, access, timeout_ms, fingerprint, .. } = *request;
-    let may_exist = opening.is_none() || fingerprint.is_some();
+    let may_repeat = request.tried.swap(true, Ordering::Relaxed) || request.fingerprint.is_some();
+    let may_exist = request.opening.is_none() || may_repeat;
     let stored = match known {
         None if may_exist => core.store.session(id).await?,
         known => known.filter(|_| may_exist),
     };
-    let create = opening.is_some();
-    let (info, place) = match (&stored, opening) {
+    if let Some(feature) = stored.as_ref().and_then(|session| session.lacks(None)) {
+        let message = format!("session {id} needs a newer Callboard, for its {feature:?}; upgrade this one");
+        return Err(Reason::MixedVersions.error(message).at(id, None));
+    }
+    let (info, place) = match (&stored, &request.opening) {
         (Some(Session { info, state }), _) => {
             let place = core.place(Some(&info.agent_id), state.machine.as_deref());
             (info.clone(), place.map_err(|error| error.at(id, None))?)
         }
-        (None, Some(opening)) => {
-            let place = opening.place.clone();
-            (locate(opening).await?, place)
-        }
+        (None, Some(opening)) => (locate(opening).await?, opening.place.clone()),
         (None, None) => return Err(Error::session_not_found(id)),
     };
 
-    let limits = core.registry.limits();
+    let limits = &core.settings.limits;
     // A turn left for another node holds no permit here, so the turns that wait for a node are counted instead.
     if place.here().is_none()
-        && core.offered.fetch_add(1, Ordering::Relaxed) >= limits.max_concurrent_requests.saturating_mul(OFFERS)
+        && core.offers.count.fetch_add(1, Ordering::Relaxed) >= limits.max_concurrent_requests.saturating_mul(OFFERS)
     {
         return Err(Error::overloaded(format!("the nodes that run {:?} are full; try again shortly", info.agent_id)));
     }
+    let mut input = request.input.clone();
     // A repeat joins the first turn even if the files have since gone.
-    if !files.is_empty() && (fingerprint.is_none() || core.stored_turn(id, &turn).await?.is_none()) {
+    if !request.files.is_empty() && (!may_repeat || core.stored_turn(id, &request.turn).await?.is_none()) {
         let room = limits.max_attachment_bytes.saturating_sub(input.attachments.iter().map(Attachment::bytes).sum());
-        input.attachments.extend(access.read(files, info.cwd.clone(), room).await?);
+        let files = request.access.clone().read(request.files.clone(), info.cwd.clone(), room).await?;
+        Arc::make_mut(&mut input).attachments.extend(files);
     }
-    let input = Arc::new(input);
-    let submission = Submission {
-        create: create.then(|| info.clone()),
-        id: turn,
-        input: input.clone(),
-        timeout_ms,
-        fingerprint,
+    let command = Command::Submit(Submission {
+        create: request.opening.as_ref().map(|_| info.clone()),
+        id: request.turn.clone(),
+        input: for_store(core, &input)?,
+        timeout_ms: request.timeout_ms,
+        fingerprint: request.fingerprint.clone(),
+        may_repeat,
         max_queued: limits.max_queued_prompts,
         // A child that went on alone would have nobody to report to.
         resumable: input.depth == 0 && place.is_resumable(),
         taker: place.here().map(|agent| core.taker(&**agent)),
-    };
-    let command = Command::Submit(submission);
+    });
     let applied =
         if stored.is_some() { core.write(id, command).await? } else { open(core, &place, &info, command).await? };
     Ok((applied, place, input))
 }
 
-async fn locate(Opening { mut info, access, .. }: Opening) -> Result<Arc<SessionInfo>> {
-    if let Some(cwd) = info.cwd.take() {
-        info.cwd = Some(access.folder(cwd).await?);
+/// A process of the first format would take up any turn, and ignore what it does not know. So while one lives, a
+/// prompt is stored in a form that it runs correctly, or not at all.
+fn for_store(core: &Arc<Core>, input: &Arc<TurnInput>) -> Result<Arc<TurnInput>> {
+    if input.requires().is_empty() || !core.store.is_format_1() {
+        return Ok(input.clone());
     }
-    Ok(Arc::new(info))
+    let older = TurnInput::clone(input).in_format_1();
+    let Some(feature) = older.requires().pop() else { return Ok(Arc::new(older)) };
+    let message =
+        format!("{feature:?} cannot be used while an older Callboard is running on this store; restart that one");
+    Err(Reason::MixedVersions.error(message))
+}
+
+async fn locate(Opening { info, access, .. }: &Opening) -> Result<Arc<SessionInfo>> {
+    let Some(cwd) = info.cwd.clone() else { return Ok(info.clone()) };
+    Ok(Arc::new(SessionInfo { cwd: Some(access.clone().folder(cwd).await?), ..SessionInfo::clone(info) }))
 }
 
 /// Runs the create hook and then `command`. An agent that prepared for a session that was not stored is told to close it.
-async fn open(core: &Core, place: &Place, info: &SessionInfo, command: Command) -> Result<Applied> {
+async fn open(core: &Arc<Core>, place: &Place, info: &SessionInfo, command: Command) -> Result<Applied> {
     let Some(agent) = place.here() else { return core.write(&info.id, command).await };
     hook("the agent's create hook", agent.create_session(info)).await?;
     let result = core.write(&info.id, command).await;
@@ -268,7 +252,7 @@ async fn open(core: &Core, place: &Place, info: &SessionInfo, command: Command) 
 }
 
 pub(super) async fn close(core: Arc<Core>, info: Arc<SessionInfo>) -> Done {
-    if let Some(agent) = core.registry.find(&info.agent_id) {
+    if let Some(agent) = core.agents.get(&info.agent_id) {
         close_hook(&*agent, &info).await;
     }
     Done::default()

@@ -5,11 +5,13 @@
 //! of its own tasks, and timeouts. Its store writes run one at a time as jobs, which keeps prompts in order. After
 //! every message it compares the stored inbox with what it holds, and does what [`plan::next`] says.
 //!
-//! The store has the truth. If the actor dies, its turns are dropped and a new actor is asked for, which reports the
-//! running turn as interrupted and takes up the queued ones.
+//! The store has the truth. If the actor dies, its turns are dropped, and its supervisor has a new one started. That
+//! one interrupts or resumes the running turn, and takes up the queued ones.
 
+mod calls;
 mod jobs;
 mod plan;
+mod supervisor;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -17,53 +19,28 @@ use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
-pub(crate) use jobs::{Controlled, Opening, Request, Submitted};
+pub(crate) use calls::{Call, Control, Controlled, Notice, Opening, Request, Submitted};
 use jobs::{Done, Taken};
 use plan::Step;
+pub(crate) use supervisor::{Revive, SessionSupervisor};
 
-use crate::{
-    Agent, Error, Reason, Result, SessionId, StopReason, Turn, TurnId, TurnInput,
-    admission::Permit,
-    now_ms,
+use super::{
+    Agent, Turn,
+    core::Core,
     placement::Place,
     router::{RouterMsg, Ticket},
-    runtime::Core,
     store::{Claim, Command, Session},
+    turn::{self, Live, Seat, Transcript},
+};
+use crate::{
+    Error, Result, SessionId, StopReason, TurnId, TurnInput, now_ms,
     supervision::{Task, catch_panic, local_message, send_after, spawn_reporting},
-    turn::{self, Live, Transcript},
 };
 
 /// The wait before the actor reads the store again after a failure of its own.
 const RETRY: Duration = Duration::from_millis(500);
 /// How many jobs that need not wait may be finished in the handler of one message.
 const JOBS_IN_PLACE: usize = 4;
-
-pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
-
-pub(crate) enum Call {
-    Create {
-        opening: Box<Opening>,
-        reply: Reply<Session>,
-        permit: Permit,
-    },
-    Submit {
-        request: Box<Request>,
-        reply: Reply<Submitted>,
-        /// A child turn has none: it runs on its parent's.
-        permit: Option<Permit>,
-    },
-    /// A cancel, close or decision. `idle` is dropped when the session has nothing left to do.
-    Control {
-        command: Box<Command>,
-        reply: Reply<Controlled>,
-        idle: Option<oneshot::Sender<()>>,
-        permit: Permit,
-    },
-    /// The parent of this session's turn no longer waits for it.
-    Abort,
-    /// The stored session may have changed.
-    Sync,
-}
 
 /// Large parts are boxed, since an idle actor keeps room for several messages.
 pub(crate) enum SessionMsg {
@@ -93,6 +70,8 @@ pub(crate) struct State {
     transcript: Option<Arc<tokio::sync::Mutex<Transcript>>>,
     /// This actor saw the session open, so it is the one to call the agent's close hook.
     owes_close: bool,
+    /// A queued turn with a prompt that only a newer Callboard can read.
+    declined: Option<TurnId>,
     /// Kept while there is work, so that the router does not unload the actor.
     ticket: Option<Ticket>,
     on_idle: Vec<oneshot::Sender<()>>,
@@ -149,7 +128,7 @@ impl Actor for SessionActor {
 
 impl State {
     fn new(core: Arc<Core>, id: SessionId, myself: ActorRef<SessionMsg>) -> Self {
-        let (stored, stale, held, runner, job, jobs, retry, transcript, owes_close, ticket, on_idle) =
+        let (stored, stale, held, runner, job, jobs, retry, transcript, owes_close, declined, ticket, on_idle) =
             Default::default();
         Self {
             core,
@@ -164,6 +143,7 @@ impl State {
             retry,
             transcript,
             owes_close,
+            declined,
             ticket,
             on_idle,
         }
@@ -173,26 +153,37 @@ impl State {
         self.ticket = Some(ticket);
         let (core, id) = (self.core.clone(), self.id.clone());
         match call {
-            Call::Create { opening, reply, permit } => self.queue(jobs::create(core, *opening, reply, permit)),
+            Call::Create { opening, reply, permit } => self.queue(jobs::create(core, opening, reply, permit)),
             Call::Submit { request, reply, permit } => {
                 let known = self.stored.clone();
                 self.queue(jobs::submit(core, id, known, request, reply, permit));
             }
-            Call::Control { command, reply, idle, permit } => {
-                // The work stops now, whether or not the store is slow or failing.
-                let stopped = match &*command {
-                    Command::Cancel(turn) => self.cancel_running(turn.as_ref()),
-                    Command::Close(_) => self.cancel_running(None),
+            Call::Control(control, reply) => {
+                // The work stops now, whether or not the store is slow or failing. An actor that runs a turn knows
+                // whose session it is.
+                let is_own = |session: &Session| control.caller.sees(&session.info);
+                let allowed = control.caller.only().is_none() || self.stored.as_ref().is_some_and(is_own);
+                let stopped = match &control.command {
+                    Command::Cancel(turn) if allowed => self.cancel_running(turn.as_ref()),
+                    Command::Close(_) if allowed => self.cancel_running(None),
                     _ => false,
                 };
-                self.on_idle.extend(idle);
-                self.queue(jobs::control(core, id, *command, stopped, reply, permit));
+                let (on_idle, idle) = oneshot::channel();
+                self.on_idle.retain(|waiter| !waiter.is_closed());
+                self.on_idle.push(on_idle);
+                let report = move |applied| Controlled { applied, stopped, idle };
+                self.queue(jobs::control(core, id, control, allowed, report, reply));
             }
-            Call::Abort => {
-                self.cancel_running(None);
-                self.queue(jobs::write(core, id, Command::Cancel(None)));
+            Call::Notice(notice, reply) => {
+                match notice {
+                    Notice::Abort => {
+                        self.cancel_running(None);
+                        self.queue(jobs::write(core, id, Command::Cancel(None)));
+                    }
+                    Notice::Sync => self.stale = true,
+                }
+                reply.map(|reply| reply.send(Ok(())));
             }
-            Call::Sync => self.stale = true,
         }
     }
 
@@ -211,9 +202,7 @@ impl State {
 
     fn time_out(&mut self, turn: TurnId) {
         let Some(held) = self.held(&turn) else { return };
-        let limit = held.live.state().record.timeout_ms.unwrap_or_default();
-        let message = format!("the turn was stopped at its timeout of {limit} ms; allow more time, or ask for less");
-        let error = Reason::Timeout.error(message);
+        let error = Error::timed_out(held.live.state().record.timeout_ms.unwrap_or_default());
         held.live.stop(Err(error.clone()));
         if self.runner.as_ref().is_none_or(|(running, _)| *running != turn) {
             self.queue(jobs::write(self.core.clone(), self.id.clone(), Command::Withdraw(turn, error)));
@@ -222,8 +211,9 @@ impl State {
 
     fn job_done(&mut self, done: Result<Done>) {
         self.job = None;
-        let Done { session, closed_it, taken, then, failure } = done.unwrap_or_else(Done::failed);
+        let Done { session, closed_it, taken, declined, then, failure } = done.unwrap_or_else(Done::failed);
         self.owes_close |= closed_it;
+        self.declined = declined.or(self.declined.take());
         let live = taken.zip(session.as_ref()).and_then(|(taken, session)| self.hold(taken, session));
         if let Some(session) = session {
             self.observe(session);
@@ -258,7 +248,7 @@ impl State {
             let left = limit.saturating_sub(now_ms().saturating_sub(record.accepted_at));
             send_after(&self.myself, Duration::from_millis(left), SessionMsg::Timeout(turn.clone()))
         });
-        let room = self.core.registry.limits().max_answer_bytes;
+        let room = self.core.settings.limits.max_answer_bytes;
         let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, input.budget, beginning));
         self.core.live.insert(turn, live.clone());
         self.held.push(Held { core: self.core.clone(), live: live.clone(), agent, input, _timer: timer });
@@ -332,25 +322,41 @@ impl State {
             Step::Run(claim) => self.start(claim),
             // A cancel that waits among the jobs goes ahead of the next turn.
             _ if !quiet => {}
-            // Shutdown let go of the turn while its claim was being written. Another process can still run it.
-            Step::Abandon(claim) if core.halted.is_cancelled() && session.state.open[0].resumable => {
-                self.queue(jobs::write(core, id, Command::Suspend(claim)))
-            }
-            Step::Abandon(claim) => self.queue(jobs::abandon(core, id, claim)),
+            Step::Abandon(claim) => self.queue(jobs::write(core, id, Command::Abandon(claim))),
             Step::Close if std::mem::take(&mut self.owes_close) => self.queue(jobs::close(core, session.info.clone())),
             _ if core.halted.is_cancelled() => {}
             Step::Claim => self.queue(jobs::write(core, id, Command::Claim)),
-            Step::Adopt => {
-                let place = core.place(Some(&session.info.agent_id), session.state.machine.as_deref());
-                let Ok(Place::Here(agent)) = place else { return };
-                let permit =
-                    core.admission.turns.take().ok().filter(|_| core.adopts() || crate::flow::is_wanted(&core, &id));
-                // Turns of our own behind it already count against the limit, and would wait for ever.
-                if permit.is_some() || !self.held.is_empty() {
-                    self.queue(jobs::adopt(core, session.clone(), agent, permit));
-                }
-            }
+            Step::Adopt => self.adopt(session.clone()),
             Step::Close | Step::Wait => {}
+        }
+    }
+
+    fn adopt(&mut self, session: Session) {
+        let (core, id, head) = (self.core.clone(), self.id.clone(), &session.state.open[0]);
+        if session.lacks(Some(head)).is_some() || self.declined.as_ref() == Some(&head.id) {
+            return;
+        }
+        // It was parked by this process, or held by an actor that died.
+        let ours = head.holder.is_some();
+        // Turns of our own behind it already count against the limit, and would wait for ever.
+        let blocks_ours = !self.held.is_empty();
+        let wanted = blocks_ours || core.adopts(Some(&id)) || (ours && !core.draining.is_cancelled());
+        let agent = match core.place(Some(&session.info.agent_id), session.state.machine.as_deref()) {
+            Ok(Place::Here(agent)) if wanted => agent,
+            _ if ours && !blocks_ours => {
+                let release = Command::Release(core.store.node().clone());
+                return self.queue(jobs::write(core, id, release));
+            }
+            _ => return,
+        };
+        // A turn that a decision has woken need not wait for a place here, since it can queue for one.
+        let (admission, caller) = (&core.admission, session.info.principal.as_deref());
+        let queued = || admission.waiting.take(caller).ok().filter(|_| head.decision.is_some());
+        let running = admission.turns.take(caller).ok().map(|_permit| Seat::Running { _permit });
+        let seat = running.or_else(|| queued().map(|_permit| Seat::Waiting { _permit }));
+        // Otherwise it stays in the store, and the watcher offers it again.
+        if seat.is_some() || blocks_ours {
+            self.queue(jobs::adopt(core, session, agent, seat));
         }
     }
 
@@ -367,10 +373,11 @@ impl State {
     fn halt(&mut self) {
         self.retry = None;
         self.stale = false;
+        // A write under way may be a claim. Its turn then has to be here, for its runner to put it back.
+        let may_be_claimed = self.job.is_some();
         self.held.retain(|Held { live, .. }| {
-            let claimed = live.state().record.epoch.is_some();
             live.stop(Err(Error::interrupted("Callboard shut down")));
-            claimed
+            may_be_claimed || live.state().record.epoch.is_some()
         });
     }
 
@@ -379,17 +386,12 @@ impl State {
         self.jobs.shrink_to_fit();
         self.held.shrink_to_fit();
         self.stored.iter_mut().for_each(|session| session.state.open.shrink_to_fit());
-        if self.ticket.take().is_some() && self.stored.as_ref().is_none_or(|session| session.state.closed) {
+        let is_over =
+            |Session { state, .. }: &Session| state.closed || state.open.first().is_some_and(|head| head.parked);
+        // If this is lost, the router's sweep unloads the session later.
+        if self.ticket.take().is_some() && self.stored.as_ref().is_none_or(is_over) {
             self.transcript = None;
-            let _ = self.core.router.try_send(RouterMsg::Unload(self.id.clone()));
-        }
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        if !self.held.is_empty() {
-            let _ = self.core.router.try_send(RouterMsg::Session(self.id.clone(), Call::Sync));
+            let _ = self.core.routes.router.try_send(RouterMsg::Unload(self.id.clone()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     NodeId, TurnId,
-    store::{Claim, SessionState},
+    kernel::store::{Claim, SessionState},
 };
 
 #[derive(Debug, PartialEq)]
@@ -13,11 +13,11 @@ pub(super) enum Step {
     Claim,
     /// Take up a queued turn that nobody holds in memory.
     Adopt,
-    /// Report as interrupted a turn that an earlier actor of this node had claimed.
+    /// Deal with a turn that an earlier actor of this node had claimed.
     Abandon(Claim),
     /// The session is closed and its last turn has ended.
     Close,
-    /// The inbox is empty, or its head is another node's.
+    /// The inbox is empty, or its head is parked or another node's.
     Wait,
 }
 
@@ -25,7 +25,7 @@ pub(super) fn next(state: &SessionState, node: &NodeId, holds: impl Fn(&TurnId) 
     let Some(head) = state.open.first() else {
         return if state.closed { Step::Close } else { Step::Wait };
     };
-    if head.holder.as_ref().is_some_and(|holder| holder != node) {
+    if head.parked || head.holder.as_ref().is_some_and(|holder| holder != node) {
         return Step::Wait;
     }
     match (head.epoch.map(|epoch| Claim { turn: head.id.clone(), epoch }), holds(&head.id)) {

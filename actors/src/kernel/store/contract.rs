@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{Abandoned, Applied, Changes, Claim, Command, Filter, SessionStatus, Store, Submission, Taker};
+use super::{
+    Applied, Changes, Claim, Command, Filter, Holder, Pause, SessionStatus, Store, Submission, Taker, Unattended,
+};
 use crate::{
     Event, Outcome, Permission, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, now_ms,
 };
@@ -33,6 +35,7 @@ macro_rules! store_contract {
             any_node_cancels_and_decides
             a_dead_nodes_turns_are_interrupted_or_adopted
             a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing_nodes
+            a_parked_turn_is_left_alone_until_it_is_decided_or_overdue
             a_session_stays_on_the_machine_that_first_took_it
             racing_nodes_leave_a_journal_without_gaps
             text_is_read_by_range
@@ -81,6 +84,7 @@ fn submission(turn: &str) -> Submission {
         input,
         timeout_ms: None,
         fingerprint: None,
+        may_repeat: false,
         max_queued: 100,
         resumable: false,
         taker: Some(Taker::default()),
@@ -111,7 +115,14 @@ async fn outcome(store: &dyn Store, id: &SessionId, turn: &str) -> Arc<Outcome> 
 
 fn question(gate: bool) -> Event {
     let (title, kind) = ("go?".into(), "edit".into());
-    Event::PermissionAsked(Permission { permission_id: "p".into(), title, kind, detail: json!(null), gate })
+    Event::PermissionAsked(Permission {
+        permission_id: "p".into(),
+        title,
+        kind,
+        detail: json!(null),
+        gate,
+        newer: Default::default(),
+    })
 }
 
 fn text(offset: u64, text: &str) -> Event {
@@ -174,6 +185,7 @@ pub async fn a_repeated_key_joins_the_first_turn(backend: &impl Backend) {
         Command::Submit(Submission {
             create: Some(info.clone()),
             fingerprint: Some(fingerprint.into()),
+            may_repeat: true,
             ..submission("t")
         })
     };
@@ -227,22 +239,22 @@ pub async fn a_dead_nodes_turns_are_interrupted_or_adopted(backend: &impl Backen
     let claim = running(&submit(&*a, &id, "running").await).unwrap();
     append(&*a, &id, &claim, 0, vec![text(0, "so far")]).await.unwrap();
     submit(&*a, &id, "queued").await;
-    assert_eq!(b.abandoned().await.unwrap(), []);
+    assert_eq!(b.unattended().await.unwrap(), []);
 
     a.close().await;
-    let left = |holder| [Abandoned { session: id.clone(), agent_id: "agent".into(), holder }];
-    assert_eq!(b.abandoned().await.unwrap(), left(Some(a.node().clone())));
+    let left = |holder| [Unattended { session: id.clone(), agent_id: "agent".into(), holder }];
+    assert_eq!(b.unattended().await.unwrap(), left(Holder::Node(a.node().clone())));
     assert!(b.write(&id, Command::Release(a.node().clone())).await.unwrap().changed);
     assert!(!c.write(&id, Command::Release(a.node().clone())).await.unwrap().changed);
     assert_eq!(outcome(&*b, &id, "running").await.stop_reason, StopReason::Interrupted);
     assert_eq!(b.text(&id, &claim.turn, 0..6).await.unwrap().1, "so far");
     assert_eq!(finish(&*b, &id, &claim).await.unwrap_err().reason(), "claim_lost");
 
-    assert_eq!(b.abandoned().await.unwrap(), left(None));
+    assert_eq!(b.unattended().await.unwrap(), left(Holder::Nobody));
     assert!(c.write(&id, Command::Adopt("queued".into(), Taker::default())).await.unwrap().changed);
     assert!(!b.write(&id, Command::Adopt("queued".into(), Taker::default())).await.unwrap().changed);
     assert_eq!(running(&c.write(&id, Command::Claim).await.unwrap()).unwrap().turn.as_str(), "queued");
-    assert_eq!(b.abandoned().await.unwrap(), []);
+    assert_eq!(b.unattended().await.unwrap(), []);
 }
 
 pub async fn racing_nodes_leave_a_journal_without_gaps(backend: &impl Backend) {
@@ -339,6 +351,28 @@ pub async fn a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing
     assert_eq!(attempt(vec![question(true)]).await.unwrap().permission, None);
     assert!(attempt(Vec::new()).await.is_some() && attempt(Vec::new()).await.is_none());
     assert_eq!(outcome(&*a, &id, "t").await.stop_reason, StopReason::Interrupted);
+}
+
+pub async fn a_parked_turn_is_left_alone_until_it_is_decided_or_overdue(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let park = async |timeout_ms| {
+        let (id, run) = (create(&*a).await, Submission { resumable: true, timeout_ms, ..submission("t") });
+        let claim = running(&a.write(&id, Command::Submit(run)).await.unwrap()).unwrap();
+        append(&*a, &id, &claim, 0, vec![question(true)]).await.unwrap();
+        a.write(&id, Command::Suspend(claim, Pause::Parked(Box::default()))).await.unwrap();
+        id
+    };
+    let found = |id: &SessionId, holder| Unattended { session: id.clone(), agent_id: "agent".into(), holder };
+    let (patient, _, overdue) = (park(None).await, park(Some(u64::MAX)).await, park(Some(0)).await);
+    assert!(!a.write(&patient, Command::Claim).await.unwrap().changed && !b.remove(&patient).await.unwrap());
+    assert_eq!(a.unattended().await.unwrap(), [found(&overdue, Holder::Overdue)]);
+
+    b.write(&overdue, Command::Cancel(None)).await.unwrap();
+    b.write(&patient, Command::Decide("p".into(), true)).await.unwrap();
+    let woken = [found(&patient, Holder::Node(a.node().clone()))];
+    assert_eq!((a.unattended().await.unwrap(), b.unattended().await.unwrap()), (woken.to_vec(), Vec::new()));
+    a.close().await;
+    assert_eq!(b.unattended().await.unwrap(), woken);
 }
 
 pub async fn a_session_stays_on_the_machine_that_first_took_it(backend: &impl Backend) {

@@ -2,121 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Session, SessionState, TurnRecord};
+use super::{Applied, Claim, Command, Pause, Session, SessionState, Submission, Taker, TurnRecord};
 use crate::{
-    Entry, Error, Event, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionInfo, StopReason, TurnId,
-    TurnInput, headline,
+    Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionInfo,
+    StopReason, TurnId, headline,
 };
 
 const TITLE_CHARS: usize = 80;
 /// How many nodes may die under a resumable turn that gets no further. The turn may be what kills them.
 const MAX_STRIKES: u32 = 3;
-
-/// A change to one session.
-#[derive(Clone, Debug)]
-pub enum Command {
-    /// Creates the session.
-    Create(Arc<SessionInfo>),
-    /// Accepts a prompt, and claims it at once if nothing is ahead of it.
-    Submit(Submission),
-    /// Starts the first turn of the inbox, if it is queued and this node holds it.
-    Claim,
-    /// Takes hold of a queued turn that nobody holds.
-    Adopt(TurnId, Taker),
-    /// Journals a running turn's events, and ends the turn if there is an outcome.
-    Append {
-        /// The right to write.
-        claim: Claim,
-        /// How many events the runner wrote before these.
-        written: u64,
-        /// What happened.
-        events: Vec<Event>,
-        /// How it ended.
-        outcome: Option<Box<Outcome>>,
-    },
-    /// Puts a running, resumable turn back in the queue, for any node.
-    Suspend(Claim),
-    /// Ends queued turns and asks the running one to stop: the one named, or all.
-    Cancel(Option<TurnId>),
-    /// Fails a turn if it is still queued.
-    Withdraw(TurnId, Error),
-    /// Answers the question that the running turn waits on.
-    Decide(PermissionId, bool),
-    /// Cancels everything and takes no more prompts.
-    Close(Option<String>),
-    /// Interrupts or suspends the turn that a dead node was running, and frees the ones it had queued.
-    Release(NodeId),
-}
-
-/// A prompt on its way into the inbox.
-#[derive(Clone, Debug)]
-pub struct Submission {
-    /// The session to create, if it does not exist yet.
-    pub create: Option<Arc<SessionInfo>>,
-    /// The new turn's id.
-    pub id: TurnId,
-    /// The prompt.
-    pub input: Arc<TurnInput>,
-    /// How long the turn may take.
-    pub timeout_ms: Option<u64>,
-    /// Set when the id comes from an idempotency key, and so may be known already.
-    pub fingerprint: Option<String>,
-    /// How many turns may wait behind the first.
-    pub max_queued: usize,
-    /// Whether the turn is queued again when its node goes away.
-    pub resumable: bool,
-    /// `None` if this node lacks the agent, and leaves the turn for another to adopt.
-    pub taker: Option<Taker>,
-}
-
-/// A node that is willing to run a turn.
-#[derive(Clone, Debug, Default)]
-pub struct Taker {
-    /// Its machine, if the agent's sessions stay on the machine that first runs them.
-    pub machine: Option<String>,
-}
-
-/// The right to write to a running turn.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
-    /// The turn.
-    pub turn: TurnId,
-    /// The number of the turn's `Started` entry, so no two claims share one. It is checked inside every write.
-    pub epoch: u64,
-}
-
-/// What a command did, and so what a backend must save.
-#[derive(Clone, Debug)]
-pub struct Applied {
-    /// The session afterwards.
-    pub session: Session,
-    /// Whether the session is new.
-    pub created: bool,
-    /// Whether there is anything to save.
-    pub changed: bool,
-    /// New journal entries.
-    pub entries: Vec<Entry>,
-    /// Turns that ended, and left the inbox.
-    pub finished: Vec<TurnRecord>,
-}
-
-impl Command {
-    /// The finished turn that [`apply`] needs as `earlier`, if the store has it.
-    pub fn may_repeat(&self) -> Option<&TurnId> {
-        match self {
-            Self::Submit(submission) if submission.fingerprint.is_some() => Some(&submission.id),
-            _ => None,
-        }
-    }
-
-    /// The session that this command creates when there is none.
-    pub fn creates(&self) -> Option<&Arc<SessionInfo>> {
-        match self {
-            Self::Create(info) | Self::Submit(Submission { create: Some(info), .. }) => Some(info),
-            _ => None,
-        }
-    }
-}
 
 /// Runs `command` for `node` on the session `id`, as it is `stored`, at the time `now`.
 pub fn apply(
@@ -140,7 +34,10 @@ pub fn apply(
         Command::Submit(submission) => ledger.submit(submission, earlier)?,
         Command::Claim => ledger.claim(),
         Command::Adopt(turn, taker) => ledger.adopt(&turn, taker),
-        Command::Suspend(claim) => ledger.claimed(&claim).map(drop).map(|()| ledger.suspend())?,
+        Command::Suspend(claim, pause) => ledger.claimed(&claim).map(drop).map(|()| ledger.pause(pause))?,
+        Command::Abandon(claim) => {
+            ledger.claimed(&claim).map(drop).map(|()| ledger.lose("its session had to be restarted"))?
+        }
         Command::Append { claim, written, events, outcome } => {
             ledger.append(&claim, written, events, outcome.map(|boxed| *boxed))?
         }
@@ -166,7 +63,7 @@ impl TurnRecord {
         if self.fingerprint.as_deref() == fingerprint {
             return Ok(());
         }
-        Err(Error::invalid("this idempotencyKey was used with another prompt; repeat that prompt, or use a new key"))
+        Err(Error::key_reused("prompt"))
     }
 }
 
@@ -205,16 +102,11 @@ impl Ledger<'_> {
             return first.check_repeat(submission.fingerprint.as_deref()).or_else(|error| self.refuse(error));
         }
         if state.closed || (info.single_turn && state.latest.is_some()) {
-            let message = format!("session {} takes no more prompts; start another with sessions_create", info.id);
-            return self.refuse(Reason::SessionClosed.error(message));
+            return self.refuse(Error::session_closed(&info.id));
         }
         let index = state.open.len();
         if index > submission.max_queued {
-            return self.refuse(Error::overloaded(format!(
-                "session {} is busy and already has {} prompts waiting (limits.maxQueuedPrompts); \
-                 wait for it with sessions_status, then try again",
-                info.id, submission.max_queued
-            )));
+            return self.refuse(Error::queue_full(&info.id, submission.max_queued));
         }
         let turn = TurnRecord {
             id: submission.id,
@@ -223,8 +115,10 @@ impl Ledger<'_> {
             text_len: 0,
             timeout_ms: submission.timeout_ms,
             fingerprint: submission.fingerprint,
+            requires: submission.input.requires(),
             holder: None,
             resumable: submission.resumable,
+            parked: false,
             resumed: 0,
             strikes: 0,
             spent: None,
@@ -235,6 +129,7 @@ impl Ledger<'_> {
             permission: None,
             decision: None,
             outcome: None,
+            newer: JsonObject::new(),
         };
         let state = self.state();
         if state.latest.replace(turn.id.clone()).is_none() {
@@ -255,11 +150,13 @@ impl Ledger<'_> {
 
     fn claim(&mut self) {
         let state = &mut self.applied.session.state;
-        let Some(turn) = state.open.first_mut().filter(|turn| turn.epoch.is_none()) else { return };
+        let Some(turn) = state.open.first_mut().filter(|turn| turn.epoch.is_none() && !turn.parked) else { return };
         if turn.holder.as_ref() != Some(self.node) {
             return;
         }
         turn.epoch = Some(state.seq + 1);
+        // The runner has these now. They can be large, and every write of a running turn rewrites its record.
+        turn.spent.iter_mut().for_each(|so_far| so_far.extra.clear());
         self.log(Some(0), Event::Started);
     }
 
@@ -291,6 +188,8 @@ impl Ledger<'_> {
                 Event::Text { offset, text } => turn.text_len = offset + text.len() as u64,
                 Event::Usage { usage, cost_usd } => turn.spent.get_or_insert_default().spend(*usage, *cost_usd),
                 Event::ToolResult(_) => turn.strikes = 0,
+                // The runner asked before it heard of the cancel, and will not wait for the answer.
+                Event::PermissionAsked(_) if turn.cancel => continue,
                 // A resumed turn asks its gate again, which may be open still or have been answered meanwhile.
                 Event::PermissionAsked(Permission { permission_id, .. }) if turn.knows(permission_id) => continue,
                 Event::PermissionAsked(permission) => turn.permission = Some(permission.clone()),
@@ -327,6 +226,7 @@ impl Ledger<'_> {
             permission,
             decision,
             spent,
+            parked: false,
             ..turn
         });
         if single_turn {
@@ -362,7 +262,7 @@ impl Ledger<'_> {
         if turn.permission.take_if(|pending| pending.permission_id == *id).is_none() {
             return false;
         }
-        turn.decision = Some((id.clone(), allow));
+        (turn.decision, turn.parked) = (Some((id.clone(), allow)), false);
         self.log(Some(0), Event::PermissionDecided { permission_id: id.clone(), allow });
         true
     }
@@ -372,12 +272,7 @@ impl Ledger<'_> {
         if repeat || self.settle(&id, allow) {
             return Ok(());
         }
-        let message = format!(
-            "permission {:?} is not waiting for an answer: it was answered, ran out of time or never existed; \
-             sessions_status shows where the turn stands",
-            headline(id.as_str(), 80)
-        );
-        self.refuse(Reason::PermissionNotFound.error(message))
+        self.refuse(Error::permission_not_found(&id))
     }
 
     fn close(&mut self, reason: Option<String>) {
@@ -396,25 +291,53 @@ impl Ledger<'_> {
                 interrupted |= turn.epoch.is_some();
             }
         }
-        let Some(turn) = self.state().open.first_mut().filter(|_| interrupted) else { return };
+        if interrupted {
+            self.lose("the Callboard process that ran it ended");
+        }
+    }
+
+    /// The running turn has lost its runner, for this `cause`.
+    fn lose(&mut self, cause: &str) {
+        let turn = &mut self.state().open[0];
         turn.strikes += u32::from(turn.permission.is_none());
         let cause = match turn {
-            TurnRecord { resumable: false, .. } => "the Callboard process that ran it ended",
+            TurnRecord { resumable: false, .. } => cause,
             TurnRecord { strikes: MAX_STRIKES.., .. } => "every process that took it up ended before it got further",
-            _ => return self.suspend(),
+            _ => {
+                (turn.holder, turn.resumed) = (None, turn.resumed + 1);
+                return self.requeue();
+            }
         };
         self.give_up(0, Err(Error::interrupted(cause)));
     }
 
-    fn suspend(&mut self) {
+    fn pause(&mut self, pause: Pause) {
+        let turn = &mut self.state().open[0];
+        match pause {
+            Pause::Unbegun => turn.holder = None,
+            Pause::Leaving(so_far) => (turn.holder, turn.spent, turn.resumed) = (None, Some(so_far), turn.resumed + 1),
+            // It stays with its holder, which has the config and the folder that it began with. A decision may have
+            // overtaken this command, and then the turn is only queued.
+            Pause::Parked(so_far) => {
+                turn.parked = turn.permission.as_ref().is_some_and(|question| question.gate);
+                (turn.spent, turn.resumed) = (Some(so_far), turn.resumed + 1);
+            }
+        }
+        self.requeue();
+    }
+
+    fn requeue(&mut self) {
         let turn = &mut self.state().open[0];
         if turn.cancel {
             return self.give_up(0, Ok(StopReason::Cancelled));
         }
-        (turn.holder, turn.epoch, turn.written) = (None, None, 0);
-        turn.resumed += 1;
+        (turn.epoch, turn.written) = (None, 0);
         turn.permission.take_if(|question| !question.gate);
+        // What a parked turn waits for is still the decision.
+        let activity = turn.activity.clone().filter(|_| turn.parked);
         self.log(Some(0), Event::Suspended);
+        let turn = &mut self.state().open[0];
+        turn.activity = activity.or(turn.activity.take());
     }
 
     /// Ends a turn that has no runner to do it.

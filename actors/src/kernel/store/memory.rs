@@ -1,5 +1,5 @@
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     ops::Range,
     sync::{Arc, Mutex},
 };
@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
 
-use super::{Abandoned, Applied, Changes, Command, Filter, Session, SessionState, Store, TurnRecord, apply};
+use super::{Applied, Changes, Command, Filter, Holder, Session, SessionState, Store, TurnRecord, Unattended, apply};
 use crate::{Entry, Error, Event, NodeId, Result, SessionId, TurnId, lock, now_ms};
 
 /// How many closed sessions stay readable.
@@ -27,8 +27,10 @@ pub struct MemoryStore {
 struct Data {
     capacity: usize,
     sessions: HashMap<SessionId, Box<Kept>>,
-    /// Sessions with unfinished turns.
+    /// Sessions with unfinished turns that are not parked.
     busy: HashSet<SessionId>,
+    /// When parked turns time out.
+    timeouts: BTreeSet<(u64, SessionId)>,
     /// Closed sessions whose last turn has ended, oldest first.
     closed: VecDeque<SessionId>,
     nodes: HashMap<NodeId, Arc<Notify>>,
@@ -80,7 +82,10 @@ impl Data {
             })
         });
         let state = &applied.session.state;
-        kept.session.state = state.clone();
+        if let Some(at) = std::mem::replace(&mut kept.session.state, state.clone()).overdue_at() {
+            self.timeouts.remove(&(at, id.clone()));
+        }
+        self.timeouts.extend(state.overdue_at().map(|at| (at, id.clone())));
         for entry in &applied.entries {
             if let (Event::Text { offset, .. }, Some(turn)) = (&entry.event, &entry.request_id) {
                 kept.text.entry(turn.clone()).or_default().push((*offset, kept.journal.len()));
@@ -88,7 +93,7 @@ impl Data {
             kept.journal.push(entry.clone());
         }
         kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), Box::new(turn.clone()))));
-        if !state.open.is_empty() {
+        if state.open.iter().any(|turn| !turn.parked) {
             self.busy.insert(id.clone());
             return;
         }
@@ -180,27 +185,31 @@ impl Store for MemoryStore {
 
     async fn remove(&self, session: &SessionId) -> Result<bool> {
         let mut data = lock(&self.data);
-        if data.busy.contains(session) {
+        if data.sessions.get(session).is_some_and(|kept| !kept.session.state.open.is_empty()) {
             return Ok(false);
         }
         data.closed.retain(|id| id != session);
         Ok(data.sessions.remove(session).is_some())
     }
 
-    async fn abandoned(&self) -> Result<Vec<Abandoned>> {
+    async fn unattended(&self) -> Result<Vec<Unattended>> {
         let data = lock(&self.data);
-        let mut found = Vec::new();
-        for Session { info, state } in data.busy.iter().filter_map(|id| Some(&data.sessions.get(id)?.session)) {
-            let holders = state.open.iter().map(|turn| turn.holder.as_ref());
-            let gone: HashSet<_> =
-                holders.filter(|node| node.is_none_or(|node| !data.nodes.contains_key(node))).collect();
-            found.extend(gone.into_iter().map(|holder| Abandoned {
-                session: info.id.clone(),
-                agent_id: info.agent_id.clone(),
-                holder: holder.cloned(),
-            }));
-        }
-        Ok(found)
+        let holder = |turn: &TurnRecord| match &turn.holder {
+            _ if turn.parked => None,
+            Some(node) if *node != self.node && data.nodes.contains_key(node) => None,
+            node => Some(node.clone().map_or(Holder::Nobody, Holder::Node)),
+        };
+        let busy = data.busy.iter().flat_map(|id| {
+            let open = data.sessions.get(id).into_iter().flat_map(|kept| &kept.session.state.open);
+            open.filter_map(holder).collect::<HashSet<_>>().into_iter().map(move |holder| (id, holder))
+        });
+        let now = now_ms();
+        let overdue = data.timeouts.iter().take_while(|(at, _)| *at <= now).map(|(_, id)| (id, Holder::Overdue));
+        let found = |(id, holder): (&SessionId, Holder)| {
+            let agent_id = data.sessions.get(id)?.session.info.agent_id.clone();
+            Some(Unattended { session: id.clone(), agent_id, holder })
+        };
+        Ok(busy.chain(overdue).filter_map(found).collect())
     }
 
     async fn changes(&self) -> Changes {

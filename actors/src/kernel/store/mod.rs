@@ -6,6 +6,7 @@
 //! A `Store` value is one *node*: one run of one process. Any node may submit, cancel, decide or read. A turn is
 //! held by the node that accepted it, and only the node that claimed it can write to it.
 
+mod command;
 #[cfg(any(test, feature = "store-contract"))]
 pub mod contract;
 mod ledger;
@@ -16,7 +17,8 @@ use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 
-pub use ledger::{Applied, Claim, Command, Submission, Taker, apply};
+pub use command::{Applied, Claim, Command, Pause, Submission, Taker};
+pub use ledger::apply;
 pub use memory::MemoryStore;
 pub use records::{NodeAgent, NodeInfo, Session, SessionState, SessionStatus, TurnRecord};
 
@@ -49,8 +51,9 @@ pub trait Store: Send + Sync + 'static {
     /// Deletes a session that has no unfinished turn. Returns whether it did.
     async fn remove(&self, session: &SessionId) -> Result<bool>;
 
-    /// Unfinished turns that no living node holds, once for each session and holder.
-    async fn abandoned(&self) -> Result<Vec<Abandoned>>;
+    /// The unfinished turns that no other living node looks after, once for each session and holder. Its cost must
+    /// not grow with the number of turns that are parked.
+    async fn unattended(&self) -> Result<Vec<Unattended>>;
 
     /// Waits until another node has written. It has one caller at a time, and may report more than changed.
     async fn changes(&self) -> Changes;
@@ -80,7 +83,22 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
-    /// Ends this node. Other nodes then see its unfinished turns as abandoned.
+    /// Whether a process that knows only the first format may still use the store. Once false, it stays so.
+    fn is_format_1(&self) -> bool {
+        false
+    }
+
+    /// The names of its threads and tasks, for the runtime to supervise.
+    fn parts(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Starts `part` again if it has ended, waits until it ends, and says why. Dropping this leaves it running.
+    async fn keep(&self, _part: &str) -> Error {
+        std::future::pending().await
+    }
+
+    /// Ends this node. Other nodes then see its unfinished turns as unattended.
     async fn close(&self);
 }
 
@@ -102,15 +120,26 @@ pub struct Filter {
     pub limit: usize,
 }
 
-/// A session with a turn that needs a new home.
+/// A session with a turn that may need looking after.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Abandoned {
+pub struct Unattended {
     /// The session.
     pub session: SessionId,
     /// Its agent.
     pub agent_id: String,
-    /// The dead node that still holds the turn, or `None` once it has been released.
-    pub holder: Option<NodeId>,
+    /// Who has the turn.
+    pub holder: Holder,
+}
+
+/// Who has an [`Unattended`] turn.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Holder {
+    /// Nobody.
+    Nobody,
+    /// This node, whose actor may not know of it, or a dead one.
+    Node(NodeId),
+    /// It is parked, and its timeout has passed.
+    Overdue,
 }
 
 /// What other nodes wrote.

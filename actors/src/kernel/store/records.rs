@@ -1,9 +1,12 @@
+//! What is stored of a session. Other versions of Callboard share these records, so each keeps the fields that it does
+//! not know, and names the features without which a process must leave it alone.
+
 use std::{borrow::Cow, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentInfo, NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId};
+use crate::{AgentInfo, FEATURES, JsonObject, NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId};
 
 /// A stored session.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +40,11 @@ pub struct SessionState {
     pub failed: bool,
     /// The inbox: unfinished turns in order. Only the first can be running.
     pub open: Vec<TurnRecord>,
+    /// The features that all its turns need.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<String>,
+    #[serde(flatten)]
+    pub(crate) newer: JsonObject,
 }
 
 /// A stored turn, without its prompt and text, which are in the journal.
@@ -58,6 +66,9 @@ pub struct TurnRecord {
     /// Set when it came with an idempotency key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// The features that a process needs to run it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<String>,
     /// The node that runs it or will.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<NodeId>,
@@ -70,13 +81,16 @@ pub struct TurnRecord {
     /// Whether it is queued again when its node goes away.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumable: bool,
+    /// Whether it waits at a gate with no runner. The decision queues it again, for its holder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parked: bool,
     /// How often it was queued again.
     #[serde(default, skip_serializing_if = "crate::values::is_zero")]
     pub resumed: u32,
     /// How many nodes died under it since it last got further.
     #[serde(default, skip_serializing_if = "crate::values::is_zero")]
     pub strikes: u32,
-    /// The usage and cost in its journal so far.
+    /// The usage and cost in its journal so far and, while it is suspended, the rest of its outcome so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent: Option<Box<Outcome>>,
     /// Whether a caller asked it to stop.
@@ -94,6 +108,8 @@ pub struct TurnRecord {
     /// How it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Arc<Outcome>>,
+    #[serde(flatten)]
+    pub(crate) newer: JsonObject,
 }
 
 /// Another node on a store that spans machines.
@@ -158,5 +174,21 @@ impl SessionState {
     /// An unfinished turn.
     pub fn turn(&self, id: &TurnId) -> Option<&TurnRecord> {
         self.open.iter().find(|turn| turn.id == *id)
+    }
+
+    /// When the timeout of its parked turn fires.
+    pub fn overdue_at(&self) -> Option<u64> {
+        let parked = self.open.first().filter(|turn| turn.parked)?;
+        Some(parked.accepted_at.saturating_add(parked.timeout_ms?))
+    }
+}
+
+impl Session {
+    /// Something that the session, or its `turn`, needs and this version lacks.
+    pub fn lacks<'a>(&'a self, turn: Option<&'a TurnRecord>) -> Option<&'a str> {
+        let mut needed = self.state.requires.iter().chain(turn.into_iter().flat_map(|turn| &turn.requires));
+        let feature = needed.find(|feature| !FEATURES.contains(&feature.as_str())).map(String::as_str);
+        // They were checked when the session was created, so only a newer version's can be wrong.
+        feature.or_else(|| self.info.params().is_err().then_some("runtimeParams"))
     }
 }

@@ -1,6 +1,6 @@
 //! Asking the caller for permission. The question and the answer go through the store, so any process can answer.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use serde_json::Value;
 
@@ -41,6 +41,7 @@ impl PermissionRequest {
             title: headline(&self.title.trim().replace(['\r', '\n'], " ⏎ "), TITLE_CHARS),
             kind: headline(&self.kind, 40),
             detail: if json.len() > DETAIL_CHARS { headline(&json, DETAIL_CHARS).into() } else { self.detail },
+            newer: Default::default(),
         }
     }
 }
@@ -85,31 +86,41 @@ impl Turn {
     pub async fn gate(&self, key: &str, request: PermissionRequest) -> Result<bool> {
         let id = PermissionId::for_key(self.id(), key);
         if self.attempt() > 1
-            && let Some(allow) = self.earlier_decision(&id).await?
+            && let Some(allow) = self.transcript().await?.decisions.get(&id).copied()
         {
             return Ok(allow);
         }
+        let _at_gate = self.live.doing(|doings| &mut doings.gates);
         self.put(request.into_permission(Some(id)), None).await
     }
 
-    async fn earlier_decision(&self, id: &PermissionId) -> Result<Option<bool>> {
-        let mut after = self.live.state().record.accepted_seq;
-        while after < self.history_end {
-            let entries = self.core.store.journal(&self.session().id, after, 1024).await?;
-            after = entries.last().map_or(u64::MAX, |entry| entry.seq);
-            for entry in entries {
-                match entry.event {
-                    Event::PermissionDecided { permission_id, allow } if permission_id == *id => {
-                        return Ok(Some(allow));
-                    }
-                    _ => {}
-                }
-            }
+    /// Once all of the turn's `branches` wait in [`Turn::gate`], drops its work and leaves it in the store, where it
+    /// costs nothing. The decision starts another attempt.
+    pub(crate) async fn park(&self, branches: usize) -> Infallible {
+        // An older process would take a parked turn for an abandoned one. The turn then only keeps out of the way of
+        // a shutdown, since a gate may stay shut for days.
+        let parking = !self.core.store.is_format_1();
+        if !parking {
+            self.core.draining.cancelled().await;
         }
-        Ok(None)
+        let is_still = |LiveState { record, doings, .. }: &LiveState| {
+            let stored_gate = record.permission.as_ref().is_some_and(|question| question.gate);
+            (record.resumable && stored_gate && branches > 0 && doings.gates == branches).then_some(())
+        };
+        self.live.until(is_still).await;
+        self.live.pause(parking);
+        std::future::pending().await
     }
 
     pub(super) async fn put(&self, permission: Permission, patience_ms: Option<u64>) -> Result<bool> {
+        let asking = self.live.doing(|doings| &mut doings.questions);
+        let allow = self.put_in_turn(permission, patience_ms).await;
+        drop(asking);
+        self.live.seated().await;
+        allow
+    }
+
+    async fn put_in_turn(&self, permission: Permission, patience_ms: Option<u64>) -> Result<bool> {
         let _alone = self.live.asking.lock().await;
         let (id, title) = (permission.permission_id.clone(), permission.title.clone());
         self.live.record(Event::PermissionAsked(permission));

@@ -1,14 +1,11 @@
 //! Turns that a turn starts.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use super::{PermissionRequest, Turn};
 use crate::{
-    Caller, Error, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle, TurnView, files::Access,
-    router::RouterMsg, session::Call,
+    Caller, Error, Event, NewSession, Prompt, Reason, Result, SessionId, TurnId,
+    kernel::{Kernel, TurnHandle, TurnView, session::Notice},
 };
 
 /// Cancels a child whose parent has stopped waiting for it.
@@ -18,7 +15,7 @@ impl Drop for Leash<'_> {
     fn drop(&mut self) {
         // A process that is losing its turns interrupts the child as well, and that must not read as a cancel.
         if let Some(child) = self.1.take().filter(|_| !self.0.live.is_interrupted()) {
-            let _ = self.0.core.router.try_send(RouterMsg::Session(child, Call::Abort));
+            self.0.core.notify_soon(child, Notice::Abort);
         }
     }
 }
@@ -41,60 +38,89 @@ impl Turn {
         let parent = self.session();
         session.cwd = session.cwd.or_else(|| parent.cwd.clone());
         session.metadata.insert("parentSessionId".into(), parent.id.as_str().into());
-        let keyed = |key: &str| SessionId::for_child(&parent.id, key);
-        let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
+        let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, |key| self.child_id(key));
 
-        let mut leash = Leash(self, Some(id.clone()));
-        let runtime = self.runtime()?;
-        let (child, fresh) = runtime.submit_child(id, session, prompt, self.live.clone(), self.input.depth + 1).await?;
-        let view = self.attend(&runtime, &child).await?;
+        let kernel = self.kernel()?;
+        let starting = kernel.submit_child(id.clone(), session, prompt, self.live.clone(), &self.input);
+        self.attend(id, starting).await?.into_result()
+    }
+
+    /// Waits for the child that was started under `key`, whatever it was asked, if there is one.
+    pub(crate) async fn rejoin(&self, key: &str) -> Result<Option<TurnView>> {
+        let id = self.child_id(key);
+        let Some(session) = self.core.store.session(&id).await? else { return Ok(None) };
+        let child = self.kernel()?.handle(session.info, TurnId::for_key(&id, key));
+        self.attend(id, async { Ok((child, false)) }).await.map(Some)
+    }
+
+    /// Whether the child that was started under `key` has called any tool.
+    pub(crate) async fn child_called_a_tool(&self, key: &str) -> Result<bool> {
+        let (child, mut after) = (self.child_id(key), 0);
+        loop {
+            let entries = self.core.store.journal(&child, after, 256).await?;
+            if entries.iter().any(|entry| matches!(entry.event, Event::ToolCall(_))) {
+                return Ok(true);
+            }
+            let Some(last) = entries.last() else { return Ok(false) };
+            after = last.seq;
+        }
+    }
+
+    fn child_id(&self, key: &str) -> SessionId {
+        SessionId::for_child(&self.session().id, key)
+    }
+
+    /// Waits for the end of the child that `starting` gives, along with whether it is new, and passes on its questions.
+    async fn attend(
+        &self,
+        id: SessionId,
+        starting: impl Future<Output = Result<(TurnHandle, bool)>>,
+    ) -> Result<TurnView> {
+        let (_child, mut leash) = (self.live.doing(|doings| &mut doings.children), Leash(self, Some(id)));
+        let (child, fresh) = starting.await?;
+        let mut view = child.wait(None).await?;
+        while let Some(question) = view.permission {
+            let request = PermissionRequest::new(question.title, question.kind).with_detail(question.detail);
+            let asking = async {
+                let counted = self.live.doing(|doings| &mut doings.asking_children);
+                // The child keeps the deadline.
+                let allow = self.put(request.into_permission(None), None).await?;
+                drop(counted);
+                self.live.seated().await;
+                Ok(Some(allow))
+            };
+            child.relay(&question.permission_id, None, asking).await?;
+            view = child.wait_past(&question.permission_id, None).await?;
+        }
+        if !view.done {
+            return Err(Error::interrupted("Callboard shut down"));
+        }
         leash.1 = None;
         // A child on another node could not pass on its spending as it went.
         if let Some(usage) = view.usage.filter(|_| fresh && !child.runs_here()) {
             self.spend(usage, view.cost_usd);
         }
-        view.into_result()
+        Ok(view)
     }
 
-    async fn attend(&self, runtime: &Runtime, child: &TurnHandle) -> Result<TurnView> {
-        let mut view = child.wait(None).await?;
-        while let Some(question) = view.permission {
-            let id = question.permission_id.clone();
-            // The child keeps the deadline.
-            let request = PermissionRequest::new(question.title, question.kind).with_detail(question.detail);
-            tokio::select! {
-                allow = self.put(request.into_permission(None), None) => {
-                    runtime.permit(child.session_id(), &id, allow?).await.map(drop).or_else(|error| {
-                        if error.is(Reason::PermissionNotFound) { Ok(()) } else { Err(error) }
-                    })?;
-                    view = child.wait_past(&id, None).await?;
-                }
-                moved = child.wait_past(&id, None) => view = moved?,
-            }
-        }
-        if view.done { Ok(view) } else { Err(Error::interrupted("Callboard shut down")) }
-    }
-
-    /// The runtime, acting for this turn's caller. Calls through it need admission like any other.
-    #[doc(hidden)]
-    pub fn runtime(&self) -> Result<Runtime> {
-        let mut caller = self.session().principal.clone().map_or_else(Caller::default, Caller::named);
-        if self.input.remote {
-            caller = caller.remote();
-        }
-        self.core.runtime(self.input.traceparent.as_deref().into_iter().fold(caller, Caller::traced))
+    /// The kernel, acting for this turn's caller.
+    fn kernel(&self) -> Result<Kernel> {
+        let (name, traceparent) = (self.session().principal.clone(), self.input.traceparent.clone());
+        let mut caller = Caller::default();
+        (caller.name, caller.remote, caller.traceparent) = (name, self.input.remote, traceparent);
+        Ok(self.core.kernel()?.as_caller(caller))
     }
 
     /// The real place of `path`, after links, if it exists and this turn's caller may use it. Errors name `field`.
     #[doc(hidden)]
     pub async fn resolve(&self, field: &'static str, path: &Path) -> Result<PathBuf> {
-        let access = Access { roots: Arc::clone(&self.core.roots), remote: self.input.remote };
-        access.place(field, self.session().cwd.as_deref().unwrap_or(Path::new("")).join(path)).await
+        let path = self.session().cwd.as_deref().unwrap_or(Path::new("")).join(path);
+        self.core.access(self.input.remote).place(field, path).await
     }
 
     /// The folders that paths must stay inside, with links resolved.
     #[doc(hidden)]
     pub fn roots(&self) -> &[PathBuf] {
-        &self.core.roots
+        &self.core.settings.roots
     }
 }

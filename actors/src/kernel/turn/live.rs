@@ -10,9 +10,9 @@ use std::{
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore};
 
+use super::seat::{Doings, Seat};
 use crate::{
-    Budget, Error, Event, Outcome, Reason, Result, SessionInfo, StopReason, TurnId, admission::Permit, lock,
-    store::TurnRecord,
+    Budget, Error, Event, Outcome, Reason, Result, SessionInfo, StopReason, TurnId, kernel::store::TurnRecord, lock,
 };
 
 /// The most text in one journal entry, so that a page of a long answer is a small read.
@@ -28,7 +28,7 @@ const MAX_CHILDREN: usize = 64;
 /// What a turn starts with in this process.
 #[derive(Default)]
 pub(crate) struct Beginning {
-    pub permit: Option<Permit>,
+    pub seat: Option<Seat>,
     pub parent: Option<Arc<Live>>,
     /// What earlier attempts wrote.
     pub text: String,
@@ -41,7 +41,7 @@ pub(crate) struct Live {
     pub(super) budget: Budget,
     pub(super) children: Semaphore,
     state: Mutex<State>,
-    /// The record, the stop, the fault or `detached` changed.
+    /// Something that [`Live::until`] may wait for has changed.
     changed: Notify,
     /// The writer has something to write.
     pub(super) dirty: Notify,
@@ -70,7 +70,11 @@ pub(crate) struct State {
     room: usize,
     memos: HashMap<String, Value>,
     stop: Option<Result<StopReason>>,
-    permit: Option<Permit>,
+    /// The stop is a pause at a gate.
+    pub(super) parking: bool,
+    /// A child has none: it runs on its parent's.
+    pub(super) seat: Option<Seat>,
+    pub(super) doings: Doings,
 }
 
 impl Live {
@@ -81,7 +85,7 @@ impl Live {
         budget: Budget,
         beginning: Beginning,
     ) -> Self {
-        let Beginning { permit, parent, text } = beginning;
+        let Beginning { seat, parent, text } = beginning;
         let (id, draft) = (record.id.clone(), *record.spent.clone().unwrap_or_default());
         let state = State {
             record,
@@ -96,7 +100,9 @@ impl Live {
             room,
             memos: HashMap::new(),
             stop: None,
-            permit,
+            parking: false,
+            seat,
+            doings: Doings::default(),
         };
         let (changed, dirty, urgent, asking) = Default::default();
         let children = Semaphore::new(MAX_CHILDREN);
@@ -118,7 +124,7 @@ impl Live {
         }
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = change(&mut self.state());
         self.changed.notify_waiters();
         result
@@ -132,7 +138,7 @@ impl Live {
             }
             // Freed before the caller hears of the end, so that its next call finds room.
             if state.record.outcome.is_some() {
-                state.permit = None;
+                state.seat = None;
             }
         });
     }
@@ -142,7 +148,7 @@ impl Live {
     }
 
     pub fn detach(&self) {
-        self.change(|state| (state.detached, state.sealed, state.permit) = (true, true, None));
+        self.change(|state| (state.detached, state.sealed, state.seat) = (true, true, None));
     }
 
     /// Asks the runner to drop the agent's work and end with `ending`. The first request wins. Returns whether
@@ -152,6 +158,15 @@ impl Live {
             state.stop.get_or_insert(ending);
             !state.sealed
         })
+    }
+
+    /// Stops it so that it goes back into the store, unless it is being stopped for good.
+    pub(super) fn pause(&self, parking: bool) {
+        self.change(|state| {
+            if state.stop.is_none() {
+                (state.stop, state.parking) = (Some(Err(Error::interrupted("Callboard shut down"))), parking);
+            }
+        });
     }
 
     pub(super) fn is_stopped(&self) -> bool {

@@ -4,6 +4,7 @@ mod ask;
 mod children;
 mod live;
 mod runner;
+mod seat;
 mod spend;
 mod structured;
 mod transcript;
@@ -13,14 +14,15 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 pub use ask::PermissionRequest;
-pub(crate) use live::{Beginning, Live, State as LiveState};
-pub(crate) use runner::run;
-pub(crate) use structured::compile;
-pub(crate) use transcript::Transcript;
+pub(super) use live::{Beginning, Live, State as LiveState};
+pub(super) use runner::run;
+pub(super) use seat::Seat;
+pub(super) use transcript::Transcript;
 
+use super::core::Core;
 use crate::{
     Attachment, Event, Limits, Message, Opaque, PlanStep, Result, RuntimeParams, SessionInfo, ToolCall, ToolResult,
-    TurnId, TurnInput, lock, runtime::Core,
+    TurnId, TurnInput, lock,
 };
 
 /// One prompt, as the agent that answers it sees it.
@@ -47,7 +49,7 @@ struct Attempt {
 }
 
 impl Turn {
-    pub(crate) fn new(
+    pub(super) fn new(
         core: Arc<Core>,
         live: Arc<Live>,
         input: Arc<TurnInput>,
@@ -57,8 +59,16 @@ impl Turn {
         Self { core, live, input, transcript, history_end, attempt: None }
     }
 
-    pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.core
+    /// The prompt that began the session, and whether that is this turn's.
+    pub(crate) async fn first_input(&self) -> Result<(Arc<TurnInput>, bool)> {
+        if self.live.state().record.accepted_seq == 1 {
+            return Ok((self.input.clone(), true));
+        }
+        let first = self.core.input(&self.session().id, 1).await?;
+        Ok((
+            first.ok_or_else(|| crate::Error::internal("the session's first prompt is missing from the journal"))?,
+            false,
+        ))
     }
 
     pub(crate) fn set_output(&self, output: Value) {
@@ -103,7 +113,7 @@ impl Turn {
 
     /// The runtime's limits.
     pub fn limits(&self) -> &Limits {
-        self.core.registry.limits()
+        &self.core.settings.limits
     }
 
     /// The conversation before this prompt. Every tool call in it has a result.

@@ -1,14 +1,23 @@
 //! The task that runs one turn: the agent on one side, the journal writer on the other.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::{Turn, structured};
+use super::{Turn, seat, structured};
 use crate::{
-    Agent, Error, Reason, Result, StopReason,
-    store::{Claim, Command, Session},
+    Error, Outcome, Reason, Result, StopReason,
+    kernel::{
+        Agent,
+        store::{Claim, Command, Pause, Session},
+    },
     supervision::catch_panic,
 };
 
@@ -22,24 +31,32 @@ const WRITE_RETRY: Duration = Duration::from_millis(500);
 /// Runs the turn and commits its outcome. It fails only if the claim was lost.
 pub(crate) fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> impl Future<Output = Result<Session>> {
     let span = tracing::info_span!("turn", session = %turn.session().id, turn = %turn.id(), agent = agent.id(), traceparent = turn.input.traceparent.as_deref());
-    async move { tokio::join!(biased; work(&*agent, &turn), write_journal(&turn, claim)).1 }.instrument(span)
+    let running = async move {
+        let begun = AtomicBool::new(false);
+        tokio::join!(biased; work(&*agent, &turn, &begun), write_journal(&turn, claim, &begun)).1
+    };
+    running.instrument(span)
 }
 
-async fn work(agent: &dyn Agent, turn: &Turn) {
+async fn work(agent: &dyn Agent, turn: &Turn, begun: &AtomicBool) {
     let live = &turn.live;
-    if live.is_stopped() {
-        return live.seal(Ok(StopReason::Cancelled));
-    }
+    let answering = async {
+        live.seated().await;
+        begun.store(true, Ordering::Relaxed);
+        answer(agent, turn).await
+    };
     // The select is inside the guard because dropping an agent's future runs its code too.
     let raced = catch_panic("the agent", async {
         tokio::select! {
             biased;
             () = live.stopped() => Ok(None),
-            result = answer(agent, turn) => result.map(Some),
+            result = answering => result.map(Some),
+            // After the agent and before the writer, so that the permit is free by the time a caller sees a question.
+            never = seat::keep(turn) => match never {},
         }
     });
     let result = raced.await;
-    if matches!(result, Ok(None)) {
+    if matches!(result, Ok(None)) && begun.load(Ordering::Relaxed) {
         let hook = catch_panic("the agent's cancel hook", async {
             agent.cancel(turn).await;
             Ok(())
@@ -66,7 +83,7 @@ pub(super) async fn prompt(agent: &dyn Agent, turn: &Turn) -> Result<StopReason>
 
 /// The only writer of the turn, so a write is never dropped half-way. While the store fails it keeps the events and
 /// the outcome and tries again: an answer is not lost to a disk that was full for a minute.
-async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
+async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<Session> {
     let (live, mut batch, mut written) = (&turn.live, Vec::new(), 0);
     loop {
         if batch.is_empty() && !live.state().sealed {
@@ -77,17 +94,13 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
         if batch.is_empty() && outcome.is_none() {
             continue;
         }
-        let resumable = live.state().record.resumable;
-        let suspending =
-            outcome.as_ref().is_some_and(|outcome| outcome.failure.is_some()) && resumable && live.is_interrupted();
-        let command = match suspending {
-            true if batch.is_empty() => Command::Suspend(claim.clone()),
-            _ => Command::Append {
-                claim: claim.clone(),
-                written,
-                events: batch.clone(),
-                outcome: outcome.filter(|_| !suspending),
-            },
+        // The events go first, in a write of their own.
+        let command = match outcome.as_deref().and_then(|ending| pause(turn, ending, begun.load(Ordering::Relaxed))) {
+            Some(pause) if batch.is_empty() => Command::Suspend(claim.clone(), pause),
+            pause => {
+                let outcome = outcome.filter(|_| pause.is_none());
+                Command::Append { claim: claim.clone(), written, events: batch.clone(), outcome }
+            }
         };
         match turn.core.write(&turn.session().id, command).await {
             Ok(applied) => {
@@ -98,7 +111,10 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
                     live.observe(record, state.version);
                 }
                 if state.turn(&claim.turn).is_none_or(|record| record.epoch.is_none()) {
-                    tracing::info!(stop_reason = %live.state().draft.stop_reason, "the turn ended");
+                    match applied.finished.first().and_then(|turn| turn.outcome.as_ref()) {
+                        Some(outcome) => tracing::info!(stop_reason = %outcome.stop_reason, "the turn ended"),
+                        None => tracing::info!("the turn went back into the store"),
+                    }
                     return Ok(applied.session);
                 }
             }
@@ -114,6 +130,21 @@ async fn write_journal(turn: &Turn, claim: Claim) -> Result<Session> {
                 sleep(WRITE_RETRY).await;
             }
         }
+    }
+}
+
+/// How a turn that came to this `ending` goes back in the queue, if it does.
+fn pause(turn: &Turn, ending: &Outcome, begun: bool) -> Option<Pause> {
+    if ending.failure.is_none() || !turn.live.is_interrupted() {
+        return None;
+    }
+    let so_far = || Box::new(Outcome { stop_reason: StopReason::default(), failure: None, ..ending.clone() });
+    let state = turn.live.state();
+    match state.record.resumable {
+        true if state.parking => Some(Pause::Parked(so_far())),
+        true => Some(Pause::Leaving(so_far())),
+        // A child that went on alone would have nobody to report to.
+        false => (!begun && turn.input.depth == 0).then_some(Pause::Unbegun),
     }
 }
 

@@ -14,7 +14,7 @@ impl Turn {
             (draft.provider.clone(), draft.model.clone())
         };
         let qualified = provider.zip(model.as_ref()).map(|(provider, model)| format!("{provider}/{model}"));
-        let price = qualified.iter().chain(&model).find_map(|name| self.core.prices.get(name));
+        let price = qualified.iter().chain(&model).find_map(|name| self.core.settings.prices.get(name));
         for live in self.family().filter(|live| price.is_none() && live.budget.max_cost_usd.is_some()) {
             let unpriced = model.as_deref().unwrap_or(&self.session().agent_id);
             live.warn(format!(

@@ -6,18 +6,11 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use super::{Attempt, Turn, runner};
-use crate::{Agent, Error, Message, Part, Reason, Result, StopReason, TurnInput, headline, lock};
+use crate::{Message, Part, Reason, Result, StopReason, TurnInput, headline, kernel::Agent, lock};
 
 /// The first answer and two repairs.
 const ATTEMPTS: usize = 3;
 const FAULTS_SHOWN: usize = 8;
-
-/// Compiles a caller's schema. References to other documents are refused, never fetched.
-pub(crate) fn compile(schema: &Value) -> Result<Validator> {
-    jsonschema::validator_for(schema).map_err(|error| {
-        Error::invalid(format!("outputSchema is not a usable JSON Schema: {}", headline(&error.to_string(), 300)))
-    })
-}
 
 /// However the attempt ends, its text becomes the turn's, unless it was thrown away for a repair.
 struct Release(Arc<Attempt>);
@@ -29,7 +22,7 @@ impl Drop for Release {
 }
 
 pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Result<StopReason> {
-    let validator = compile(schema)?;
+    let validator = crate::compile_schema(schema)?;
     let (mut input, mut earlier, mut tries) = (turn.input.clone(), Vec::new(), 0);
     loop {
         tries += 1;

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    Entry, Error, Event, Message, Outcome, Part, Result, SessionId, StopReason, ToolResult, TurnId, TurnInput,
-    store::Store,
+    Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, StopReason, ToolResult, TurnId,
+    TurnInput, kernel::store::Store,
 };
 
 const READ_BATCH: u64 = 1024;
@@ -26,6 +26,8 @@ pub(crate) struct Transcript {
     seen: u64,
     messages: Arc<Vec<Message>>,
     memos: HashMap<String, Value>,
+    /// The answers to the questions of the turn that has not ended.
+    pub decisions: HashMap<PermissionId, bool>,
     /// Prompts that were accepted and have not started.
     queued: HashMap<TurnId, Arc<TurnInput>>,
     /// Where the running turn's prompt is in `messages`.
@@ -80,6 +82,14 @@ impl Transcript {
             Event::ToolCall(call) => self.say(Part::Call(call)),
             Event::ToolResult(result) => drop(self.results.insert(result.id.clone(), result)),
             Event::Memo { key, value } => drop(self.memos.insert(key, value)),
+            Event::PermissionDecided { permission_id, allow } => drop(self.decisions.insert(permission_id, allow)),
+            // A turn that has said nothing starts afresh, and must not find its own prompt in the history.
+            Event::Suspended if self.running.as_ref().is_some_and(|(_, start)| self.messages.len() == start + 1) => {
+                self.running = None;
+                if let Some(Message::User(input)) = Arc::make_mut(&mut self.messages).pop() {
+                    self.queued.insert(turn, input);
+                }
+            }
             Event::Finished(outcome) => self.finish(&turn, &outcome),
             _ => {}
         }
@@ -115,6 +125,7 @@ impl Transcript {
     fn finish(&mut self, turn: &TurnId, outcome: &Outcome) {
         self.queued.remove(turn);
         let Some((_, start)) = self.running.take_if(|(running, _)| running == turn) else { return };
+        self.decisions.clear();
         self.answer_calls();
         // A prompt that a provider refused would be refused again with every later one.
         if outcome.stop_reason == StopReason::Error && self.messages.len() == start + 1 {
@@ -152,6 +163,8 @@ mod tests {
     fn prompts_enter_when_they_start_and_not_if_refused_or_withdrawn() {
         let messages = fold(vec![
             ("a", Event::Accepted(input("first"))),
+            ("a", Event::Started),
+            ("a", Event::Suspended),
             ("a", Event::Started),
             ("a", text("o")),
             ("b", Event::Accepted(input("withdrawn"))),

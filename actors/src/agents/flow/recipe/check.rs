@@ -10,11 +10,10 @@ use super::{
     wiring::{Use, Wiring},
 };
 use crate::{
-    JsonObject, Runtime,
+    JsonObject,
     flow::{
-        Options,
+        Directory, Options,
         graph::{Arrow, Graph},
-        specialist::{Specialists, check_agent},
     },
     nests_deeper,
 };
@@ -35,7 +34,7 @@ const EDGE_KEYS: [&str; 5] = ["from", "to", "when", "src", "dst"];
 /// What a recipe is checked against.
 #[derive(Clone, Copy)]
 pub(in crate::agents::flow) struct Setting<'a> {
-    pub runtime: &'a Runtime,
+    pub directory: &'a dyn Directory,
     /// It wins over the recipe's own.
     pub scope: Option<&'a str>,
     /// The run's input, once it is known.
@@ -43,8 +42,8 @@ pub(in crate::agents::flow) struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    pub fn of(runtime: &'a Runtime) -> Self {
-        Self { runtime, scope: None, payload: None }
+    pub fn of(directory: &'a dyn Directory) -> Self {
+        Self { directory, scope: None, payload: None }
     }
 }
 
@@ -183,14 +182,13 @@ impl Reader<'_> {
     }
 
     fn work(&mut self, step: &Fields, options: &Options, config: &mut JsonObject) -> Option<Work> {
-        let Setting { runtime, scope, .. } = self.setting;
+        let Setting { directory, scope, .. } = self.setting;
         let work = if step.raw("specialist").is_some() {
-            let found =
-                runtime.registry().shared::<Specialists>().find(&step.get::<String>("specialist", self.faults)?, scope);
+            let found = directory.specialists().find(&step.get::<String>("specialist", self.faults)?, scope);
             found.map(Work::Specialist).map_err(|error| self.faults.add(&step.at("specialist"), error)).ok()
         } else if options.agent_id.is_some() {
             let (output_schema, repeatable) = (config.shift_remove("outputSchema"), config.shift_remove("repeatable"));
-            if let Some(Err(error)) = output_schema.as_ref().map(crate::turn::compile) {
+            if let Some(Err(error)) = output_schema.as_ref().map(crate::compile_schema) {
                 self.faults.add(&step.at("config"), error);
             }
             Some(Work::Agent { output_schema, repeatable: repeatable == Some(Value::Bool(true)) })
@@ -199,7 +197,7 @@ impl Reader<'_> {
             None
         };
         let own = if let Some(Work::Specialist(specialist)) = &work { specialist.agent_id() } else { None };
-        if let Some(Err(error)) = options.agent_id.as_deref().or(own).map(|id| check_agent(runtime, id)) {
+        if let Some(Err(error)) = options.agent_id.as_deref().or(own).map(|id| directory.check_agent(id)) {
             self.faults.add(&step.at("agentId"), error);
         }
         work

@@ -16,12 +16,12 @@ pub(super) use check::{Setting, plan};
 pub(super) use condition::Condition;
 pub(super) use reference::{Template, Values, describe, is_name};
 
-use super::{Options, Specialist, graph::Graph};
-use crate::{Error, Result, Runtime, headline};
+use super::{Directory, Options, Specialist, graph::Graph};
+use crate::{Error, Result, headline};
 
 const FAULTS_SHOWN: usize = 100;
 
-/// Steps and the edges between them, as JSON. Nothing is checked until [`Runtime::check_recipe`] or a run.
+/// Steps and the edges between them, as JSON. Nothing is checked until [`Runtime::check_recipe`](crate::Runtime::check_recipe) or a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Recipe(Value);
@@ -44,23 +44,32 @@ impl Recipe {
     }
 
     /// Gives it this name, unless it has one.
-    pub(super) fn or_named(mut self, name: &str) -> Self {
+    pub(crate) fn or_named(mut self, name: &str) -> Self {
         if let Some(fields) = self.0.as_object_mut() {
             fields.entry("name").or_insert_with(|| name.into());
         }
         self
     }
-}
 
-impl Runtime {
-    /// Checks all that can be known of a recipe without its input. The error lists every fault, with its place.
-    pub fn check_recipe(&self, recipe: &Recipe) -> Result<()> {
-        plan(recipe, Setting::of(self)).map(drop).map_err(|faults| rejection(recipe, &faults))
+    pub(crate) fn check(&self, directory: &dyn Directory) -> Result<()> {
+        self.plan(Setting::of(directory)).map(drop)
     }
 
-    /// Checks a recipe, and draws it as a Mermaid flowchart.
-    pub fn draw_recipe(&self, recipe: &Recipe) -> Result<String> {
-        plan(recipe, Setting::of(self)).map(|plan| mermaid::draw(&plan)).map_err(|faults| rejection(recipe, &faults))
+    pub(crate) fn draw(&self, directory: &dyn Directory) -> Result<String> {
+        self.plan(Setting::of(directory)).map(|plan| mermaid::draw(&plan))
+    }
+
+    /// The error for a `name` that is not among the `known` ones.
+    pub(crate) fn unknown(name: &str, known: &[String]) -> Error {
+        let hint = suggestion(name, known.iter().map(String::as_str));
+        Error::invalid(format!("there is no recipe named {:?}; {hint}", headline(name, 80)))
+    }
+
+    pub(super) fn plan(&self, setting: Setting) -> Result<Plan> {
+        plan(self, setting).map_err(|faults| {
+            let name = self.name().map(|name| format!(" {:?}", headline(name, 80))).unwrap_or_default();
+            Error::invalid(format!("the recipe{name} cannot run:{}", listed(&faults)))
+        })
     }
 }
 
@@ -109,11 +118,6 @@ impl Step {
 pub(super) fn listed(faults: &[String]) -> String {
     let more = faults.len().checked_sub(FAULTS_SHOWN).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     faults.iter().take(FAULTS_SHOWN).chain(&more).map(|fault| format!("\n- {}", headline(fault, 1000))).collect()
-}
-
-pub(super) fn rejection(recipe: &Recipe, faults: &[String]) -> Error {
-    let name = recipe.name().map(|name| format!(" {:?}", headline(name, 80))).unwrap_or_default();
-    Error::invalid(format!("the recipe{name} cannot run:{}", listed(faults)))
 }
 
 /// What to say of a name that is not among `known`.

@@ -1,52 +1,43 @@
 //! One call of a specialist, as a turn.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Specialists, schema};
+use super::schema;
 use crate::{
-    Agent, Error, JsonObject, Reason, Reply, Result, Runtime, StopReason, Turn, TurnHandle,
-    flow::{Options, SPECIALIST_AGENT, job_of, refuse_internal, unit::Unit, with_job},
+    Agent, Error, JsonObject, NewSession, Prompt, Reason, Reply, Result, StopReason, Turn,
+    flow::{Directory, Options, SPECIALIST_AGENT, refuse_internal, unit::Unit},
 };
 
 /// It is stored, so it may only grow.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Job {
+struct SpecialistJob {
     specialist: String,
     input: JsonObject,
     agent_id: Option<String>,
 }
 
-/// Fails unless work can be given to the agent `id`, in this process or on another node.
-pub(in crate::agents::flow) fn check_agent(runtime: &Runtime, id: &str) -> Result<()> {
-    refuse_internal(runtime.registry(), Some(id))?;
-    runtime.core().place(Some(id), None).map(drop)
+/// Checks a call, and gives the task that makes it.
+pub(crate) fn specialist_task(
+    directory: &dyn Directory,
+    name: &str,
+    input: Value,
+    options: Options,
+) -> Result<(NewSession, Prompt)> {
+    let specialist = directory.specialists().find(name, None)?;
+    let Value::Object(input) = input else { return Err(Error::invalid("input must be an object")) };
+    let input = specialist.checked(input)?;
+    schema::for_input(specialist.output_schema(), &input)?;
+    options.agent_id.iter().try_for_each(|id| refuse_internal(directory, id))?;
+    let job = SpecialistJob { specialist: name.to_owned(), input, agent_id: options.agent_id.clone() };
+    options.opening(SPECIALIST_AGENT, format!("specialist {name}"), &job)
 }
 
-impl Runtime {
-    /// Calls a specialist with an object, and waits for its output.
-    pub async fn call_specialist(&self, name: &str, input: Value) -> Result<Value> {
-        let turn = self.submit_specialist(name, input, Options::default()).await?.finished().await?;
-        let stopped = format!("specialist {name:?} gave no output; it stopped with {}", turn.stop_reason);
-        turn.outcome.output.ok_or_else(|| Error::agent(stopped))
-    }
-
-    /// Starts a call of a specialist. The turn's `output` is the specialist's, and its text is that as JSON.
-    pub async fn submit_specialist(&self, name: &str, input: Value, options: Options) -> Result<TurnHandle> {
-        let specialist = self.registry().shared::<Specialists>().find(name, None)?;
-        let Value::Object(input) = input else { return Err(Error::invalid("input must be an object")) };
-        let input = specialist.checked(input)?;
-        schema::for_input(specialist.output_schema(), &input)?;
-        refuse_internal(self.registry(), options.agent_id.as_deref())?;
-        let job = Job { specialist: name.to_owned(), input, agent_id: options.agent_id.clone() };
-        let (session, prompt) = options.opening(SPECIALIST_AGENT, format!("specialist {name}"))?;
-        self.submit_task(session, with_job(prompt, &job)).await
-    }
-}
-
-pub(in crate::agents::flow) struct SpecialistAgent;
+pub(in crate::agents::flow) struct SpecialistAgent(pub Arc<dyn Directory>);
 
 #[async_trait]
 impl Agent for SpecialistAgent {
@@ -59,10 +50,10 @@ impl Agent for SpecialistAgent {
     }
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
-        let Job { specialist: name, input, agent_id } = job_of(turn.input())?;
-        let specialist = turn.core().registry.shared::<Specialists>().find(&name, None)?;
-        let (unit, options) =
-            (Unit { turn: turn.clone(), key: name.clone() }, Options { agent_id, ..Options::default() });
+        let (SpecialistJob { specialist: name, input, agent_id }, _) = turn.input().job()?;
+        let specialist = self.0.specialists().find(&name, None)?;
+        let unit = Unit { turn: turn.clone(), directory: self.0.clone(), key: name.clone() };
+        let options = Options { agent_id, ..Options::default() };
         let output = match specialist.run(unit, input, &options, None).await {
             Ok(output) => output,
             Err(error) if error.is(Reason::Budget) => return Ok(StopReason::Budget.into()),

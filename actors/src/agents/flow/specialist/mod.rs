@@ -15,11 +15,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(super) use agent::{SpecialistAgent, check_agent};
-pub(super) use table::Specialists;
+pub(super) use agent::SpecialistAgent;
+pub(crate) use {agent::specialist_task, table::Specialists};
 
 use super::{Options, check_depth, plain, section, unit::Unit};
-use crate::{Error, JsonObject, Reason, Result, Turn};
+use crate::{Error, JsonObject, Reason, Result, Turn, tool_server::CallResult};
 
 /// How much of a prompt stands in for a missing description.
 const DESCRIPTION_CHARS: usize = 200;
@@ -96,6 +96,12 @@ impl Call {
     /// The turn that it is part of, for warnings and permissions.
     pub fn turn(&self) -> &Turn {
         &self.unit.turn
+    }
+
+    /// Calls a tool of a hosted server, on the permit of the call's turn.
+    #[doc(hidden)]
+    pub async fn call_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
+        self.unit.directory.call_tool(server, tool, arguments).await
     }
 
     /// For a [repeatable](Specialist::repeatable) function: from here on, a call that is cut off is not repeated.

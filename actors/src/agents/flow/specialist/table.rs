@@ -1,14 +1,14 @@
 //! A runtime's specialists, by name.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
 use super::{Definition, Specialist};
 use crate::{
-    Builder, Error, Result, Runtime, Stage,
+    Error, Result, Table,
     flow::recipe::{is_name, suggestion},
-    headline, lock,
+    headline,
 };
 
 /// What providers allow in the name of a tool.
@@ -18,10 +18,10 @@ const MAX_NAME_BYTES: usize = 64;
 const RESERVED: [&str; 6] = ["bridge_", "agents_", "sessions_", "tasks_", "workflow_", "compose_and_run"];
 
 #[derive(Default)]
-pub(in crate::agents::flow) struct Specialists {
+pub(crate) struct Specialists {
     /// Read when first needed, since most processes never use one.
     built_in: OnceLock<Vec<Arc<Specialist>>>,
-    added: Mutex<IndexMap<String, Arc<Specialist>>>,
+    pub added: Table<Specialist>,
 }
 
 impl Specialists {
@@ -32,20 +32,20 @@ impl Specialists {
                 serde_json::from_str(include_str!("builtin.json")).unwrap_or_default();
             all.into_iter().map(|(name, definition)| Arc::new(definition.named(&name))).collect()
         });
-        let added = lock(&self.added);
-        let in_scope = added.values().filter(|added| added.scope.is_none() || added.scope.as_deref() == scope);
+        let added = self.added.all();
+        let in_scope = added.iter().filter(|added| added.scope.is_none() || added.scope.as_deref() == scope);
         let by_name: IndexMap<&str, _> = built_in.iter().chain(in_scope).map(|one| (one.name(), one)).collect();
         by_name.into_values().cloned().collect()
     }
 
     pub fn has_scope(&self, scope: &str) -> bool {
-        lock(&self.added).values().any(|added| added.scope.as_deref() == Some(scope))
+        self.added.all().iter().any(|added| added.scope.as_deref() == Some(scope))
     }
 
     pub fn find(&self, name: &str, scope: Option<&str>) -> Result<Arc<Specialist>> {
         let visible = self.visible(scope);
         visible.iter().find(|specialist| specialist.name == name).cloned().ok_or_else(|| {
-            let hint = match lock(&self.added).get(name).and_then(|added| added.scope.as_ref()) {
+            let hint = match self.added.get(name).and_then(|added| added.scope.clone()) {
                 Some(scope) => format!("it is only for runs with the scope {scope:?}"),
                 None => suggestion(name, visible.iter().map(|specialist| specialist.name())),
             };
@@ -53,7 +53,7 @@ impl Specialists {
         })
     }
 
-    fn add(&self, specialist: Specialist) -> Result<()> {
+    pub fn add(&self, specialist: Specialist) -> Result<()> {
         let name = specialist.name.clone();
         if !is_name(&name) || !name.is_ascii() || name.len() > MAX_NAME_BYTES {
             let rule = format!("up to {MAX_NAME_BYTES} ASCII letters, digits, \"_\" and \"-\"");
@@ -69,28 +69,7 @@ impl Specialists {
                 "specialists.{name}: its input and output must have the type \"object\""
             )));
         }
-        match lock(&self.added).insert(name.clone(), Arc::new(specialist)) {
-            Some(_) => Err(Error::config(format!("two specialists have the name {name:?}; rename one"))),
-            None => Ok(()),
-        }
-    }
-}
-
-impl Builder {
-    /// Adds a specialist. It replaces one of the twelve that reason, if it has that name.
-    pub fn specialist(self, specialist: Specialist) -> Self {
-        self.install(Stage::Backends, |registry| registry.shared::<Specialists>().add(specialist))
-    }
-
-    /// Adds several specialists.
-    pub fn specialists(self, specialists: impl IntoIterator<Item = Specialist>) -> Self {
-        specialists.into_iter().fold(self, Self::specialist)
-    }
-}
-
-impl Runtime {
-    /// The specialists that have no scope.
-    pub fn specialists(&self) -> Vec<Arc<Specialist>> {
-        self.registry().shared::<Specialists>().visible(None)
+        let taken = || Error::config(format!("two specialists have the name {name:?}; rename one"));
+        self.added.add(&name, || Arc::new(specialist)).then_some(()).ok_or_else(taken)
     }
 }

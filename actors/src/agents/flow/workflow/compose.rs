@@ -1,44 +1,51 @@
 //! From a job in plain words to a recipe that passes the checks.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::Job;
+use super::RunJob;
 use crate::{
-    Event, ListQuery, Reason, Result, Runtime, Turn,
+    Reason, Result, Turn,
     flow::{
-        Options, Recipe, WORKFLOW_AGENT, plain,
+        Directory, Options, Recipe, plain,
         recipe::{Setting, listed, plan},
         section,
-        specialist::Specialists,
         unit::Unit,
     },
     headline,
+    kernel::ECHO,
 };
 
 /// How the title of a composing session starts. It is stored.
-pub(super) const TITLE: &str = "compose: ";
-const MEMO: &str = "recipe";
+pub(crate) const COMPOSING_TITLE: &str = "compose: ";
+/// Where its journal has the recipe.
+pub(crate) const RECIPE_MEMO: &str = "recipe";
 /// The first draft and two repairs.
 const DRAFTS: usize = 3;
-/// How many of the latest runs are searched for a name, and how far into each one's journal.
-const RUNS_SEARCHED: usize = 1000;
-const ENTRIES_SEARCHED: usize = 256;
 /// The composer needs only the input's shape, so it sees this much of each string and each list.
 const SAMPLE_CHARS: usize = 200;
 const SAMPLE_ITEMS: usize = 3;
 
 /// The run's recipe: from the journal, or else newly written. Unless it is to `run`, its input need not fit it.
-pub(super) async fn recipe(turn: &Turn, job: &Job, use_case: &str, run: bool) -> Result<Recipe> {
-    if let Some(recipe) = turn.recall(MEMO).await? {
+pub(super) async fn recipe(
+    turn: &Turn,
+    directory: &Arc<dyn Directory>,
+    job: &RunJob,
+    use_case: &str,
+    run: bool,
+) -> Result<Recipe> {
+    if let Some(recipe) = turn.recall(RECIPE_MEMO).await? {
         return Ok(recipe.into());
     }
-    let brief = brief(turn, job, use_case).await?;
+    let brief = brief(turn, directory, job, use_case).await?;
     let options = Options { agent_id: job.agent_id.clone(), ..Options::default() };
     let (mut complaint, mut faults) = (String::new(), String::new());
     for draft in 1..=DRAFTS {
         turn.set_activity(if draft == 1 { "composing a recipe" } else { "repairing the recipe" });
         // A later turn wants new drafts, and a later attempt of this one the drafts that it had.
-        let unit = Unit { turn: turn.clone(), key: format!("compose:{}:{draft}", turn.id()) };
+        let unit =
+            Unit { turn: turn.clone(), directory: directory.clone(), key: format!("compose:{}:{draft}", turn.id()) };
         let (session, prompt) = options.child(turn, format!("{brief}{complaint}"));
         let answer = unit.delegate(session, prompt.with_output_schema(schema()), true).await;
         let answer =
@@ -51,9 +58,9 @@ pub(super) async fn recipe(turn: &Turn, job: &Job, use_case: &str, run: bool) ->
             fields.extend(job.scope.as_deref().map(|scope| ("scope".to_owned(), scope.into())));
         }
         let recipe = Recipe::from(json).or_named("composed");
-        let setting = Setting { runtime: &turn.runtime()?, scope: None, payload: run.then_some(&job.input) };
+        let setting = Setting { directory: &**directory, scope: None, payload: run.then_some(&job.input) };
         let Some(found) = plan(&recipe, setting).err() else {
-            turn.remember(MEMO, recipe.json().clone());
+            turn.remember(RECIPE_MEMO, recipe.json().clone());
             return Ok(recipe);
         };
         faults = listed(&found);
@@ -80,8 +87,8 @@ fn refuse_missing(missing: Option<Value>) -> Result<()> {
     Err(Reason::MissingCapabilities.error(message))
 }
 
-async fn brief(turn: &Turn, job: &Job, use_case: &str) -> Result<String> {
-    let table = turn.core().registry.shared::<Specialists>();
+async fn brief(turn: &Turn, directory: &Arc<dyn Directory>, job: &RunJob, use_case: &str) -> Result<String> {
+    let table = directory.specialists();
     if let Some(scope) = job.scope.as_deref().filter(|scope| !table.has_scope(scope)) {
         turn.warn(format!(
             "no specialist has the scope {:?}, so only those with none were offered",
@@ -91,11 +98,11 @@ async fn brief(turn: &Turn, job: &Job, use_case: &str) -> Result<String> {
     let specialists = table.visible(job.scope.as_deref()).into_iter().map(|one| {
         json!({"name": one.name(), "description": one.description(), "input": one.input_schema(), "output": one.output_schema()})
     });
-    let agents = turn.runtime()?.agents(None, false).await?.into_iter().filter(|agent| agent.id != crate::agent::ECHO);
+    let agents = directory.agents().await?.into_iter().filter(|agent| agent.id != ECHO);
     let agents = agents.map(
         |agent| json!({"agentId": agent.id, "description": agent.description, "capabilities": agent.capabilities}),
     );
-    let hosted = turn.runtime()?.tools().await.unwrap_or_else(|error| {
+    let hosted = directory.tools().await.unwrap_or_else(|error| {
         turn.warn(format!("no hosted tool was offered for the recipe: {error}"));
         Default::default()
     });
@@ -135,18 +142,4 @@ fn schema() -> Value {
     let list = |items: &Value| json!({"type": "array", "items": items});
     let properties = json!({"name": text, "missing": list(&text), "steps": list(&open), "edges": list(&open)});
     json!({"type": "object", "properties": properties, "additionalProperties": true})
-}
-
-/// The latest recipe named `name` that was composed for this caller.
-pub(super) async fn find(runtime: &Runtime, name: &str) -> Result<Option<Recipe>> {
-    let query = ListQuery { agent_id: Some(WORKFLOW_AGENT.into()), limit: Some(RUNS_SEARCHED), cursor: None };
-    for run in runtime.list(query).await?.sessions.iter().filter(|run| run.title.starts_with(TITLE)) {
-        for entry in runtime.journal(&run.session_id, 1, ENTRIES_SEARCHED).await? {
-            match entry.event {
-                Event::Memo { key, value } if key == MEMO && value["name"] == name => return Ok(Some(value.into())),
-                _ => {}
-            }
-        }
-    }
-    Ok(None)
 }

@@ -5,26 +5,25 @@ mod run;
 mod start;
 mod step;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use compose::{COMPOSING_TITLE, RECIPE_MEMO};
 pub use start::Run;
-pub(crate) use start::is_wanted;
 
-use super::{
-    Recipe, WORKFLOW_AGENT, job_of,
-    recipe::{Setting, plan, rejection},
-};
-use crate::{Agent, Error, Event, Reply, Result, SessionId, Turn, runtime::Core};
+use super::{Directory, Recipe, WORKFLOW_AGENT, recipe::Setting};
+use crate::{Agent, Error, Reply, Result, Turn};
 
 /// The prompt of every turn of a run but its first.
-const CONTINUE: &str = "continue";
+pub(super) const CONTINUE: &str = "continue";
 
 /// It is stored, so it may only grow.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Job {
+struct RunJob {
     source: Source,
     #[serde(default)]
     input: Value,
@@ -44,16 +43,7 @@ enum Source {
     },
 }
 
-impl Job {
-    async fn of(core: &Core, run: &SessionId) -> Result<Self> {
-        match core.store.journal(run, 0, 1).await?.pop().map(|entry| entry.event) {
-            Some(Event::Accepted(input)) => job_of(&input),
-            _ => Err(Error::invalid(format!("session {run} holds no run"))),
-        }
-    }
-}
-
-pub(super) struct WorkflowAgent;
+pub(super) struct WorkflowAgent(pub Arc<dyn Directory>);
 
 #[async_trait]
 impl Agent for WorkflowAgent {
@@ -70,19 +60,19 @@ impl Agent for WorkflowAgent {
     }
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
-        let id = &turn.session().id;
-        turn.set_field("run_id", id.as_str().into());
+        turn.set_field("run_id", turn.session().id.as_str().into());
+        let (first, is_first) = turn.first_input().await?;
         // Going on may repeat a side effect, so a prompt that strayed into this session must not do it.
-        if turn.attachments().is_empty() && turn.prompt().trim() != CONTINUE {
+        if !is_first && (turn.prompt().trim() != CONTINUE || !turn.attachments().is_empty()) {
             return Err(Error::invalid(format!(
-                "this session is a run of a workflow, and takes only the prompt {CONTINUE:?}"
+                "this session is a run of a workflow, and takes only the prompt {CONTINUE:?}, with no files"
             )));
         }
-        let job = Job::of(turn.core(), id).await?;
+        let (job, _): (RunJob, _) = first.job()?;
         let recipe = match &job.source {
             Source::Recipe(recipe) => recipe.clone(),
             Source::Compose { use_case, run } => {
-                let recipe = compose::recipe(&turn, &job, use_case, *run).await?;
+                let recipe = compose::recipe(&turn, &self.0, &job, use_case, *run).await?;
                 turn.set_field("recipe", recipe.json().clone());
                 if !run {
                     return Ok(format!("{:#}", recipe.json()).into());
@@ -90,11 +80,8 @@ impl Agent for WorkflowAgent {
                 recipe
             }
         };
-        // The runtime's handle goes with this block: one that was kept would keep the runtime alive.
-        let plan = {
-            let setting = Setting { runtime: &turn.runtime()?, scope: job.scope.as_deref(), payload: Some(&job.input) };
-            plan(&recipe, setting).map_err(|faults| rejection(&recipe, &faults))?
-        };
-        run::run(&turn, &plan, &job).await
+        let plan =
+            recipe.plan(Setting { directory: &*self.0, scope: job.scope.as_deref(), payload: Some(&job.input) })?;
+        run::run(&turn, &self.0, &plan, &job).await
     }
 }

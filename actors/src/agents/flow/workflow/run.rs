@@ -7,17 +7,17 @@ use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
-use tokio::sync::watch;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Job,
+    RunJob,
     step::{Halt, Visit, output_key},
 };
 use crate::{
     Error, JsonObject, Reason, Reply, Result, StopReason, Turn,
     flow::{
-        plain,
+        Directory, plain,
         recipe::{Plan, Values, Work},
         schedule::{Decision, Schedule},
     },
@@ -28,27 +28,12 @@ use crate::{
 pub(super) struct Stage<'a> {
     pub turn: &'a Turn,
     pub plan: &'a Plan,
-    pub job: &'a Job,
+    pub job: &'a RunJob,
+    pub directory: &'a Arc<dyn Directory>,
     /// The run is ending: work under way may finish, and no more starts.
     pub closing: CancellationToken,
     /// Each step's latest output, even if its gate was never passed.
     pub shown: Mutex<Vec<Option<Arc<Value>>>>,
-    /// How many steps wait at their gate.
-    pub at_gates: watch::Sender<usize>,
-}
-
-impl Stage<'_> {
-    /// A gate may stay shut for days, so a shutdown does not wait for one. Once all `running` steps are at theirs, this
-    /// puts the run back in the store for another process. It never returns.
-    async fn leave_at_shutdown<T>(&self, running: usize) -> T {
-        let core = self.turn.core();
-        core.draining.cancelled().await;
-        drop(self.at_gates.subscribe().wait_for(|waiting| *waiting == running).await);
-        if let Some(live) = core.live.get(self.turn.id()).filter(|live| live.state().record.resumable) {
-            live.stop(Err(Error::interrupted("Callboard shut down")));
-        }
-        std::future::pending().await
-    }
 }
 
 /// However the run ends, its result has the steps that finished.
@@ -70,10 +55,11 @@ struct Progress<'a> {
     exhausted: bool,
 }
 
-pub(super) async fn run(turn: &Turn, plan: &Plan, job: &Job) -> Result<Reply> {
+pub(super) async fn run(turn: &Turn, directory: &Arc<dyn Directory>, plan: &Plan, job: &RunJob) -> Result<Reply> {
     let outputs = vec![None; plan.steps.len()];
-    let (closing, at_gates) = Default::default();
-    let stage = Stage { turn, plan, job, closing, shown: Mutex::new(outputs.clone()), at_gates };
+
+    let stage =
+        Stage { turn, plan, job, directory, closing: CancellationToken::new(), shown: Mutex::new(outputs.clone()) };
     let (schedule, first) = Schedule::start(&plan.graph, plan.max_visits);
     let mut progress = Progress { stage: &stage, schedule, outputs, ready: Vec::new(), finished: 0, exhausted: false };
     progress.apply(first);
@@ -82,11 +68,11 @@ pub(super) async fn run(turn: &Turn, plan: &Plan, job: &Job) -> Result<Reply> {
     let (mut running, mut halt) = (FuturesUnordered::new(), None);
     loop {
         running.extend(progress.ready.drain(..).map(Visit::run));
-        let leaving = stage.leave_at_shutdown(running.len());
+        let parking = turn.park(running.len());
         let next = tokio::select! {
             biased;
             next = running.next() => next,
-            never = leaving => never,
+            never = parking => match never {},
         };
         let Some((step, ending)) = next else { break };
         let ending = ending.and_then(|output| {

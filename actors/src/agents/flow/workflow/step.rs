@@ -67,7 +67,7 @@ impl Visit<'_> {
     }
 
     async fn work_and_gate(&self) -> Result<Arc<Value>, Halt> {
-        let Stage { turn, closing, shown, at_gates, .. } = self.stage;
+        let Stage { turn, closing, shown, .. } = self.stage;
         let output = Arc::new(match &self.step().for_each {
             Some((list, parallel)) => self.map(self.fill(list, None)?, *parallel).await?,
             None => self.once(self.key(), None).await?,
@@ -75,10 +75,7 @@ impl Visit<'_> {
         lock(shown)[self.step] = Some(output.clone());
         let Some(question) = &self.step().gate else { return Ok(output) };
         let request = PermissionRequest::new(question, "gate").with_detail((*output).clone());
-        at_gates.send_modify(|waiting| *waiting += 1);
-        let decision = closing.run_until_cancelled(turn.gate(&self.key(), request)).await;
-        at_gates.send_modify(|waiting| *waiting -= 1);
-        match decision.transpose()? {
+        match closing.run_until_cancelled(turn.gate(&self.key(), request)).await.transpose()? {
             Some(true) => Ok(output),
             Some(false) => Err(Halt::Denied),
             None => Err(Halt::Closing),
@@ -119,7 +116,7 @@ impl Visit<'_> {
             return Err(Error::internal("a step's inputs are not an object").into());
         };
         let shown = inputs.iter().map(|(name, value)| (name.clone(), abridged(value))).collect();
-        let unit = Unit { turn: self.stage.turn.clone(), key: key.clone() };
+        let unit = Unit { turn: self.stage.turn.clone(), directory: self.stage.directory.clone(), key: key.clone() };
         self.journalled(key, shown, async { Ok(self.work(unit, inputs).await?) }).await
     }
 

@@ -6,9 +6,13 @@ use futures::{Stream, TryStreamExt, future::ready};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Runtime, TurnView, page::Window};
+use super::{Kernel, TurnView, page::Window};
 use crate::{
-    Entry, Error, Event, Outcome, PermissionId, Result, SessionId, SessionInfo, TurnId, store::TurnRecord, turn::Live,
+    Entry, Error, Event, Outcome, PermissionId, Result, SessionId, SessionInfo, TurnId,
+    kernel::{
+        store::TurnRecord,
+        turn::{Live, LiveState},
+    },
 };
 
 /// The wait that `next` suggests when the configured one is to wait for the end.
@@ -19,7 +23,7 @@ const MIN_FIELD_CHARS: usize = 2000;
 /// An accepted turn. Dropping the handle does not stop the turn.
 #[derive(Clone)]
 pub struct TurnHandle {
-    pub(super) runtime: Runtime,
+    pub(super) kernel: Kernel,
     pub(super) session: Arc<SessionInfo>,
     pub(super) id: TurnId,
     /// Set for the call that started the turn.
@@ -64,7 +68,7 @@ impl TurnHandle {
 
     /// Stops the turn. Returns false if it had ended.
     pub async fn cancel(&self) -> Result<bool> {
-        self.runtime.cancel(&self.session.id, Some(&self.id)).await
+        self.kernel.cancel(&self.session.id, Some(&self.id)).await
     }
 
     /// The turn's journal entries, from its prompt to its `Finished` entry, as they are committed.
@@ -72,7 +76,7 @@ impl TurnHandle {
         let (turn, id) = (self.clone(), self.id.clone());
         let entries = futures::stream::once(async move {
             let start = turn.record().await?.accepted_seq - 1;
-            turn.runtime.follow(&turn.session.id, start).await
+            turn.kernel.follow(&turn.session.id, start).await
         });
         let own = entries.try_flatten().try_filter(move |entry| ready(entry.request_id.as_ref() == Some(&id)));
         Box::pin(futures::stream::try_unfold(Some((Box::pin(own), self.clone())), |rest| async {
@@ -100,8 +104,13 @@ impl TurnHandle {
     }
 
     fn held(&self) -> Option<Arc<Live>> {
-        let current = || self.runtime.core().live.get(&self.id).map(|live| live.clone());
-        self.live.clone().or_else(|| current().filter(|live| live.session.id == self.session.id))
+        let current = || self.kernel.core().live.get(&self.id).map(|live| live.clone());
+        // A turn that was parked comes back as another `Live`.
+        let own = self.live.clone().filter(|live| {
+            let state = live.state();
+            !state.detached || state.record.outcome.is_some()
+        });
+        own.or_else(|| current().filter(|live| live.session.id == self.session.id))
     }
 
     pub(crate) fn runs_here(&self) -> bool {
@@ -109,7 +118,7 @@ impl TurnHandle {
     }
 
     async fn record(&self) -> Result<TurnRecord> {
-        let stored = self.runtime.core().stored_turn(&self.session.id, &self.id).await?;
+        let stored = self.kernel.core().stored_turn(&self.session.id, &self.id).await?;
         stored.ok_or_else(|| Error::turn_not_found(&self.session.id, &self.id))
     }
 
@@ -122,14 +131,14 @@ impl TurnHandle {
     ) -> Result<TurnView> {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
         let ready = |record: &TurnRecord| record.outcome.is_some() || enough(record);
-        let (core, limits) = (self.runtime.core(), self.runtime.limits());
-        let window = Window { from, max_chars: limits.max_result_chars.filter(|_| self.runtime.caller.paged) };
+        let (core, limits) = (self.kernel.core(), self.kernel.limits());
+        let window = Window { from, max_chars: limits.max_result_chars.filter(|_| self.kernel.caller.paged) };
         let wait_ms = limits.default_wait_ms.filter(|ms| *ms > 0).unwrap_or(SUGGESTED_WAIT_MS);
         let own = self.live.is_some() || limit == Some(Duration::ZERO);
-        let _permit = if own { None } else { Some(core.admission.waits.take()?) };
+        let _permit = if own { None } else { Some(self.kernel.admit(&core.admission.watches)?) };
 
         if let Some(live) = self.held() {
-            let unsaved = |state: &crate::turn::LiveState| state.sealed && state.fault.is_some();
+            let unsaved = |state: &LiveState| state.sealed && state.fault.is_some();
             before(
                 deadline,
                 live.until(|state| (ready(&state.record) || state.detached || unsaved(state)).then_some(())),
@@ -160,7 +169,12 @@ impl TurnHandle {
             bytes if bytes.is_empty() => (from.min(record.text_len), String::new()),
             bytes => core.store.text(&self.session.id, &self.id, bytes).await?,
         };
-        Ok(fit(TurnView::new(&self.session, &record, None, window.cut(base, &text, record.text_len)?, wait_ms), window))
+        let draft = self.held().map(|live| live.state().draft.clone());
+        let draft = draft.as_ref().or(record.spent.as_deref());
+        Ok(fit(
+            TurnView::new(&self.session, &record, draft, window.cut(base, &text, record.text_len)?, wait_ms),
+            window,
+        ))
     }
 }
 

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Core, Runtime};
+use super::Kernel;
 use crate::{
-    Agent, AgentInfo, AgentStatus, Result, millis,
-    router::RouterMsg,
-    store::NodeAgent,
-    supervision::{BackendKind, BackendStatus, catch_panic},
+    BackendKind, BackendState, BackendStatus, Error, Result,
+    kernel::{Agent, AgentInfo, AgentStatus, core::Core, store::NodeAgent},
+    millis,
+    supervision::catch_panic,
 };
 
 const REFRESH_DEADLINE: Duration = Duration::from_secs(30);
@@ -39,6 +39,9 @@ pub struct Health {
     pub workers: Vec<BackendStatus>,
     /// Each hosted MCP server.
     pub mcp_servers: Vec<BackendStatus>,
+    /// Each of the runtime's own actors and threads that has ever died.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub core: Vec<BackendStatus>,
     /// With a store that spans machines, the living nodes, this one first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeSummary>,
@@ -96,28 +99,42 @@ pub struct RequestCounts {
     pub active: usize,
     /// `limits.maxConcurrentRequests`.
     pub capacity: usize,
+    /// Turns that wait for a person, and so are not active.
+    pub waiting: usize,
 }
 
-/// What an agent says of itself. One that panics here must not take the router with it.
+/// What an agent says of itself. One that panics here must not fail the whole report.
 fn status(agent: &dyn Agent) -> AgentStatus {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| agent.status())).unwrap_or(AgentStatus::Unavailable)
 }
 
 impl Health {
-    pub(crate) fn of(core: &Core) -> Self {
-        let agents: Vec<_> = core.registry.agents().into_iter().filter(|agent| !agent.is_internal()).collect();
-        let (backends, limits) = (core.registry.backends().statuses(), core.registry.limits());
+    fn of(core: &Core) -> Self {
+        let agents: Vec<_> = core.agents.all().into_iter().filter(|agent| !agent.is_internal()).collect();
+        let (backends, limits) = (core.backends.statuses(), &core.settings.limits);
         let of_kind = |kind: BackendKind| backends.iter().filter(|backend| backend.kind == kind).cloned().collect();
-        let draining = core.draining.is_cancelled().then(crate::Error::shutting_down);
-        let problem = draining.or_else(|| core.store.fault()).map(|error| error.to_string());
+        let mut own = core.top.statuses();
+        own.retain(|part| part.last_error.is_some());
+        let down = own.iter().find(|part| part.state != BackendState::Ready).map(
+            |BackendStatus { id, last_error, .. }| {
+                format!("the {id} died, and is being started again: {}", last_error.as_deref().unwrap_or_default())
+            },
+        );
+        let draining = core.draining.is_cancelled().then(Error::shutting_down);
+        let problem = draining.or_else(|| core.store.fault()).map(|error| error.to_string()).or(down);
         let ready = agents.iter().filter(|agent| status(&***agent) != AgentStatus::Unavailable).count();
-        let active = core.store.resident().unwrap_or_else(|| core.sessions.len());
+        let active = core.store.resident().unwrap_or_else(|| core.routes.loaded());
         Self {
             healthy: problem.is_none(),
             problem,
             agents: AgentCounts { total: agents.len(), ready },
             sessions: SessionCounts { active, capacity: limits.max_sessions },
-            requests: RequestCounts { active: core.admission.turns.in_use(), capacity: limits.max_concurrent_requests },
+            requests: RequestCounts {
+                active: core.admission.active(),
+                capacity: limits.max_concurrent_requests,
+                waiting: core.admission.waiting.in_use(),
+            },
+            core: own,
             nodes: nodes(core, &agents),
             uptime: millis(core.started.elapsed()),
             providers: of_kind(BackendKind::Provider),
@@ -127,15 +144,11 @@ impl Health {
     }
 }
 
-impl Runtime {
-    /// How the runtime is doing. It answers under full load, and waits on neither the store nor any backend.
+impl Kernel {
     pub async fn health(&self) -> Result<Health> {
-        let permit = self.control()?;
-        self.ask(|reply| RouterMsg::Health(reply, permit)).await
+        self.read(|core| async move { Ok(Health::of(&core)) }).await
     }
 
-    /// The agents, or those with `capability`, of every node. With `refresh`, this node's providers are asked for
-    /// their models.
     pub async fn agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<AgentInfo>> {
         let capability = capability.map(str::to_owned);
         self.read(|core| async move {
@@ -157,7 +170,7 @@ impl Runtime {
 impl Core {
     /// This node's agents.
     pub async fn describe_agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<NodeAgent>> {
-        let default = self.registry.agent(None).ok();
+        let default = self.agent(None).ok();
         let describe = async |agent: Arc<dyn Agent>| {
             let capabilities = agent.capabilities();
             if capability.is_some_and(|wanted| capabilities.iter().all(|has| has != wanted)) {
@@ -169,8 +182,7 @@ impl Core {
             let info = AgentInfo { id, capabilities, status: status(&*agent), description, default, providers };
             Ok(Some(NodeAgent { info, resumable: agent.is_resumable(), internal: agent.is_internal() }))
         };
-        let all: Vec<_> =
-            self.registry.agents().into_iter().map(|agent| catch_panic("an agent", describe(agent))).collect();
+        let all: Vec<_> = self.agents.all().into_iter().map(|agent| catch_panic("an agent", describe(agent))).collect();
         Ok(futures::future::try_join_all(all).await?.into_iter().flatten().collect())
     }
 }

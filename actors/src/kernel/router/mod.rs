@@ -1,25 +1,31 @@
 //! The router actor.
 //!
-//! Every call passes through it, carrying the permit that bounds its mailbox. It answers health itself, runs reads
-//! in tasks, and hands the rest to session actors, which it starts on demand and stops when they are idle. It also
-//! owns the [`watcher`] task. The table of sessions is in [`Core`], so a restarted router loses only the reads that
-//! were under way.
+//! Every call passes through it, carrying the permit that bounds its mailbox. It starts a task for each read and each
+//! call to a backend, and hands the rest to session actors, which it starts on demand and stops when they are idle.
+//!
+//! If it dies, nothing is lost: the [`Routes`] and its tasks outlive it, and the calls in its mailbox are sent again.
+
+mod calls;
 
 use std::{sync::Arc, time::Duration};
 
+use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use futures::future::BoxFuture;
-use ractor::{Actor, ActorProcessingErr, ActorRef, MessagingErr};
-use tokio::{task::JoinSet, time::Instant};
-use tokio_util::task::task_tracker::TaskTrackerToken;
+use ractor::{Actor, ActorProcessingErr, ActorRef, ActorStatus, MessagingErr};
+use tokio::time::Instant;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use crate::{
-    Health, SessionId,
-    admission::Permit,
-    runtime::Core,
-    session::{Call, Reply, SessionActor, SessionMsg},
+pub(crate) use calls::Reply;
+
+use super::{
+    core::Core,
+    session::{Call, Notice, Revive, SessionActor, SessionMsg},
     store::Changes,
-    supervision::{Task, local_message, send_after},
-    watcher,
+};
+use crate::{
+    SessionId,
+    supervision::{Address, Task, local_message, send_after},
 };
 
 /// How often idle sessions are looked for, at least and at most.
@@ -29,19 +35,58 @@ const MAX_SPARES: usize = 64;
 
 pub(crate) enum RouterMsg {
     Session(SessionId, Call),
-    Health(Reply<Health>, Permit),
-    /// Work that changes nothing, and answers its caller itself.
-    Read(BoxFuture<'static, ()>),
+    /// Work that needs no session, and answers its caller itself.
+    Run(BoxFuture<'static, ()>),
     /// Another process wrote to the store.
     Changed(Changes),
-    /// This session is closed or does not exist.
+    /// This session is closed, parked or does not exist.
     Unload(SessionId),
     UnloadIdle,
 }
 local_message!(RouterMsg);
 
+/// The way to the router, and to the session actors that are in memory.
+#[derive(Default)]
+pub(crate) struct Routes {
+    pub router: Address<RouterMsg>,
+    pub supervisor: Address<Revive>,
+    sessions: DashMap<SessionId, Loaded, RandomState>,
+    /// Counts the session actors that have work.
+    busy: TaskTracker,
+}
+
+impl Routes {
+    pub fn loaded(&self) -> usize {
+        self.sessions.len()
+    }
+
+    pub fn is_loaded(&self, session: &SessionId) -> bool {
+        self.sessions.contains_key(session)
+    }
+
+    pub fn is_busy(&self, session: &SessionId) -> bool {
+        self.sessions.get(session).is_some_and(|loaded| !loaded.is_idle())
+    }
+
+    /// The sessions whose actors ended without being unloaded.
+    pub fn dead(&self) -> Vec<SessionId> {
+        let dead = self.sessions.iter().filter(|loaded| loaded.actor.get_status() >= ActorStatus::Stopping);
+        dead.map(|loaded| loaded.key().clone()).collect()
+    }
+
+    /// Waits until no session has work.
+    pub async fn idle(&self) {
+        self.busy.close();
+        self.busy.wait().await;
+    }
+
+    pub fn clear(&self) {
+        self.sessions.clear();
+    }
+}
+
 /// A session actor in memory.
-pub(crate) struct Loaded {
+struct Loaded {
     actor: ActorRef<SessionMsg>,
     tickets: Arc<()>,
     used: Instant,
@@ -64,8 +109,6 @@ impl Loaded {
 pub(crate) struct Router(pub Arc<Core>);
 
 pub(crate) struct Tasks {
-    reads: JoinSet<()>,
-    _watcher: Task,
     sweep: Task,
     spares: Spares,
 }
@@ -86,13 +129,9 @@ impl Actor for Router {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<RouterMsg>, (): ()) -> Result<Tasks, ActorProcessingErr> {
-        let watcher = Task::new(tokio::spawn(watcher::watch(self.0.clone())));
-        Ok(Tasks {
-            reads: JoinSet::new(),
-            _watcher: watcher,
-            sweep: self.next_sweep(&myself),
-            spares: Spares::default(),
-        })
+        // An earlier router may have died with news of the store in its mailbox.
+        self.sync(Changes::Unknown);
+        Ok(Tasks { sweep: self.next_sweep(&myself), spares: Spares::default() })
     }
 
     async fn handle(
@@ -103,11 +142,7 @@ impl Actor for Router {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             RouterMsg::Session(id, call) => self.dispatch(id, call, &mut tasks.spares).await,
-            RouterMsg::Health(reply, _permit) => drop(reply.send(Ok(Health::of(&self.0)))),
-            RouterMsg::Read(read) => {
-                while tasks.reads.try_join_next().is_some() {}
-                tasks.reads.spawn(read);
-            }
+            RouterMsg::Run(work) => drop(tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(work))),
             RouterMsg::Changed(changes) => self.sync(changes),
             RouterMsg::Unload(id) if tasks.spares.0.len() < MAX_SPARES => tasks.spares.0.extend(self.take_idle(&id)),
             RouterMsg::Unload(id) => self.unload(&id),
@@ -123,7 +158,7 @@ impl Actor for Router {
 impl Router {
     async fn dispatch(&self, id: SessionId, call: Call, spares: &mut Spares) {
         let Err(call) = self.deliver(&id, call) else { return };
-        if self.0.sessions.len() >= self.0.registry.limits().max_sessions {
+        if self.0.routes.sessions.len() >= self.0.settings.limits.max_sessions {
             self.unload_idlest();
         }
         let serves = |spare: &ActorRef<SessionMsg>| spare.send_message(SessionMsg::Serve(id.clone())).is_ok();
@@ -131,24 +166,24 @@ impl Router {
             None => Box::pin(self.spawn(&id)).await,
             spare => spare,
         };
-        // With no actor the call is dropped, which its caller sees.
+        // With no actor the call is dropped, and its caller sends it again.
         if let Some(actor) = actor {
-            self.0.sessions.insert(id.clone(), Loaded { actor, tickets: Arc::new(()), used: Instant::now() });
+            self.0.routes.sessions.insert(id.clone(), Loaded { actor, tickets: Arc::new(()), used: Instant::now() });
             let _ = self.deliver(&id, call);
         }
     }
 
     /// A session's `pre_start` does no I/O, so this does not wait.
     async fn spawn(&self, id: &SessionId) -> Option<ActorRef<SessionMsg>> {
-        let supervisor = self.0.session_supervisor.current()?.get_cell();
+        let supervisor = self.0.routes.supervisor.current()?.get_cell();
         Some(Actor::spawn_linked(None, SessionActor, (self.0.clone(), id.clone()), supervisor).await.ok()?.0)
     }
 
     /// Gives the call back if the session has no living actor.
     fn deliver(&self, id: &SessionId, call: Call) -> Result<(), Call> {
-        let Some(mut loaded) = self.0.sessions.get_mut(id) else { return Err(call) };
+        let Some(mut loaded) = self.0.routes.sessions.get_mut(id) else { return Err(call) };
         loaded.used = Instant::now();
-        let ticket = Ticket { _session: loaded.tickets.clone(), _runtime: self.0.busy.token() };
+        let ticket = Ticket { _session: loaded.tickets.clone(), _runtime: self.0.routes.busy.token() };
         match loaded.actor.send_message(SessionMsg::Call(call, ticket)) {
             Err(MessagingErr::SendErr(SessionMsg::Call(call, _))) => Err(call),
             _ => Ok(()),
@@ -159,17 +194,22 @@ impl Router {
         let ids = match changes {
             Changes::Sessions(ids) => ids,
             Changes::Offered => return,
-            Changes::Unknown | Changes::LeaseLost => {
-                self.0.sessions.iter().filter(|loaded| !loaded.is_idle()).map(|loaded| loaded.key().clone()).collect()
-            }
+            Changes::Unknown | Changes::LeaseLost => self
+                .0
+                .routes
+                .sessions
+                .iter()
+                .filter(|loaded| !loaded.is_idle())
+                .map(|loaded| loaded.key().clone())
+                .collect(),
         };
         for id in ids {
-            let _ = self.deliver(&id, Call::Sync);
+            let _ = self.deliver(&id, Call::Notice(Notice::Sync, None));
         }
     }
 
     fn take_idle(&self, id: &SessionId) -> Option<ActorRef<SessionMsg>> {
-        self.0.sessions.remove_if(id, |_, loaded| loaded.is_idle()).map(|(_, loaded)| loaded.actor)
+        self.0.routes.sessions.remove_if(id, |_, loaded| loaded.is_idle()).map(|(_, loaded)| loaded.actor)
     }
 
     fn unload(&self, id: &SessionId) {
@@ -179,7 +219,7 @@ impl Router {
     }
 
     fn idle(&self) -> Vec<(Instant, SessionId)> {
-        let idle = self.0.sessions.iter().filter(|loaded| loaded.is_idle());
+        let idle = self.0.routes.sessions.iter().filter(|loaded| loaded.is_idle());
         idle.map(|loaded| (loaded.used, loaded.key().clone())).collect()
     }
 
@@ -196,7 +236,7 @@ impl Router {
     }
 
     fn idle_limit(&self) -> Duration {
-        Duration::from_millis(self.0.registry.limits().session_idle_ms)
+        Duration::from_millis(self.0.settings.limits.session_idle_ms)
     }
 
     fn next_sweep(&self, myself: &ActorRef<RouterMsg>) -> Task {

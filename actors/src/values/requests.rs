@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Attachment, Budget, Error, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId, millis, turn};
+use super::{
+    Attachment, Budget, Error, Job, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId, TurnInput,
+    compile_schema, millis, nests_deeper,
+};
 
 const MAX_KEY_BYTES: usize = 1024;
 /// Files and attachments in one prompt.
@@ -17,11 +20,11 @@ const MAX_DEPTH: usize = 100;
 /// On whose behalf a [`Runtime`](crate::Runtime) handle acts. The default is a local caller that sees everything.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
-    pub(super) name: Option<String>,
+    pub(crate) name: Option<String>,
     admin: bool,
-    pub(super) remote: bool,
-    pub(super) paged: bool,
-    pub(super) traceparent: Option<Arc<str>>,
+    pub(crate) remote: bool,
+    pub(crate) paged: bool,
+    pub(crate) traceparent: Option<Arc<str>>,
 }
 
 impl Caller {
@@ -63,7 +66,7 @@ impl Caller {
         self.name.as_deref().filter(|_| !self.admin)
     }
 
-    pub(super) fn sees(&self, session: &SessionInfo) -> bool {
+    pub(crate) fn sees(&self, session: &SessionInfo) -> bool {
         self.only().is_none_or(|name| session.principal.as_deref() == Some(name))
     }
 }
@@ -103,7 +106,7 @@ impl NewSession {
         self
     }
 
-    pub(super) fn check(&self, limits: &Limits) -> Result<()> {
+    pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
         check_json("metadata", &self.metadata, self.metadata.values(), limits)
     }
 }
@@ -137,6 +140,8 @@ pub struct Prompt {
     /// What the turn and all that it starts may spend.
     #[serde(default)]
     pub budget: Budget,
+    #[serde(skip)]
+    pub(crate) job: Option<Job>,
 }
 
 impl From<String> for Prompt {
@@ -209,15 +214,25 @@ impl Prompt {
         self
     }
 
-    pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
+    pub(crate) fn into_input(self, caller: &Caller, depth: u32) -> TurnInput {
+        let Self { prompt, attachments, runtime_params, output_schema, budget, job, .. } = self;
+        let (remote, traceparent, newer) = (caller.remote, caller.traceparent.clone(), JsonObject::new());
+        TurnInput { prompt, attachments, runtime_params, output_schema, budget, remote, depth, traceparent, job, newer }
+    }
+
+    /// A turn may pass on the attachments that it was `given`. Files among them grew when they were encoded.
+    pub(crate) fn check(&self, limits: &Limits, given: &[Attachment]) -> Result<()> {
         self.budget.check()?;
         let parts = self.files.len() + self.attachments.len();
         if self.prompt.trim().is_empty() && parts == 0 {
             return Err(Error::invalid("prompt is empty; say what the agent should do"));
         }
         check_size("prompt", self.prompt.len(), limits.max_prompt_bytes, "maxPromptBytes")?;
-        let attached = self.attachments.iter().map(Attachment::bytes).sum();
-        check_size("attachments", attached, limits.max_attachment_bytes, "maxAttachmentBytes")?;
+        let bytes = |attachments: &[Attachment]| attachments.iter().map(Attachment::bytes).sum();
+        let room = limits.max_attachment_bytes.max(bytes(given));
+        check_size("attachments", bytes(&self.attachments), room, "maxAttachmentBytes")?;
+        let job = self.job.as_ref().map_or(0, |job| job.as_attachment().bytes());
+        check_size("the input", job, limits.max_attachment_bytes, "maxAttachmentBytes")?;
         if parts > MAX_PARTS {
             return Err(Error::too_large(format!("there are {parts} files and attachments; send at most {MAX_PARTS}")));
         }
@@ -238,7 +253,7 @@ impl Prompt {
         }
         if let Some(schema) = &self.output_schema {
             check_json("outputSchema", schema, [schema], limits)?;
-            turn::compile(schema)?;
+            compile_schema(schema)?;
         }
         Ok(())
     }
@@ -259,7 +274,7 @@ fn check_json<'a>(
     parts: impl IntoIterator<Item = &'a Value>,
     limits: &Limits,
 ) -> Result<()> {
-    if parts.into_iter().any(|part| crate::nests_deeper(part, MAX_DEPTH)) {
+    if parts.into_iter().any(|part| nests_deeper(part, MAX_DEPTH)) {
         return Err(Error::too_large(format!("{what} nests more than {MAX_DEPTH} levels deep; flatten it")));
     }
     let bytes = serde_json::to_vec(whole).map_or(0, |json| json.len());

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use futures::{TryStreamExt, future::ready};
-
 use super::TurnHandle;
-use crate::{Event, PermissionId, Reason, Result};
+use crate::{Permission, PermissionId, Reason, Result};
 
 /// What came of relaying a question.
 #[doc(hidden)]
@@ -31,29 +29,20 @@ impl TurnHandle {
         limit: Option<Duration>,
         asking: impl Future<Output = Result<Option<bool>>>,
     ) -> Result<Relayed> {
-        if self.wait(Some(Duration::ZERO)).await?.permission.is_none_or(|open| open.permission_id != *question) {
+        let is_closed = |open: &Option<Permission>| open.as_ref().is_none_or(|open| open.permission_id != *question);
+        if is_closed(&self.wait(Some(Duration::ZERO)).await?.permission) {
             return Ok(Relayed::Withdrawn);
         }
         let answer = tokio::select! {
-            // An answer that needs nobody, such as a policy's, then costs no read of the journal.
+            // An answer that needs nobody, such as a policy's, then costs no permit to wait with.
             biased;
             answer = asking => answer?,
-            moved = self.wait_past(question, limit) => return moved.map(|_| Relayed::Withdrawn),
-            // The wait above ends only with the next question or the end, which may be minutes after the decision.
-            Ok(true) = self.closes(question) => return Ok(Relayed::Withdrawn),
+            closed = self.watch(limit, 0, |turn| is_closed(&turn.permission)) => return closed.map(|_| Relayed::Withdrawn),
         };
         let Some(allow) = answer else { return Ok(Relayed::LeftOpen) };
-        match self.runtime.permit(self.session_id(), question, allow).await {
+        match self.kernel.permit(self.session_id(), question, allow).await {
             Err(error) if error.is(Reason::PermissionNotFound) => Ok(Relayed::Withdrawn),
             permitted => permitted.map(|_| Relayed::Answered),
         }
-    }
-
-    async fn closes(&self, question: &PermissionId) -> Result<bool> {
-        let closing = self.events().try_any(|entry| match &entry.event {
-            Event::PermissionDecided { permission_id, .. } => ready(permission_id == question),
-            event => ready(matches!(event, Event::CancelRequested)),
-        });
-        closing.await
     }
 }

@@ -2,50 +2,47 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::oneshot;
-
 use super::{
-    ListQuery, NewSession, Runtime, SessionPage, SessionSummary, SessionView, StatusQuery,
+    Kernel, SessionPage, SessionSummary, SessionView,
     page::{Cursor, bad_cursor},
     turns::SETTLE,
 };
 use crate::{
-    Error, Reason, Result, SessionId, SessionInfo, headline, now_ms,
-    router::RouterMsg,
-    session::{Call, Opening},
-    store::{Command, Filter},
+    Error, ListQuery, NewSession, Reason, Result, SessionId, SessionInfo, StatusQuery, headline,
+    kernel::{
+        router::RouterMsg,
+        session::{Call, Opening},
+        store::{Command, Filter},
+    },
+    now_ms,
 };
 
 const LIST_DEFAULT: usize = 20;
 const LIST_MAX: usize = 1000;
 const REASON_CHARS: usize = 500;
 
-impl Runtime {
-    /// Starts a conversation with an agent.
-    pub async fn create_session(&self, session: impl Into<NewSession>) -> Result<SessionSummary> {
+impl Kernel {
+    pub async fn create_session(&self, session: NewSession) -> Result<SessionSummary> {
         self.check_open()?;
         let id = SessionId::generate();
-        let opening = Box::new(self.opening(id.clone(), session.into(), false)?);
-        let permit = self.core().admission.creates.take()?;
-        self.ask(|reply| RouterMsg::Session(id, Call::Create { opening, reply, permit })).await.map(Into::into)
+        let opening = Arc::new(self.opening(id.clone(), session, false, false)?);
+        let permit = self.admit(&self.core().admission.creates)?;
+        let call = |reply| Call::Create { opening: opening.clone(), reply, permit: permit.clone() };
+        self.core().ask(|reply| RouterMsg::Session(id.clone(), call(reply))).await.map(Into::into)
     }
 
-    pub(super) fn opening(&self, id: SessionId, new: NewSession, single_turn: bool) -> Result<Opening> {
+    /// Only a session that is opened `for_job` may have an internal agent.
+    pub(super) fn opening(&self, id: SessionId, new: NewSession, single_turn: bool, for_job: bool) -> Result<Opening> {
         new.check(self.limits())?;
         let place = self.core().place(new.agent_id.as_deref(), None)?;
+        let place = if for_job { place } else { place.for_prompts()? };
         let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
         let NewSession { metadata, cwd, .. } = new;
-        let info = SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms() };
+        let info = Arc::new(SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms() });
         info.params()?;
-        Ok(Opening { info, place, access: self.access() })
+        Ok(Opening { info, place, access: self.core().access(self.caller.remote) })
     }
 
-    /// What a session was created with.
-    pub async fn session(&self, session: &SessionId) -> Result<Arc<SessionInfo>> {
-        Ok(self.visible(session).await?.info)
-    }
-
-    /// A session with its named or latest turn. A failed turn is `Ok` here, with its `failure` set.
     pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {
         let cursor: Option<Cursor> = query.cursor.as_deref().map(str::parse).transpose()?;
         let (named, from) = match (query.request_id, cursor) {
@@ -59,8 +56,12 @@ impl Runtime {
         };
         let was_open = session.state.turn(&turn).is_some();
         let wait = Some(Duration::from_millis(if was_open { query.wait_ms } else { 0 }));
-        let turn =
+        let mut turn =
             self.handle(session.info.clone(), turn).watch(wait, from, |record| record.permission.is_some()).await?;
+        let unheld = session.state.turn(&turn.request_id).filter(|open| open.holder.is_none() && !turn.done);
+        if let Some(feature) = unheld.and_then(|open| session.lacks(Some(open))) {
+            turn.activity = Some(format!("waiting for a newer Callboard, which it needs for {feature:?}"));
+        }
         if was_open && let Ok(Some(newer)) = self.core().store.session(id).await {
             // If the turn ended after it was shown as running, the older state is the one that agrees with it.
             if turn.done || newer.state.turn(&turn.request_id).is_some() {
@@ -70,7 +71,6 @@ impl Runtime {
         Ok(SessionView { session: session.into(), turn: Some(turn) })
     }
 
-    /// Stored sessions, by latest activity.
     pub async fn list(&self, query: ListQuery) -> Result<SessionPage> {
         let limit = query.limit.unwrap_or(LIST_DEFAULT).min(LIST_MAX);
         if limit == 0 {
@@ -92,23 +92,15 @@ impl Runtime {
         })
     }
 
-    /// Cancels a session's turns and ends it. It stays readable. Closing twice, or an unknown id, succeeds.
     pub async fn close(&self, session: &SessionId, reason: Option<&str>) -> Result<()> {
-        let (idle, settled) = oneshot::channel();
-        let command = Command::Close(reason.map(|reason| headline(reason, REASON_CHARS)));
-        let closing = async {
-            self.authorize(session).await?;
-            self.command(session, command, Some(idle)).await
-        };
-        match closing.await {
-            Ok(_) => drop(tokio::time::timeout(SETTLE, settled).await),
+        match self.command(session, Command::Close(reason.map(|reason| headline(reason, REASON_CHARS)))).await {
+            Ok(closed) => drop(tokio::time::timeout(SETTLE, closed.idle).await),
             Err(error) if error.is(Reason::SessionNotFound) => {}
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    /// Closes a session and deletes it from the store.
     pub async fn remove(&self, session: &SessionId) -> Result<()> {
         self.visible(session).await?;
         self.close(session, Some("removed")).await?;

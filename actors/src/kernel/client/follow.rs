@@ -5,34 +5,15 @@ use std::sync::Arc;
 use futures::{Stream, TryStreamExt, stream};
 use tokio::sync::broadcast::error::RecvError;
 
-use super::Runtime;
-use crate::{Entry, Result, SessionId, SessionInfo, supervision::BackendStatus};
+use super::Kernel;
+use crate::{Entry, Result, RuntimeEvent, SessionId, kernel::core::Core};
 
 /// Entries read at a time. It bounds what a reader that has stopped reading keeps in memory.
 const BATCH: usize = 32;
 
-/// Something that happened in this process.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum RuntimeEvent {
-    /// An entry was committed to a session's journal.
-    #[non_exhaustive]
-    Session {
-        /// The session.
-        session: Arc<SessionInfo>,
-        /// The entry.
-        entry: Entry,
-    },
-    /// A provider, worker or MCP server changed state.
-    Backend(BackendStatus),
-    /// The subscriber fell over 1,024 events behind, and missed this many.
-    Missed(u64),
-}
-
-impl Runtime {
-    /// Everything that happens in this process from now until shutdown. A slow subscriber holds nothing up.
+impl Kernel {
     pub fn events(&self) -> impl Stream<Item = RuntimeEvent> + Send + Unpin + use<> {
-        let state = (self.registry().events.subscribe(), self.core().stopped.clone(), self.caller.clone());
+        let state = (self.core().top.events.subscribe(), self.core().stopped.clone(), self.caller.clone());
         Box::pin(stream::unfold(state, |(mut events, stopped, caller)| async {
             loop {
                 let received = tokio::select! {
@@ -51,14 +32,15 @@ impl Runtime {
         }))
     }
 
-    /// Up to `limit` entries of a session's journal, after the one numbered `after`.
     pub async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {
-        self.visible(session).await?;
-        self.core().store.journal(session, after, limit).await
+        let (id, caller) = (session.clone(), self.caller.clone());
+        let reading = |core: Arc<Core>| async move {
+            core.visible(&id, &caller).await?;
+            core.store.journal(&id, after, limit).await
+        };
+        self.read(reading).await
     }
 
-    /// A session's journal after the entry numbered `after`, and then each new entry, whichever process writes it.
-    /// There are no gaps or repeats. It ends when the session is closed and its last turn is over, or at shutdown.
     pub async fn follow(
         &self,
         session: &SessionId,
@@ -66,7 +48,7 @@ impl Runtime {
     ) -> Result<impl Stream<Item = Result<Entry>> + Send + Unpin + use<>> {
         self.visible(session).await?;
         let core = self.core().clone();
-        let state = (core.bells.listen(session), core.admission.waits.take()?, core, session.clone(), after);
+        let state = (core.bells.listen(session), self.admit(&core.admission.watches)?, core, session.clone(), after);
         let batches = stream::try_unfold(state, |(mut bell, permit, core, id, after)| async move {
             let mut last_look = false;
             loop {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::page::{Cursor, Page};
 use crate::{
     Outcome, Permission, Result, SessionId, SessionInfo, StopReason, TurnId,
-    store::{Session, SessionStatus, TurnRecord},
+    kernel::store::{Session, SessionStatus, TurnRecord},
 };
 
 /// A turn as it stands. It derefs to its [`Outcome`], for `stop_reason`, `usage` and the rest.
@@ -56,7 +56,7 @@ impl std::ops::Deref for TurnView {
 }
 
 impl TurnView {
-    /// `draft` is the outcome so far, which only the process that runs the turn knows.
+    /// `draft` is the outcome so far. Only the process that runs the turn knows all of it.
     pub(super) fn new(
         session: &SessionInfo,
         record: &TurnRecord,

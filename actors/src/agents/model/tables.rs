@@ -1,0 +1,98 @@
+//! The providers and tool sources that a runtime's model agents choose from.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Provider, ProviderSettings, Tool, ToolSource, backend::Backend};
+use crate::{Error, Limits, Reason, Result, Table, headline, supervision::Children};
+
+/// The id of the source that holds the tools added one by one.
+const NATIVE: &str = "native";
+
+#[derive(Default)]
+pub(crate) struct Providers(Table<Backend>);
+
+impl Providers {
+    /// Adds a provider, whose actor runs under `supervisor` for as long as the table or a turn has it.
+    pub fn add(
+        &self,
+        id: &str,
+        provider: impl Provider,
+        settings: ProviderSettings,
+        supervisor: &Children,
+        limits: &Limits,
+    ) -> Result<()> {
+        settings.defaults.check(&format!("providers.{id}.defaults")).map_err(|error| Error::config(error.message()))?;
+        if settings.max_concurrent == 0 || settings.context_tokens == Some(0) {
+            let key = if settings.max_concurrent == 0 { "maxConcurrent" } else { "contextTokens" };
+            return Err(Error::config(format!("providers.{id}.{key} is 0; it must be at least 1")));
+        }
+        let start = || Arc::new(Backend::start(supervisor, limits, id, provider, settings));
+        if id.trim().is_empty() || !self.0.add(id, start) {
+            return Err(Error::config(format!("the provider id {id:?} is empty or taken; give each provider its own")));
+        }
+        Ok(())
+    }
+
+    pub async fn check(&self, id: &str) -> Result<Vec<String>> {
+        let message = || format!("there is no provider {:?}; bridge_health lists the providers", headline(id, 80));
+        self.find(id).ok_or_else(|| Reason::UnknownProvider.error(message()))?.check().await
+    }
+
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+
+    pub(super) fn find(&self, id: &str) -> Option<Arc<Backend>> {
+        self.0.get(id)
+    }
+
+    /// Those with `ids`, in that order, or else all.
+    pub(super) fn select(&self, ids: Option<&[String]>) -> Vec<Arc<Backend>> {
+        ids.map_or_else(|| self.0.all(), |ids| ids.iter().filter_map(|id| self.find(id)).collect())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ToolSources {
+    pub table: Table<dyn ToolSource>,
+    native: Arc<Table<dyn Tool>>,
+}
+
+impl ToolSources {
+    /// Adds the source that `make` gives, if the id is free.
+    pub fn add(&self, id: &str, make: impl FnOnce() -> Arc<dyn ToolSource>) -> Result<()> {
+        let taken = || Error::config(format!("two MCP servers or tool sources have the id {id:?}; rename one"));
+        self.table.add(id, make).then_some(()).ok_or_else(taken)
+    }
+
+    pub fn add_tool(&self, tool: Arc<dyn Tool>) -> Result<()> {
+        // The source is listed only once it has a tool, and the one that is there may be an earlier tool's.
+        let native: Arc<dyn ToolSource> = self.native.clone();
+        self.add(NATIVE, || native.clone()).or_else(|taken| {
+            self.table.get(NATIVE).filter(|there| Arc::ptr_eq(there, &native)).map(drop).ok_or(taken)
+        })?;
+        let name = tool.spec().name();
+        let taken = || Error::config(format!("two tools have the name {name:?}; rename one"));
+        self.native.add(name, || tool.clone()).then_some(()).ok_or_else(taken)
+    }
+
+    /// Those with `ids`, or else all, in the order they were added.
+    pub fn select(&self, ids: Option<&[String]>) -> Vec<(String, Arc<dyn ToolSource>)> {
+        let chosen = self.table.ids().into_iter().filter(|id| ids.is_none_or(|ids| ids.contains(id)));
+        chosen.filter_map(|id| self.table.get(&id).map(|source| (id, source))).collect()
+    }
+
+    pub fn clear(&self) {
+        self.table.clear();
+        self.native.clear();
+    }
+}
+
+#[async_trait]
+impl ToolSource for Table<dyn Tool> {
+    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>> {
+        Ok(self.all())
+    }
+}

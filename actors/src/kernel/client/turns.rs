@@ -1,0 +1,133 @@
+//! Starting, stopping and steering turns.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Kernel, TurnHandle};
+use crate::{
+    Error, Measurement, NewSession, PermissionId, Prompt, Reason, Result, SessionId, SessionInfo, TurnId, TurnInput,
+    kernel::{
+        admission::Permit,
+        router::RouterMsg,
+        session::{Call, Control, Controlled, Notice, Request, Submitted},
+        store::{Applied, Command},
+        turn::Live,
+    },
+};
+
+/// How long a cancel or close waits for the work to have stopped before it answers anyway.
+pub(super) const SETTLE: Duration = Duration::from_secs(2);
+
+impl Kernel {
+    /// Sends a prompt and returns as soon as it is stored.
+    pub async fn submit(&self, session: &SessionId, prompt: Prompt) -> Result<TurnHandle> {
+        if self.caller.only().is_some() {
+            self.visible(session).await?;
+        }
+        self.accept(session, self.request(session, None, prompt, None)?).await
+    }
+
+    /// Sends a prompt in a new session, which stays open unless it is for a `single_turn`.
+    pub async fn submit_new(&self, session: NewSession, prompt: Prompt, single_turn: bool) -> Result<TurnHandle> {
+        let keyed = |key: &str| SessionId::for_key(self.caller.name.as_deref(), key);
+        let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
+        self.accept(&id, self.request(&id, Some((session, single_turn)), prompt, None)?).await
+    }
+
+    /// Starts a child of `parent`, which was asked `above`, and says whether it is new or was joined.
+    pub(in crate::kernel) async fn submit_child(
+        &self,
+        id: SessionId,
+        session: NewSession,
+        prompt: Prompt,
+        parent: Arc<Live>,
+        above: &TurnInput,
+    ) -> Result<(TurnHandle, bool)> {
+        self.send(&id, self.request(&id, Some((session, true)), prompt, Some((parent, above)))?, None).await
+    }
+
+    async fn accept(&self, id: &SessionId, request: Arc<Request>) -> Result<TurnHandle> {
+        let accepted = match self.check_open().and_then(|()| self.admit(&self.core().admission.turns)) {
+            Ok(permit) => self.send(id, request, Some(permit)).await.map(|(turn, _)| turn),
+            // A repeat adds no work, so it joins its turn even when new work is refused.
+            Err(refusal) => Box::pin(self.repeated(id, &request)).await?.ok_or(refusal),
+        };
+        accepted.inspect_err(|error| {
+            if matches!(Reason::of(error), Some(Reason::Overloaded | Reason::ShuttingDown)) {
+                self.core().observers.tell(Measurement::Refused(error.reason()));
+            }
+        })
+    }
+
+    fn request(
+        &self,
+        id: &SessionId,
+        new: Option<(NewSession, bool)>,
+        mut prompt: Prompt,
+        parent: Option<(Arc<Live>, &TurnInput)>,
+    ) -> Result<Arc<Request>> {
+        let opening = new.map(|(new, single_turn)| self.opening(id.clone(), new, single_turn, prompt.job.is_some()));
+        let (opening, (parent, above)) = (opening.transpose()?, parent.unzip());
+        prompt.check(self.limits(), above.map_or(&[], |above| &above.attachments))?;
+        let (key, files, timeout_ms) =
+            (prompt.idempotency_key.take(), std::mem::take(&mut prompt.files), prompt.timeout_ms);
+        let input = Arc::new(prompt.into_input(&self.caller, above.map_or(0, |above| above.depth + 1)));
+        let turn = key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(id, key));
+        let agent_id = opening.as_ref().map(|opening| opening.info.agent_id.as_str());
+        let fingerprint = key.map(|_| input.fingerprint(agent_id, &files));
+        let (access, tried) = (self.core().access(self.caller.remote), Default::default());
+        Ok(Arc::new(Request { opening, turn, input, files, access, timeout_ms, fingerprint, parent, tried }))
+    }
+
+    async fn send(&self, id: &SessionId, request: Arc<Request>, permit: Option<Permit>) -> Result<(TurnHandle, bool)> {
+        let call = |reply| Call::Submit { request: request.clone(), reply, permit: permit.clone() };
+        let Submitted { session, fresh, live } =
+            self.core().ask(|reply| RouterMsg::Session(id.clone(), call(reply))).await?;
+        drop(permit);
+        if !fresh {
+            Box::pin(self.repeated(id, &request)).await?;
+        }
+        Ok((TurnHandle { live, ..self.handle(session, request.turn.clone()) }, fresh))
+    }
+
+    pub async fn turn(&self, session: &SessionId, turn: &TurnId) -> Result<TurnHandle> {
+        Ok(self.handle(self.visible(session).await?.info, turn.clone()))
+    }
+
+    pub(in crate::kernel) fn handle(&self, session: Arc<SessionInfo>, id: TurnId) -> TurnHandle {
+        TurnHandle { kernel: self.clone(), session, id, live: None }
+    }
+
+    /// Takes up the turn that waits in `session`, now or when it can go on, even if this process adopts nothing else.
+    pub async fn take_up(&self, session: &SessionId) -> Result<()> {
+        if self.core().settings.adopts_nothing {
+            self.core().wanted.insert(session.clone());
+        }
+        self.core().notify(session, Notice::Sync).await
+    }
+
+    pub async fn cancel(&self, session: &SessionId, turn: Option<&TurnId>) -> Result<bool> {
+        let Controlled { applied, stopped, .. } = self.command(session, Command::Cancel(turn.cloned())).await?;
+        let Applied { session, finished, .. } = applied;
+        let stopping =
+            session.state.open.first().filter(|first| first.cancel && turn.is_none_or(|turn| *turn == first.id));
+        if let Some(first) = stopping {
+            let _ = self.handle(session.info.clone(), first.id.clone()).watch(Some(SETTLE), 0, |_| false).await;
+        }
+        Ok(stopped || stopping.is_some() || !finished.is_empty())
+    }
+
+    pub async fn permit(&self, session: &SessionId, permission: &PermissionId, allow: bool) -> Result<TurnHandle> {
+        let session = self.command(session, Command::Decide(permission.clone(), allow)).await?.applied.session;
+        let turn = session.state.open.first().ok_or_else(|| Error::internal("a decision was stored for no turn"))?;
+        // It has woken a turn that another process parked, and that process may be dead.
+        if turn.epoch.is_none() && turn.holder.as_ref() != Some(self.node()) {
+            self.core().offers.fresh.notify_one();
+        }
+        Ok(self.handle(session.info.clone(), turn.id.clone()))
+    }
+
+    pub(super) async fn command(&self, session: &SessionId, command: Command) -> Result<Controlled> {
+        let control = Arc::new(Control { command, caller: self.caller.clone(), _permit: self.control()? });
+        self.core().ask(|reply| RouterMsg::Session(session.clone(), Call::Control(control.clone(), reply))).await
+    }
+}

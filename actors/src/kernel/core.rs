@@ -1,0 +1,188 @@
+//! What the actors of one runtime share. It outlives any one of them, and never leaves the kernel.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use dashmap::{DashMap, DashSet};
+use foldhash::fast::RandomState;
+use futures::future::BoxFuture;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Agent, Kernel, Measurement, WeakKernel,
+    admission::Admission,
+    bell::Bells,
+    files::Access,
+    measure::Observers,
+    router::Routes,
+    session::Notice,
+    store::{Applied, Command, Session, Store, TurnRecord},
+    turn::Live,
+    watcher::Offers,
+};
+use crate::{
+    Caller, Error, Event, Limits, Price, Result, RuntimeEvent, SessionId, Table, TurnId, TurnInput,
+    supervision::Children,
+};
+
+/// What a kernel is started with.
+#[derive(Default)]
+pub(crate) struct Settings {
+    pub limits: Limits,
+    pub default_agent: Option<String>,
+    /// With links resolved.
+    pub roots: Arc<[PathBuf]>,
+    /// By `provider/model` or by model.
+    pub prices: HashMap<String, Price>,
+    /// Whether to leave alone the turns that other processes left queued.
+    pub adopts_nothing: bool,
+}
+
+pub(crate) struct Core {
+    pub settings: Settings,
+    pub store: Arc<dyn Store>,
+    /// In the order they were added, since the first is the default.
+    pub agents: Arc<Table<dyn Agent>>,
+    /// The root's children, and the providers, workers and tool servers under one of them.
+    pub top: Children,
+    pub backends: Children,
+    pub admission: Admission,
+    pub routes: Routes,
+    pub offers: Offers,
+    pub bells: Bells,
+    pub observers: Observers,
+    pub live: DashMap<TurnId, Arc<Live>, RandomState>,
+    /// The sessions to take up even if the process adopts nothing else.
+    pub wanted: DashSet<SessionId>,
+    pub handle: OnceLock<WeakKernel>,
+    /// Shutdown has begun: no new work.
+    pub draining: CancellationToken,
+    /// Shutdown's deadline has passed: running turns stop.
+    pub halted: CancellationToken,
+    /// Shutdown is complete.
+    pub stopped: CancellationToken,
+    pub started: Instant,
+}
+
+/// A write that goes on if its actor is killed. The store may commit it anyway, and then somebody has to say so, or
+/// those who wait for it would wait for ever.
+struct Write<'a> {
+    core: &'a Arc<Core>,
+    session: &'a SessionId,
+    rest: Option<BoxFuture<'static, Result<Applied>>>,
+}
+
+impl Drop for Write<'_> {
+    fn drop(&mut self) {
+        let Some(rest) = self.rest.take().filter(|_| !std::thread::panicking()) else { return };
+        let (core, session) = (self.core.clone(), self.session.clone());
+        self.core.detach(async move { core.notify(&session, rest.await.map(|_| Notice::Sync)?).await });
+    }
+}
+
+impl Core {
+    pub fn new(settings: Settings, store: Arc<dyn Store>, agents: Arc<Table<dyn Agent>>, backends: Children) -> Self {
+        let (routes, offers, bells, observers, live, wanted, handle, draining, halted, stopped) = Default::default();
+        Self {
+            top: Children::reporting_to(backends.events.clone()),
+            admission: Admission::new(&settings.limits),
+            started: Instant::now(),
+            settings,
+            store,
+            agents,
+            backends,
+            routes,
+            offers,
+            bells,
+            observers,
+            live,
+            wanted,
+            handle,
+            draining,
+            halted,
+            stopped,
+        }
+    }
+
+    /// Writes to the store, and tells this process's watchers.
+    pub async fn write(self: &Arc<Self>, session: &SessionId, command: Command) -> Result<Applied> {
+        let (core, id) = (self.clone(), session.clone());
+        let mut write = Write { core: self, session, rest: None };
+        let result = write.rest.insert(Box::pin(async move { core.write_and_tell(&id, command).await })).await;
+        write.rest = None;
+        result
+    }
+
+    async fn write_and_tell(&self, session: &SessionId, command: Command) -> Result<Applied> {
+        let applied = self.store.write(session, command).await?;
+        if applied.changed {
+            self.bells.ring(session);
+        }
+        let Session { info, state } = &applied.session;
+        for (turn, outcome) in applied.finished.iter().filter_map(|turn| Some((turn, turn.outcome.as_deref()?))) {
+            let took = Duration::from_millis(state.last_activity_at.saturating_sub(turn.accepted_at));
+            self.observers.tell(Measurement::TurnEnded { agent_id: &info.agent_id, outcome, took });
+        }
+        if self.top.events.receiver_count() > 0 {
+            for entry in &applied.entries {
+                let _ = self.top.events.send(RuntimeEvent::Session { session: info.clone(), entry: entry.clone() });
+            }
+        }
+        Ok(applied)
+    }
+
+    /// A turn as the store has it, finished or not.
+    pub async fn stored_turn(&self, session: &SessionId, turn: &TurnId) -> Result<Option<TurnRecord>> {
+        // In this order, a turn that ends between the two reads is still found.
+        match self.store.session(session).await?.as_ref().map(|session| session.state.turn(turn)) {
+            Some(Some(open)) => Ok(Some(open.clone())),
+            Some(None) => self.store.finished_turn(session, turn).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The session, if `caller` may see it. Another caller's session looks like none at all.
+    pub async fn visible(&self, id: &SessionId, caller: &Caller) -> Result<Session> {
+        let session = self.store.session(id).await?;
+        session.filter(|session| caller.sees(&session.info)).ok_or_else(|| Error::session_not_found(id))
+    }
+
+    /// The prompt in the journal entry numbered `seq`.
+    pub async fn input(&self, session: &SessionId, seq: u64) -> Result<Option<Arc<TurnInput>>> {
+        let event = self.store.journal(session, seq - 1, 1).await?.pop().map(|entry| entry.event);
+        Ok(if let Some(Event::Accepted(input)) = event { Some(input) } else { None })
+    }
+
+    /// Lets `work` go on until shutdown's deadline, from a `Drop`. Outside a tokio runtime no actor is left to care.
+    pub fn detach(&self, work: impl Future<Output = Result<()>> + Send + 'static) {
+        if let Ok(tokio) = tokio::runtime::Handle::try_current() {
+            tokio.spawn(self.halted.clone().run_until_cancelled_owned(work));
+        }
+    }
+
+    pub fn kernel(&self) -> Result<Kernel> {
+        self.handle.get().ok_or_else(Error::shutting_down)?.upgrade()
+    }
+
+    pub fn access(&self, remote: bool) -> Access {
+        Access { roots: self.settings.roots.clone(), remote }
+    }
+
+    /// Stops every running turn in one pass, so that no parent takes its child's interruption for a failure.
+    pub fn interrupt_running(&self, cause: &str) {
+        for live in self.live.iter().filter(|live| live.state().record.epoch.is_some()) {
+            live.stop(Err(Error::interrupted(cause)));
+        }
+    }
+
+    /// Whether to take up a turn that another process left queued: in `session`, or with none, in any.
+    pub fn adopts(&self, session: Option<&SessionId>) -> bool {
+        !self.draining.is_cancelled()
+            && (!self.settings.adopts_nothing || session.is_some_and(|session| self.wanted.contains(session)))
+    }
+}

@@ -1,0 +1,127 @@
+//! What can be asked of a session in the store, and what comes of it.
+
+use std::sync::Arc;
+
+use super::{Session, TurnRecord};
+use crate::{Entry, Error, Event, NodeId, Outcome, PermissionId, SessionInfo, TurnId, TurnInput};
+
+/// A change to one session.
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Creates the session.
+    Create(Arc<SessionInfo>),
+    /// Accepts a prompt, and claims it at once if nothing is ahead of it.
+    Submit(Submission),
+    /// Starts the first turn of the inbox, if it is queued and this node holds it.
+    Claim,
+    /// Takes hold of a queued turn that nobody holds.
+    Adopt(TurnId, Taker),
+    /// Journals a running turn's events, and ends the turn if there is an outcome.
+    Append {
+        /// The right to write.
+        claim: Claim,
+        /// How many events the runner wrote before these.
+        written: u64,
+        /// What happened.
+        events: Vec<Event>,
+        /// How it ended.
+        outcome: Option<Box<Outcome>>,
+    },
+    /// Puts a claimed turn back in the queue.
+    Suspend(Claim, Pause),
+    /// Interrupts or suspends a turn whose runner died, though its node lives.
+    Abandon(Claim),
+    /// Ends queued turns and asks the running one to stop: the one named, or all.
+    Cancel(Option<TurnId>),
+    /// Fails a turn if it is still queued.
+    Withdraw(TurnId, Error),
+    /// Answers the question that the running turn waits on.
+    Decide(PermissionId, bool),
+    /// Cancels everything and takes no more prompts.
+    Close(Option<String>),
+    /// Interrupts or suspends the turn that a dead node was running, and frees the ones it had queued.
+    Release(NodeId),
+}
+
+/// Why a claimed turn goes back in the queue. One that has begun takes its outcome so far with it.
+#[derive(Clone, Debug)]
+pub enum Pause {
+    /// Its node is stopping, and its agent has not seen it. Any turn can start afresh then.
+    Unbegun,
+    /// Its node is stopping, and it is resumable.
+    Leaving(Box<Outcome>),
+    /// It has nothing to do until its gate is decided.
+    Parked(Box<Outcome>),
+}
+
+/// A prompt on its way into the inbox.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    /// The session to create, if it does not exist yet.
+    pub create: Option<Arc<SessionInfo>>,
+    /// The new turn's id.
+    pub id: TurnId,
+    /// The prompt.
+    pub input: Arc<TurnInput>,
+    /// How long the turn may take.
+    pub timeout_ms: Option<u64>,
+    /// Set when the id comes from an idempotency key.
+    pub fingerprint: Option<String>,
+    /// Whether a turn with this id may be there already: it has a key, or was sent to an actor that died.
+    pub may_repeat: bool,
+    /// How many turns may wait behind the first.
+    pub max_queued: usize,
+    /// Whether the turn is queued again when its node goes away.
+    pub resumable: bool,
+    /// `None` if this node lacks the agent, and leaves the turn for another to adopt.
+    pub taker: Option<Taker>,
+}
+
+/// A node that is willing to run a turn.
+#[derive(Clone, Debug, Default)]
+pub struct Taker {
+    /// Its machine, if the agent's sessions stay on the machine that first runs them.
+    pub machine: Option<String>,
+}
+
+/// The right to write to a running turn.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// The turn.
+    pub turn: TurnId,
+    /// The number of the turn's `Started` entry, so no two claims share one. It is checked inside every write.
+    pub epoch: u64,
+}
+
+/// What a command did, and so what a backend must save.
+#[derive(Clone, Debug)]
+pub struct Applied {
+    /// The session afterwards.
+    pub session: Session,
+    /// Whether the session is new.
+    pub created: bool,
+    /// Whether there is anything to save.
+    pub changed: bool,
+    /// New journal entries.
+    pub entries: Vec<Entry>,
+    /// Turns that ended, and left the inbox.
+    pub finished: Vec<TurnRecord>,
+}
+
+impl Command {
+    /// The finished turn that [`apply`](super::apply) needs as `earlier`, if the store has it.
+    pub fn may_repeat(&self) -> Option<&TurnId> {
+        match self {
+            Self::Submit(submission) if submission.may_repeat => Some(&submission.id),
+            _ => None,
+        }
+    }
+
+    /// The session that this command creates when there is none.
+    pub fn creates(&self) -> Option<&Arc<SessionInfo>> {
+        match self {
+            Self::Create(info) | Self::Submit(Submission { create: Some(info), .. }) => Some(info),
+            _ => None,
+        }
+    }
+}
