@@ -149,3 +149,18 @@ async fn a_prompt_that_strays_into_a_failed_run_repeats_no_step() {
     let refusal = runtime.delegate("callboard:workflow", Prompt::new("run").with_file(&file)).await.unwrap_err();
     assert!(refusal.message().contains("only serves other tools"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_run_keeps_its_place_while_a_function_works_beside_its_gate() {
+    let slow = callboard::specialists::Specialist::function("slow", |_| std::future::pending());
+    let runtime = Runtime::builder().specialist(slow).start().await.unwrap();
+    let steps = [
+        say("start", "echo", "go"),
+        with(say("a", "echo", "x"), json!({"gate": true})),
+        json!({"id": "b", "specialist": "slow"}),
+    ];
+    let edges = json!([{"from": "start", "to": "a"}, {"from": "start", "to": "b"}]);
+    at_gate(&runtime, Run::new(json!({"steps": steps, "edges": edges}))).await.permission.unwrap();
+    let requests = runtime.health().await.unwrap().requests;
+    assert_eq!((requests.active, requests.waiting), (1, 0));
+}

@@ -39,6 +39,8 @@ async fn turns_that_wait_for_a_person_have_a_bound_of_their_own() {
     asking.push(runtime.delegate("actor", "ask go").await.unwrap());
     assert_eq!(counts(&runtime).await, (1, 60));
     assert_eq!(runtime.delegate("echo", "hi").await.unwrap_err().reason(), "overloaded");
+    runtime.cancel(&asking.remove(0).session_id, None).await.unwrap();
+    until(async || counts(&runtime).await == (0, 60)).await;
     for turn in &asking {
         assert_eq!(soon(allow(&runtime, turn).await.finished()).await.unwrap().text, "true");
     }
@@ -92,4 +94,23 @@ async fn one_of_several_callers_cannot_lock_out_the_rest() {
         count
     };
     assert_eq!((admitted(&ann).await, admitted(&bo).await), (38, 12));
+}
+
+#[tokio::test]
+async fn prompts_that_queue_behind_a_question_wait_too() {
+    let runtime = start(3, 9).await;
+    let id = session(&runtime).await;
+    let busy = hang(&runtime, &id).await;
+    let (asking, early) = (runtime.submit(&id, "ask go").await.unwrap(), runtime.submit(&id, "early").await.unwrap());
+    busy.cancel().await.unwrap();
+    let asking = soon(asking.wait(None)).await.unwrap();
+    until(async || counts(&runtime).await == (0, 2)).await;
+    let late = runtime.submit(&id, "late").await.unwrap();
+    assert_eq!(counts(&runtime).await, (0, 3));
+
+    allow(&runtime, &asking).await;
+    assert_eq!(
+        [soon(early.finished()).await.unwrap().text, soon(late.finished()).await.unwrap().text],
+        ["EARLY", "LATE"]
+    );
 }

@@ -138,7 +138,7 @@ async fn the_format_is_raised_only_once_no_process_of_format_1_lives() {
     assert!(shared.format() == 1 && stored["open"][0].get("requires").is_none() && stored["open"][0]["epoch"].is_u64());
 
     drop(older);
-    until(async || shared.format() == 2).await;
+    until(async || shared.format() == 2 && runtime.health().await.unwrap().requests.waiting == 0).await;
     let gate = paused.permission.unwrap().permission_id;
     assert_eq!(
         soon(runtime.permit(&paused.session_id, &gate, true).await.unwrap().finished()).await.unwrap().text,

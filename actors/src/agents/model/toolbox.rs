@@ -112,6 +112,7 @@ impl<'a> Toolbox<'a> {
     }
 
     async fn answer(&self, call: &ToolCall, tool: Option<&dyn Tool>, places: &Semaphore) -> Result<ToolResult> {
+        let _branch = self.turn.branch();
         let output = match tool {
             Some(tool) => self.call(call, tool, places).await?,
             None => {

@@ -281,6 +281,12 @@ impl State {
                 running == Some(&live.id)
             }
         });
+        // The turns behind one that waits for a person wait for that person too.
+        if let Some(asking) = state.open.first().filter(|head| head.permission.is_some()) {
+            for Held { live, .. } in self.held.iter().filter(|held| held.live.id != asking.id) {
+                live.stand_aside(&self.core.admission);
+            }
+        }
         self.stored = Some(newest);
     }
 

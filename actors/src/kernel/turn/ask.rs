@@ -10,6 +10,8 @@ use crate::{Event, Permission, PermissionId, Result, headline};
 /// The longest title and the longest detail, as JSON, that reach the caller. They ride on every result of the turn.
 const TITLE_CHARS: usize = 500;
 const DETAIL_CHARS: usize = 4000;
+/// How often a run that cannot be parked yet looks at the store's format.
+const FORMAT_RETRY: Duration = Duration::from_secs(1);
 
 /// Something an agent wants to do.
 #[derive(Clone, Debug)]
@@ -97,18 +99,17 @@ impl Turn {
     /// Once all of the turn's `branches` wait in [`Turn::gate`], drops its work and leaves it in the store, where it
     /// costs nothing. The decision starts another attempt.
     pub(crate) async fn park(&self, branches: usize) -> Infallible {
-        // An older process would take a parked turn for an abandoned one. The turn then only keeps out of the way of
-        // a shutdown, since a gate may stay shut for days.
-        let parking = !self.core.store.is_format_1();
-        if !parking {
-            self.core.draining.cancelled().await;
+        // An older process would take a parked turn for an abandoned one. While one lives, the turn only keeps out of
+        // the way of a shutdown, since a gate may stay shut for days.
+        while self.core.store.is_format_1() && !self.core.draining.is_cancelled() {
+            let _ = tokio::time::timeout(FORMAT_RETRY, self.core.draining.cancelled()).await;
         }
         let is_still = |LiveState { record, doings, .. }: &LiveState| {
             let stored_gate = record.permission.as_ref().is_some_and(|question| question.gate);
             (record.resumable && stored_gate && branches > 0 && doings.gates == branches).then_some(())
         };
         self.live.until(is_still).await;
-        self.live.pause(parking);
+        self.live.pause(!self.core.store.is_format_1());
         std::future::pending().await
     }
 

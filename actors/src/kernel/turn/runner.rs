@@ -13,9 +13,10 @@ use tracing::Instrument;
 
 use super::{Turn, seat, structured};
 use crate::{
-    Error, Outcome, Reason, Result, StopReason,
+    Error, Event, Outcome, Reason, Result, StopReason,
     kernel::{
         Agent,
+        session::Notice,
         store::{Claim, Command, Pause, Session},
     },
     supervision::catch_panic,
@@ -104,9 +105,13 @@ async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<
         };
         match turn.core.write(&turn.session().id, command).await {
             Ok(applied) => {
+                let state = &applied.session.state;
+                // The actor does not see a runner's writes, and has to stand aside the turns that queue behind this one.
+                if state.open.len() > 1 && batch.iter().any(|event| matches!(event, Event::PermissionAsked(_))) {
+                    turn.core.notify_soon(turn.session().id.clone(), Notice::Sync);
+                }
                 written += std::mem::take(&mut batch).len() as u64;
                 live.set_fault(None);
-                let state = &applied.session.state;
                 if let Some(record) = state.turn(&claim.turn).or(applied.finished.first()) {
                     live.observe(record, state.version);
                 }

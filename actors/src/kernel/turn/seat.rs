@@ -1,9 +1,12 @@
 //! Which bound a turn counts against. While it only waits for a person, it leaves its place to other work.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use super::{Live, LiveState, Turn};
-use crate::kernel::admission::Permit;
+use crate::kernel::admission::{Admission, Permit};
+
+/// How often a turn that found no room to wait in looks again.
+const RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) enum Seat {
     Running { _permit: Permit },
@@ -17,13 +20,15 @@ pub(super) struct Doings {
     pub questions: usize,
     /// The questions that are gates.
     pub gates: usize,
+    /// Steps and tool calls. Each asks at most one question at a time.
+    pub branches: usize,
     pub children: usize,
     /// The children that wait for an answer to a question.
     pub asking_children: usize,
 }
 
 /// Counts one of a turn's [`Doings`] until it is dropped.
-pub(super) struct Doing<'a>(&'a Live, fn(&mut Doings) -> &mut usize);
+pub(crate) struct Doing<'a>(&'a Live, fn(&mut Doings) -> &mut usize);
 
 impl Drop for Doing<'_> {
     fn drop(&mut self) {
@@ -33,7 +38,8 @@ impl Drop for Doing<'_> {
 
 impl LiveState {
     fn only_waits(&self) -> bool {
-        self.doings.questions > 0 && self.doings.children == self.doings.asking_children
+        let Doings { questions, gates, branches, children, asking_children } = self.doings;
+        questions > 0 && questions >= gates + branches && children == asking_children
     }
 
     fn needs_room(&self) -> bool {
@@ -47,9 +53,27 @@ impl Live {
         Doing(self, count)
     }
 
+    /// Gives up its running place, if there is room to wait in. Returns whether it has.
+    pub fn stand_aside(&self, admission: &Admission) -> bool {
+        self.change(|state| {
+            if matches!(state.seat, Some(Seat::Running { .. })) {
+                let Ok(_permit) = admission.waiting.take(self.session.principal.as_deref()) else { return false };
+                state.seat = Some(Seat::Waiting { _permit });
+            }
+            true
+        })
+    }
+
     /// Waits until the turn may work.
     pub(super) async fn seated(&self) {
         self.until(|state| (state.sealed || !state.needs_room()).then_some(())).await;
+    }
+}
+
+impl Turn {
+    /// Counts work that goes on beside the turn's other work, so that a question elsewhere is not taken for idleness.
+    pub(crate) fn branch(&self) -> Doing<'_> {
+        self.live.doing(|doings| &mut doings.branches)
     }
 }
 
@@ -62,16 +86,13 @@ pub(super) async fn keep(turn: &Turn) -> Infallible {
         _ => state.needs_room().then_some(false),
     };
     loop {
-        let seat = if !live.until(is_misplaced).await {
-            Seat::Running { _permit: Box::pin(admission.readmit(caller)).await }
-        } else if let Ok(permit) = admission.waiting.take(caller) {
-            Seat::Waiting { _permit: permit }
-        } else {
-            // With no room to wait, it keeps the place that it has. It is new work that is refused.
-            live.until(|state| (!state.only_waits()).then_some(())).await;
-            continue;
-        };
-        // A turn that has ended meanwhile has no seat to replace.
-        live.change(|state| state.seat = state.seat.take().and(Some(seat)));
+        if !live.until(is_misplaced).await {
+            let seat = Seat::Running { _permit: Box::pin(admission.readmit(caller)).await };
+            // A turn that has ended meanwhile has no seat to replace.
+            live.change(|state| state.seat = state.seat.take().and(Some(seat)));
+        } else if !live.stand_aside(admission) {
+            // With no room to wait in, it keeps the place that it has. It is new work that is refused.
+            tokio::time::sleep(RETRY).await;
+        }
     }
 }

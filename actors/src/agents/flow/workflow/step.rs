@@ -151,7 +151,7 @@ impl Visit<'_> {
     }
 
     async fn work(&self, unit: Unit, mut inputs: JsonObject) -> Result<Value> {
-        let Step { work, options, .. } = self.step();
+        let (Step { work, options, .. }, _branch) = (self.step(), self.stage.turn.branch());
         let output = match work {
             Work::Specialist(specialist) => {
                 specialist.run(unit, inputs, options, self.stage.job.agent_id.as_deref()).await?
