@@ -3,12 +3,15 @@
 use std::{collections::HashSet, sync::Arc};
 
 use callboard::{ErrorKind, SessionId, SessionInfo, TurnInput, async_trait, store::PostgresStore};
-use callboard_actors::store::{Changes, Command, Store, Submission, Taker, contract::Backend};
+use callboard_actors::store::{Changes, Command, Store, Submission, Taker};
 use futures::future::join_all;
 use serde_json::json;
 
 use super::{Database, LONG_LEASE, open};
-use crate::support::{soon, until};
+use crate::{
+    store::contract::{self, Backend},
+    support::{soon, until},
+};
 
 #[async_trait]
 impl Backend for Database {
@@ -17,7 +20,7 @@ impl Backend for Database {
     }
 }
 
-callboard_actors::store_contract!(
+contract::cases!(
     Database::new().await,
     #[ignore = "needs PostgreSQL: tests/it/cluster/run"]
 );

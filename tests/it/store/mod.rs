@@ -1,26 +1,11 @@
-//! The SQLite store.
+//! The contract of every store, and what is particular to SQLite.
 
+pub mod contract;
 mod crashes;
 mod faults;
 mod formats;
 mod ledger;
 mod versions;
-
-mod contract {
-    use callboard::{async_trait, store::SqliteStore};
-    use callboard_actors::store::{Store, contract::Backend};
-
-    struct File(tempfile::TempDir);
-
-    #[async_trait]
-    impl Backend for File {
-        async fn node(&self) -> Box<dyn Store> {
-            Box::new(SqliteStore::open(self.0.path().join("db")).await.unwrap())
-        }
-    }
-
-    callboard_actors::store_contract!(File(tempfile::tempdir().unwrap()));
-}
 
 use std::path::PathBuf;
 

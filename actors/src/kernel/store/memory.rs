@@ -225,18 +225,3 @@ impl Store for MemoryStore {
         lock(&self.data).nodes.remove(&self.node);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::contract::Backend;
-
-    #[async_trait]
-    impl Backend for MemoryStore {
-        async fn node(&self) -> Box<dyn Store> {
-            Box::new(self.join())
-        }
-    }
-
-    crate::store_contract!(MemoryStore::new(100));
-}

@@ -7,8 +7,6 @@
 //! held by the node that accepted it, and only the node that claimed it can write to it.
 
 mod command;
-#[cfg(any(test, feature = "store-contract"))]
-pub mod contract;
 mod ledger;
 mod memory;
 mod records;

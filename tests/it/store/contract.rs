@@ -1,19 +1,19 @@
-//! The test suite that every store must pass. [`store_contract!`](crate::store_contract) makes a test of each case.
-
-#![allow(clippy::unwrap_used, missing_docs)]
+//! The test suite that every store must pass. [`cases!`] makes a test of each case.
 
 use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
+use callboard::{
+    Event, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, async_trait, store::SqliteStore,
+};
+use callboard_actors::{
+    Outcome, now_ms,
+    store::{
+        Applied, Changes, Claim, Command, Filter, Holder, MemoryStore, Pause, SessionStatus, Store, Submission, Taker,
+        Unattended,
+    },
+};
 use futures::future::join_all;
-use serde_json::json;
-
-use super::{
-    Applied, Changes, Claim, Command, Filter, Holder, Pause, SessionStatus, Store, Submission, Taker, Unattended,
-};
-use crate::{
-    Event, Outcome, Permission, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, now_ms,
-};
+use serde_json::{from_value, json};
 
 /// An empty store.
 #[async_trait]
@@ -23,10 +23,9 @@ pub trait Backend: Sync {
 }
 
 /// Defines the contract's tests. `$backend` is an expression, which may await, that gives a fresh [`Backend`].
-#[macro_export]
-macro_rules! store_contract {
+macro_rules! cases {
     ($backend:expr $(, #[$attribute:meta])*) => {
-        $crate::store_contract!(@cases [$(#[$attribute])*] $backend;
+        $crate::store::contract::cases!(@cases [$(#[$attribute])*] $backend;
             any_text_and_json_come_back_unchanged
             prompts_run_in_order_each_on_the_node_that_holds_it
             a_refused_command_changes_nothing
@@ -45,7 +44,7 @@ macro_rules! store_contract {
         );
     };
     (@cases $attributes:tt $backend:expr; $($case:ident)*) => {
-        $($crate::store_contract!(@case $attributes $backend; $case);)*
+        $($crate::store::contract::cases!(@case $attributes $backend; $case);)*
     };
     (@case [$($attribute:tt)*] $backend:expr; $case:ident) => {
         #[tokio::test]
@@ -55,19 +54,48 @@ macro_rules! store_contract {
         }
     };
 }
+pub(crate) use cases;
+
+mod memory {
+    use super::{Backend, MemoryStore, Store, async_trait};
+
+    #[async_trait]
+    impl Backend for MemoryStore {
+        async fn node(&self) -> Box<dyn Store> {
+            Box::new(self.join())
+        }
+    }
+
+    cases!(MemoryStore::new(100));
+}
+
+mod sqlite {
+    use super::{Backend, SqliteStore, Store, async_trait};
+
+    struct File(tempfile::TempDir);
+
+    #[async_trait]
+    impl Backend for File {
+        async fn node(&self) -> Box<dyn Store> {
+            Box::new(SqliteStore::open(self.0.path().join("db")).await.unwrap())
+        }
+    }
+
+    cases!(File(tempfile::tempdir().unwrap()));
+}
 
 const AWKWARD: &str = "nul \0 quote \" slash \\ \u{2028} 語 🎭 '; DROP TABLE sessions; --";
 
 fn info(agent: &str, principal: Option<&str>) -> Arc<SessionInfo> {
-    Arc::new(SessionInfo {
-        id: SessionId::generate(),
-        agent_id: agent.to_owned(),
-        metadata: [(AWKWARD.to_owned(), json!([AWKWARD, 0.1 + 0.2, u64::MAX]))].into_iter().collect(),
-        cwd: Some("/a folder".into()),
-        principal: principal.map(str::to_owned),
-        single_turn: false,
-        created_at: now_ms(),
-    })
+    let info = json!({
+        "id": SessionId::generate(),
+        "agentId": agent,
+        "metadata": {AWKWARD: [AWKWARD, 0.1 + 0.2, u64::MAX]},
+        "cwd": "/a folder",
+        "principal": principal,
+        "createdAt": now_ms(),
+    });
+    from_value(info).unwrap()
 }
 
 async fn create(store: &dyn Store) -> SessionId {
@@ -114,19 +142,12 @@ async fn outcome(store: &dyn Store, id: &SessionId, turn: &str) -> Arc<Outcome> 
 }
 
 fn question(gate: bool) -> Event {
-    let (title, kind) = ("go?".into(), "edit".into());
-    Event::PermissionAsked(Permission {
-        permission_id: "p".into(),
-        title,
-        kind,
-        detail: json!(null),
-        gate,
-        newer: Default::default(),
-    })
+    let permission = json!({"permissionId": "p", "title": "go?", "kind": "edit", "gate": gate});
+    Event::PermissionAsked(from_value(permission).unwrap())
 }
 
 fn text(offset: u64, text: &str) -> Event {
-    Event::Text { offset, text: text.to_owned() }
+    from_value(json!({"type": "text", "offset": offset, "text": text})).unwrap()
 }
 
 pub async fn any_text_and_json_come_back_unchanged(backend: &impl Backend) {
@@ -180,7 +201,8 @@ pub async fn a_refused_command_changes_nothing(backend: &impl Backend) {
 
 pub async fn a_repeated_key_joins_the_first_turn(backend: &impl Backend) {
     let (a, b) = (backend.node().await, backend.node().await);
-    let info = Arc::new(SessionInfo { single_turn: true, ..(*info("agent", None)).clone() });
+    let mut info = info("agent", None);
+    Arc::make_mut(&mut info).single_turn = true;
     let keyed = |fingerprint: &str| {
         Command::Submit(Submission {
             create: Some(info.clone()),
@@ -222,7 +244,7 @@ pub async fn any_node_cancels_and_decides(backend: &impl Backend) {
     append(&*a, &id, &claim, 0, vec![question(false)]).await.unwrap();
 
     b.write(&id, Command::Decide("p".into(), true)).await.unwrap();
-    let late = Event::PermissionDecided { permission_id: "p".into(), allow: false };
+    let late = from_value(json!({"type": "permission_decided", "permissionId": "p", "allow": false})).unwrap();
     let after = append(&*a, &id, &claim, 1, vec![late]).await.unwrap();
     assert_eq!(after.session.state.open[0].decision, Some(("p".into(), true)));
     assert_eq!(b.write(&id, Command::Decide("p".into(), false)).await.unwrap_err().reason(), "permission_not_found");
