@@ -78,7 +78,7 @@ impl SqliteStore {
     /// refused and left as it is.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
         let store = Self::start(path.as_ref())?;
-        store.ask(Job::Open).await?;
+        store.writer.ask(Job::Open).await?;
         Ok(store)
     }
 
@@ -86,7 +86,7 @@ impl SqliteStore {
     /// cause until it has passed. A client shows a failed call to its user, and rarely a server's stderr.
     pub(crate) async fn open_or_wait(path: PathBuf) -> Result<Self> {
         let store = Self::start(&path)?;
-        match store.ask(Job::Open).await {
+        match store.writer.ask(Job::Open).await {
             Err(error) if !error.is_retryable() => Err(error),
             _ => Ok(store),
         }
@@ -103,16 +103,12 @@ impl SqliteStore {
         Ok(Self { shared, writer, reader })
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
-        self.writer.ask(job).await
-    }
-
     async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
         if !self.shared.is_open() {
-            self.ask(Job::Open).await?;
+            self.writer.ask(Job::Open).await?;
         }
         let shared = self.shared.clone();
         let read = |reply: oneshot::Sender<Result<T>>| -> Read {
@@ -188,7 +184,7 @@ impl Store for SqliteStore {
     }
 
     async fn write(&self, session: &SessionId, command: Command) -> Result<Applied> {
-        self.ask(|reply| Job::Write(session.clone(), command, reply)).await
+        self.writer.ask(|reply| Job::Write(session.clone(), command, reply)).await
     }
 
     async fn session(&self, id: &SessionId) -> Result<Option<Session>> {
@@ -217,7 +213,7 @@ impl Store for SqliteStore {
     }
 
     async fn remove(&self, session: &SessionId) -> Result<bool> {
-        self.ask(|reply| Job::Remove(session.clone(), reply)).await
+        self.writer.ask(|reply| Job::Remove(session.clone(), reply)).await
     }
 
     async fn unattended(&self) -> Result<Vec<Unattended>> {

@@ -55,12 +55,6 @@ impl<C> Deref for Lease<C> {
     }
 }
 
-impl<C> Clone for Lease<C> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
 impl<C> Drop for Lease<C> {
     fn drop(&mut self) {
         lock(&self.0.usage).released = Instant::now();

@@ -1,15 +1,10 @@
 //! The agent that answers with a model: it asks, runs the tools that are called, and asks again.
 
-use std::{
-    slice,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-};
+use std::{slice, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use tokio_util::task::TaskTracker;
 
 use super::{
     Fallback, ModelAgent, Providers, ToolSources,
@@ -31,15 +26,7 @@ pub(crate) struct Assistant {
     providers: Arc<Providers>,
     sources: Arc<ToolSources>,
     /// Turns under way.
-    busy: AtomicUsize,
-}
-
-struct Working<'a>(&'a AtomicUsize);
-
-impl Drop for Working<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
+    busy: TaskTracker,
 }
 
 impl Catalog for Arc<Backend> {
@@ -61,7 +48,7 @@ impl Assistant {
         let mut defaults = settings.defaults.clone();
         let own_prompt = settings.system_prompt.clone().filter(|prompt| !prompt.is_empty());
         defaults.system_prompt = defaults.system_prompt.or(own_prompt);
-        let agent = Self { id, settings, defaults, providers, sources, busy: AtomicUsize::new(0) };
+        let agent = Self { id, settings, defaults, providers, sources, busy: TaskTracker::new() };
         agent.check().map_err(|error| Error::config(format!("agents.{}.{error}", agent.id)))?;
         Ok(agent)
     }
@@ -223,8 +210,7 @@ impl Agent for Assistant {
     }
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
-        self.busy.fetch_add(1, Ordering::Relaxed);
-        let _working = Working(&self.busy);
+        let _working = self.busy.token();
         self.converse(&turn).await.map(Reply::from)
     }
 
@@ -240,7 +226,7 @@ impl Agent for Assistant {
         let fallbacks = self.settings.fallback.iter().filter_map(|fallback| self.providers.find(fallback.parts().0));
         match self.backends().into_iter().chain(fallbacks).any(|backend| backend.is_available()) {
             false => AgentStatus::Unavailable,
-            true if self.busy.load(Ordering::Relaxed) > 0 => AgentStatus::Busy,
+            true if !self.busy.is_empty() => AgentStatus::Busy,
             true => AgentStatus::Ready,
         }
     }
