@@ -12,7 +12,7 @@ mod values;
 pub use agents::{flow, link, model, tool_server, worker};
 pub use kernel::{
     Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Health, Measurement, NodeSummary, PermissionRequest,
-    ProviderInfo, Relayed, Reply, RequestCounts, SessionCounts, SessionPage, SessionSummary, SessionView, Turn,
+    ProviderInfo, Relayed, Reply, RequestCounts, Sequel, SessionCounts, SessionPage, SessionSummary, SessionView, Turn,
     TurnHandle, TurnView, agent_fn, store,
 };
 pub use runtime::{Builder, Runtime};

@@ -11,7 +11,7 @@ use super::{
     schemas::{fan_out, millis, new_session, object, session_id, text, turn_options},
     wait,
 };
-use crate::{NewSession, PermissionId, Prompt, Result, Runtime, SessionId, StatusQuery, TurnHandle, TurnId};
+use crate::{Decision, NewSession, PermissionId, Prompt, Result, Runtime, SessionId, StatusQuery, TurnHandle, TurnId};
 
 pub(super) fn operations() -> Vec<Operation> {
     let delegate = Operation::new(
@@ -111,7 +111,7 @@ pub(super) fn operations() -> Vec<Operation> {
             object(
                 [
                     session_id(),
-                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "waitMs": {"type": "integer", "minimum": 0}}),
+                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "reason": text("Told to the agent with a denial."), "waitMs": {"type": "integer", "minimum": 0}}),
                 ],
                 &["sessionId", "permissionId", "allow"],
             ),
@@ -217,10 +217,12 @@ async fn permit(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
         session_id: SessionId,
         permission_id: PermissionId,
         allow: bool,
+        #[serde(default)]
+        reason: String,
         wait_ms: Option<u64>,
     }
-    let Permit { session_id, permission_id, allow, wait_ms } = arguments.get()?;
-    let turn = runtime.permit(&session_id, &permission_id, allow).await?;
+    let Permit { session_id, permission_id, allow, reason, wait_ms } = arguments.get()?;
+    let turn = runtime.decide(&session_id, &permission_id, Decision::from(allow).with_reason(reason)).await?;
     Ok(Answer::Later(Pending {
         turn,
         wait: wait(&runtime, wait_ms),

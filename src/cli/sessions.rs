@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use serde_json::json;
 
 use super::{Global, export, lifetime::with_runtime, terminal, wording};
-use crate::{Error, ListQuery, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery};
+use crate::{Decision, Error, ListQuery, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery};
 
 /// The shortest end of an id that may stand for it. Ids start with their time, so it is their ends that differ.
 const SHORTEST_END: usize = 4;
@@ -51,6 +51,9 @@ enum Action {
         /// Deny it
         #[arg(long, group = "answer")]
         deny: bool,
+        /// Why. With a denial the agent is told it
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
     },
     /// Delete sessions, and stop what they are running
     Rm {
@@ -74,8 +77,9 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
             }
             Action::Export { session } => export::print(runtime, &find(runtime, &session).await?, json).await,
             Action::Cancel { session } => cancel(runtime, &find(runtime, &session).await?, json).await,
-            Action::Permit { session, permission, allow, .. } => {
-                permit(runtime, &find(runtime, &session).await?, permission.map(Into::into), allow, json).await
+            Action::Permit { session, permission, allow, reason, .. } => {
+                let decision = Decision::from(allow).with_reason(reason.unwrap_or_default());
+                permit(runtime, &find(runtime, &session).await?, permission.map(Into::into), decision, json).await
             }
             Action::Rm { sessions } => remove(runtime, &sessions, json).await,
         }?;
@@ -164,14 +168,21 @@ async fn cancel(runtime: &Runtime, session: &SessionId, json: bool) -> Result<()
     Ok(())
 }
 
-async fn permit(runtime: &Runtime, id: &SessionId, named: Option<PermissionId>, allow: bool, json: bool) -> Result<()> {
+async fn permit(
+    runtime: &Runtime,
+    id: &SessionId,
+    named: Option<PermissionId>,
+    decision: Decision,
+    json: bool,
+) -> Result<()> {
     // The latest turn may be queued behind the one that asks, so the journal is the place to look.
     let transcript = export::transcript(runtime, id).await?;
     let Some(asked) = transcript.question() else {
         let message = format!("session {id} is not waiting for permission");
         return Err(Reason::PermissionNotFound.error(message));
     };
-    let turn = runtime.permit(id, named.as_ref().unwrap_or(&asked.permission_id), allow).await?;
+    let allow = decision.allow;
+    let turn = runtime.decide(id, named.as_ref().unwrap_or(&asked.permission_id), decision).await?;
     if json {
         return terminal::json(&turn.wait(Some(Duration::ZERO)).await?);
     }

@@ -32,7 +32,7 @@ enum Action {
         #[arg(required_unless_present = "run")]
         recipe: Option<String>,
         /// Continue this run: its id, the end of it, or last. Finished steps are not repeated
-        #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["recipe", "input", "set", "agent", "scope"])]
+        #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["recipe", "input", "set", "agent", "scope", "cwd"])]
         run: Option<String>,
         #[command(flatten)]
         settings: Settings,
@@ -75,6 +75,9 @@ struct Settings {
     /// Also offer the specialists of this scope
     #[arg(long)]
     scope: Option<String>,
+    /// The folder that the steps work in [default: each worker's own cwd setting, or this folder]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<std::path::PathBuf>,
     /// Stop after this many milliseconds
     #[arg(long, value_name = "MS")]
     timeout: Option<u64>,
@@ -132,7 +135,7 @@ pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCo
 impl Settings {
     fn options(&self) -> Options {
         let mut options = Options::default().with_params(|params| params.model.clone_from(&self.model));
-        (options.agent_id, options.timeout_ms) = (self.agent.clone(), self.timeout);
+        (options.agent_id, options.cwd, options.timeout_ms) = (self.agent.clone(), self.cwd.clone(), self.timeout);
         options.with_budget(|budget| (budget.max_tokens, budget.max_cost_usd) = (self.budget_tokens, self.budget_usd))
     }
 

@@ -49,6 +49,9 @@ pub struct Config {
     /// Where sessions are kept: "sqlite", "memory" or a postgres:// URL.
     #[schemars(with = "Option<String>")]
     pub(crate) store: Option<SecretString>,
+    /// Processes take up each other's waiting work only if this is the same. By default it is made from the paths of
+    /// the config files, and nodes on PostgreSQL share one.
+    pub(crate) profile: Option<String>,
     /// Folders that `files` and `cwd` may point into. If empty, anywhere locally and nowhere over HTTP.
     pub(crate) roots: Vec<PathBuf>,
     /// What models cost, by `model` or `provider/model`.
@@ -58,6 +61,9 @@ pub struct Config {
     /// The file this came from.
     #[serde(skip)]
     pub(crate) path: Option<PathBuf>,
+    /// The files that MCP servers were added from.
+    #[serde(skip)]
+    pub(crate) mcp_paths: Vec<PathBuf>,
     /// Environment variables that were expanded into a secret, and so are kept from child processes.
     #[serde(skip)]
     pub(crate) secret_variables: Vec<String>,

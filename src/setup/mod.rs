@@ -3,6 +3,7 @@
 pub(crate) mod detect;
 #[cfg(test)]
 mod fuzz;
+mod profile;
 mod store;
 
 use std::{path::Path, sync::Arc};
@@ -39,6 +40,7 @@ impl Config {
     pub async fn builder(&self) -> Result<Builder> {
         let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits));
         builder = self.default_agent_id.iter().fold(builder, Builder::default_agent);
+        builder = profile::of(self).into_iter().fold(builder, Builder::profile);
         builder = self.roots.iter().fold(builder, Builder::root);
         builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
         // Work that names no agent goes to the first one added, so model agents come before workers.

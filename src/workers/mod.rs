@@ -114,7 +114,7 @@ impl IntoWorker for Worker {
         let shares_disk = config.command.is_some() || self.tcp_address().is_some_and(|(host, _)| is_loopback(host));
         Ok(WorkerSpec {
             id,
-            cwd: self.cwd.clone(),
+            cwd: config.cwd.clone(),
             instances: config.instances,
             permissions: config.permissions,
             silence_timeout: config.silence_timeout_ms.map(Duration::from_millis),

@@ -50,6 +50,7 @@ const ACTORS: Rules = Rules {
             "PermissionRequest",
             "ProviderInfo",
             "Reply",
+            "Sequel",
             "Turn",
             "TurnView",
         ],

@@ -55,6 +55,12 @@ pub trait Agent: Send + Sync + 'static {
         false
     }
 
+    /// Something among a waiting turn's `needs` that this process does not have, such as `the agent "x"`.
+    #[doc(hidden)]
+    fn lacks(&self, _needs: &Value) -> Option<String> {
+        None
+    }
+
     /// The model providers it can use. With `refresh` it may ask them, for up to 30 seconds.
     async fn providers(&self, _refresh: bool) -> Vec<ProviderInfo> {
         Vec::new()

@@ -39,6 +39,10 @@ pub(crate) struct Settings {
     pub roots: Arc<[PathBuf]>,
     /// By `provider/model` or by model.
     pub prices: HashMap<String, Price>,
+    /// Which other processes' work this one may take up.
+    pub profile: Option<Arc<str>>,
+    /// The folder of this process, if it can be stored.
+    pub here: Option<PathBuf>,
     /// Whether to leave alone the turns that other processes left queued.
     pub adopts_nothing: bool,
 }
@@ -57,7 +61,7 @@ pub(crate) struct Core {
     pub bells: Bells,
     pub observers: Observers,
     pub live: DashMap<TurnId, Arc<Live>, RandomState>,
-    /// The sessions to take up even if the process adopts nothing else.
+    /// The sessions to take up whatever their profile, and even if the process adopts nothing else.
     pub wanted: DashSet<SessionId>,
     pub handle: OnceLock<WeakKernel>,
     /// Shutdown has begun: no new work.

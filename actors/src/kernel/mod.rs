@@ -27,4 +27,4 @@ pub use client::{
 };
 pub(crate) use client::{Kernel, WeakKernel};
 pub use measure::Measurement;
-pub use turn::{PermissionRequest, Turn};
+pub use turn::{PermissionRequest, Sequel, Turn};

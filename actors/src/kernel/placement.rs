@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{
     Agent, ECHO,
     core::Core,
-    store::{NodeAgent, Taker},
+    store::{NodeAgent, Taker, TurnRecord, unknown_feature},
 };
-use crate::{Error, Reason, Result, headline};
+use crate::{Error, Origin, Reason, Result, SessionInfo, headline};
 
 /// Where a turn can run.
 #[derive(Clone)]
@@ -84,7 +84,44 @@ impl Core {
 
     /// This node, as the one that runs a turn of `agent`.
     pub fn taker(&self, agent: &dyn Agent) -> Taker {
-        Taker { machine: self.store.machine().filter(|_| agent.stays_on_machine()).map(str::to_owned) }
+        let machine = self.store.machine().filter(|_| agent.stays_on_machine()).map(str::to_owned);
+        Taker { machine, profile: self.settings.profile.clone() }
+    }
+
+    /// Where a new session at `place` begins: where its `parent` did, or else here.
+    pub fn origin(&self, place: &Place, remote: bool, parent: Option<&SessionInfo>) -> Option<Arc<Origin>> {
+        let (here, root) = match parent {
+            Some(parent) => parent.origin.as_ref().map(|origin| (origin.here.as_ref(), origin.root.as_ref()))?,
+            None => {
+                let (here, roots) = (self.settings.here.as_ref(), &self.settings.roots);
+                let inside = here.filter(|here| roots.iter().any(|root| here.starts_with(root)));
+                (here, inside.or(roots.first()).filter(|root| remote && root.to_str().is_some()))
+            }
+        };
+        // A node's own folder means nothing on another machine, or to a caller who could have reached any node.
+        let here = here.filter(|_| self.store.machine().is_none() || (!remote && place.here().is_some()));
+        here.or(root).map(|_| Arc::new(Origin { here: here.cloned(), root: root.cloned() }))
+    }
+
+    /// What a queued `turn` waits for, if this process may not take it up.
+    pub fn obstacle(&self, session: &SessionInfo, turn: &TurnRecord) -> Option<String> {
+        if let Some(feature) = unknown_feature(&turn.requires) {
+            return Some(format!("a newer Callboard, which it needs for {feature:?}"));
+        }
+        let foreign = turn
+            .profile
+            .as_ref()
+            .filter(|_| turn.profile != self.settings.profile && !self.wanted.contains(&session.id));
+        let profile = foreign.map(|profile| format!("the profile {profile:?}"));
+        profile.or_else(|| self.lacks(session, turn)).map(|lack| format!("a Callboard that has {lack}"))
+    }
+
+    /// An agent, a server or the like that `turn` names and that is not to be had from here.
+    pub fn lacks(&self, session: &SessionInfo, turn: &TurnRecord) -> Option<String> {
+        match self.place(Some(&session.agent_id), None) {
+            Ok(place) => place.here()?.lacks(turn.needs.as_ref()?),
+            Err(_) => Some(format!("the agent {:?}", session.agent_id)),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     placement::Place,
     router::RouterMsg,
     session::Notice,
-    store::{Changes, Command, Holder, Unattended},
+    store::{Changes, Command, Holder, TurnRecord, Unattended, unknown_feature},
 };
 use crate::{Error, Result, SessionId, now_ms};
 
@@ -111,9 +111,13 @@ async fn belongs_here(core: &Arc<Core>, id: &SessionId) -> Result<bool> {
     match core.place(Some(&session.info.agent_id), session.state.machine.as_deref()) {
         Ok(place) => return Ok(matches!(place, Place::Here(_))),
         Err(error) if waited && core.adopts(None) => {
-            // A resumable turn can wait for its agent to come back, and a newer version's is not ours to end.
+            // A resumable turn can wait for its agent to come back, and another version's or profile's is not ours to end.
             let queued = session.state.open.iter().filter(|turn| turn.holder.is_none() && !turn.resumable);
-            for turn in queued.filter(|turn| session.lacks(Some(turn)).is_none()) {
+            let is_ours = |turn: &&TurnRecord| {
+                session.lacks().or(unknown_feature(&turn.requires)).is_none()
+                    && (turn.profile.is_none() || turn.profile == core.settings.profile)
+            };
+            for turn in queued.filter(is_ours) {
                 core.write(id, Command::Withdraw(turn.id.clone(), error.clone())).await?;
             }
         }

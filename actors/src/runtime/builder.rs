@@ -143,6 +143,12 @@ impl Builder {
         self
     }
 
+    /// Names the runtimes on one store that may take up each other's queued turns and runs. The default is `default`.
+    pub fn profile(mut self, profile: impl Into<String>) -> Self {
+        self.settings.profile = Some(profile.into().into());
+        self
+    }
+
     /// Links the root supervisor under one of the host's own ractor actors.
     pub fn supervisor(mut self, parent: ActorCell) -> Self {
         self.parent = Some(parent);
@@ -168,6 +174,8 @@ impl Builder {
         let real =
             |root: &PathBuf| root.canonicalize().map_err(|error| Error::config(format!("roots: {root:?}: {error}")));
         settings.roots = roots.iter().map(real).collect::<Result<_>>()?;
+        settings.profile.get_or_insert_with(|| "default".into());
+        settings.here = std::env::current_dir().ok().filter(|here| here.to_str().is_some());
         let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(settings.limits.max_sessions)));
         // In a cluster, the default agent may be another node's.
         let must_exist = settings.default_agent.is_some() && store.machine().is_none();

@@ -109,6 +109,10 @@ impl Directory for Catalog {
         self.kernel.upgrade()?.find_agent(Some(id)).map(drop)
     }
 
+    fn has_server(&self, id: &str) -> bool {
+        self.tools.sources.table.get(id).is_some()
+    }
+
     async fn agents(&self) -> Result<Vec<AgentInfo>> {
         self.kernel.upgrade()?.agents(None, false).await
     }

@@ -13,8 +13,8 @@ pub use builder::Builder;
 use catalog::Catalog;
 
 use crate::{
-    Caller, Entry, Error, Limits, ListQuery, NewSession, PermissionId, Prompt, Result, RuntimeEvent, SessionId,
-    SessionInfo, StatusQuery, TurnId,
+    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, PermissionId, Prompt, Result, RuntimeEvent,
+    SessionId, SessionInfo, StatusQuery, TurnId,
     agents::{
         flow::{self, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -175,7 +175,17 @@ impl Runtime {
 
     /// Answers the question that a turn waits on, and returns a handle to the turn as it goes on.
     pub async fn permit(&self, session: &SessionId, permission: &PermissionId, allow: bool) -> Result<TurnHandle> {
-        self.kernel.permit(session, permission, allow).await
+        self.decide(session, permission, allow.into()).await
+    }
+
+    /// As [`Runtime::permit`], with a reason.
+    pub async fn decide(
+        &self,
+        session: &SessionId,
+        permission: &PermissionId,
+        decision: Decision,
+    ) -> Result<TurnHandle> {
+        self.kernel.decide(session, permission, Decision { by: None, ..decision }).await
     }
 
     /// The agents, or those with `capability`, of every node. With `refresh`, this node's providers are asked for

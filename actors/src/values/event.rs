@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    BackendStatus, JsonObject, Opaque, Outcome, Permission, PermissionId, SessionInfo, ToolCall, ToolResult, TurnId,
-    TurnInput, Usage, headline,
+    BackendStatus, Decision, JsonObject, Opaque, Outcome, Permission, PermissionId, SessionInfo, ToolCall, ToolResult,
+    TurnId, TurnInput, Usage, headline,
 };
 
 /// One line of a session's journal.
@@ -97,6 +97,12 @@ pub enum Event {
         permission_id: PermissionId,
         /// The answer.
         allow: bool,
+        /// Why, if that was said.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        /// Who decided: a caller's name, or `local` or `remote` for one that has none. Absent if nobody did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// The agent kept a value for later turns.
     #[non_exhaustive]
@@ -128,6 +134,7 @@ pub enum Event {
 /// Something that happened in this process.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "the large variant is the common one, and its fields are public")]
 pub enum RuntimeEvent {
     /// An entry was committed to a session's journal.
     #[non_exhaustive]
@@ -161,6 +168,10 @@ impl PlanStep {
 }
 
 impl Event {
+    pub(crate) fn decided(permission_id: PermissionId, Decision { allow, reason, by }: Decision) -> Self {
+        Self::PermissionDecided { permission_id, allow, reason, by }
+    }
+
     /// What this event shows the turn to be doing.
     pub fn activity(&self) -> Option<Cow<'static, str>> {
         Some(match self {

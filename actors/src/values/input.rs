@@ -1,4 +1,7 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -7,8 +10,9 @@ use super::{Attachment, Budget, JsonObject, Result, RuntimeParams, SessionId, id
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: [&str; 1] = [JOB];
+pub(crate) const FEATURES: &[&str] = &[JOB, SEQUEL];
 const JOB: &str = "job";
+const SEQUEL: &str = "sequel";
 
 /// What a session was created with. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,9 +37,35 @@ pub struct SessionInfo {
     pub single_turn: bool,
     /// When it was created, in milliseconds since the Unix epoch.
     pub created_at: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) origin: Option<Arc<Origin>>,
+}
+
+/// Where a session began, so that it goes on there whichever process takes it up. Its children inherit it.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The folder of the process that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub here: Option<PathBuf>,
+    /// The folder to use in its place, for a caller that is confined to the roots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<PathBuf>,
 }
 
 impl SessionInfo {
+    /// The folder to work in: its `cwd`, or else the agent's own `default`, or else where the session began. A
+    /// relative default starts there too.
+    pub fn folder(&self, default: Option<&Path>) -> PathBuf {
+        let (here, root) =
+            self.origin.as_ref().map_or((None, None), |origin| (origin.here.as_ref(), origin.root.as_ref()));
+        let here = || here.cloned().or_else(|| std::env::current_dir().ok()).unwrap_or_default();
+        match (&self.cwd, default, root) {
+            (Some(cwd), ..) | (None, None, Some(cwd)) => cwd.clone(),
+            (None, Some(default), _) => here().join(default).components().collect(),
+            (None, None, None) => here(),
+        }
+    }
+
     /// The session's defaults, from `metadata.runtimeParams` and `metadata.provider`.
     pub fn params(&self) -> Result<RuntimeParams> {
         if self.metadata.is_empty() {
@@ -80,6 +110,9 @@ pub struct TurnInput {
     pub traceparent: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Job>,
+    /// Whether nobody sent it, and it stands for work that the agent did unasked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) sequel: bool,
     /// Empty, unless a newer Callboard wrote something here that this one does not know.
     #[serde(flatten, skip_serializing)]
     pub(crate) newer: JsonObject,
@@ -125,7 +158,8 @@ impl TurnInput {
 
     /// The [`FEATURES`] that a process needs to run it.
     pub(crate) fn requires(&self) -> Vec<String> {
-        self.job.iter().map(|_| JOB.to_owned()).collect()
+        let used = [(JOB, self.job.is_some()), (SEQUEL, self.sequel)];
+        used.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature.to_owned()).collect()
     }
 
     pub(crate) fn is_understood(&self) -> bool {

@@ -22,12 +22,12 @@ pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCal
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Entry, Event, PlanStep, RuntimeEvent};
 pub use ids::{NodeId, PermissionId, SessionId, TurnId};
-pub(crate) use input::{FEATURES, Job};
+pub(crate) use input::{FEATURES, Job, Origin};
 pub use input::{SessionInfo, TurnInput};
 pub use limits::Limits;
 pub use outcome::{Outcome, StopReason, Usage};
 pub use params::{Detail, RuntimeParams};
-pub use permission::{Permission, PermissionPolicy};
+pub use permission::{Decision, Permission, PermissionPolicy};
 pub use reason::Reason;
 pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
 pub(crate) use table::Table;

@@ -99,6 +99,12 @@ pub struct Outcome {
     /// What was left out, changed or lost on the way.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// How many of the agent's requests for permission were denied.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub denied: u32,
+    /// Whether it made requests and got none, so that it may have done nothing. Such a task is no success.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub denied_all: bool,
     /// What a worker did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receipt: Option<Value>,

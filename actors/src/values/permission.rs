@@ -1,8 +1,10 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{JsonObject, PermissionId};
+use super::PermissionId;
 
 /// A question that a turn is waiting on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -11,20 +13,94 @@ use super::{JsonObject, PermissionId};
 pub struct Permission {
     /// What to pass when answering.
     pub permission_id: PermissionId,
+    /// The agent that asks. In a workflow or a fan-out it is the one that does the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
     /// What the agent wants to do.
     pub title: String,
     /// What sort of action it is, such as `edit` or `execute`.
     pub kind: String,
-    /// The action's input, such as a command line.
+    /// The whole command, if it wants to run one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The files that it wants to touch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// The change that it wants to make, as a unified diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// The action's input.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub detail: Value,
     /// Whether it waits without a deadline, and outlasts a restart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub gate: bool,
+    /// Set if the request is longer than a page, and was abridged here. The pages from this cursor have it whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
     /// What a newer Callboard says of it. It is kept, and shown to whoever decides.
     #[serde(flatten)]
     #[schemars(skip)]
-    pub(crate) newer: JsonObject,
+    pub(crate) newer: BTreeMap<String, Value>,
+}
+
+impl Permission {
+    /// The whole request as plain text. It is the agent's own, so it may hold control characters.
+    pub fn describe(&self) -> String {
+        let mut text = format!(
+            "{} asks for permission ({}): {}\n",
+            self.agent_id.as_deref().unwrap_or("An agent"),
+            self.kind,
+            self.title
+        );
+        // Further lines are indented, so that a value cannot pass for another field.
+        let mut field = |name: &str, value: &str| {
+            let gap = if value.trim_end().contains('\n') { "\n" } else { " " };
+            text += &(format!("{name}:{gap}{}", value.trim_end_matches('\n')).replace('\n', "\n  ") + "\n");
+        };
+        self.command.iter().for_each(|command| field("command", command));
+        self.paths.iter().for_each(|path| field("path", path));
+        self.diff.iter().for_each(|diff| field("diff", diff));
+        let plain = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
+        let is_shown = |value: &&String| self.command.as_ref() == Some(value) || self.paths.contains(value);
+        let inputs = match &self.detail {
+            Value::Null => Vec::new(),
+            Value::Object(fields) => fields.iter().map(|(name, value)| (name.as_str(), value)).collect(),
+            other => vec![("input", other)],
+        };
+        for (name, value) in inputs.into_iter().chain(self.newer.iter().map(|(name, value)| (name.as_str(), value))) {
+            Some(&plain(value)).filter(|value| !is_shown(value)).inspect(|value| field(name, value));
+        }
+        text
+    }
+}
+
+/// The answer to a [`Permission`]. A `bool` converts to one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Whether the action may go ahead.
+    pub allow: bool,
+    /// Why. With a denial the agent is told it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The caller that decided. The runtime fills it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<String>,
+}
+
+impl From<bool> for Decision {
+    fn from(allow: bool) -> Self {
+        Self { allow, ..Self::default() }
+    }
+}
+
+impl Decision {
+    /// Says why. An empty reason is none.
+    #[must_use]
+    pub fn with_reason(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()).filter(|reason| !reason.trim().is_empty()), ..self }
+    }
 }
 
 /// What happens when an agent wants to act.

@@ -66,6 +66,11 @@ impl Caller {
         self.name.as_deref().filter(|_| !self.admin)
     }
 
+    /// How the journal names it.
+    pub(crate) fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(if self.remote { "remote" } else { "local" })
+    }
+
     pub(crate) fn sees(&self, session: &SessionInfo) -> bool {
         self.only().is_none_or(|name| session.principal.as_deref() == Some(name))
     }
@@ -142,6 +147,8 @@ pub struct Prompt {
     pub budget: Budget,
     #[serde(skip)]
     pub(crate) job: Option<Job>,
+    #[serde(skip)]
+    pub(crate) sequel: bool,
 }
 
 impl From<String> for Prompt {
@@ -215,9 +222,21 @@ impl Prompt {
     }
 
     pub(crate) fn into_input(self, caller: &Caller, depth: u32) -> TurnInput {
-        let Self { prompt, attachments, runtime_params, output_schema, budget, job, .. } = self;
+        let Self { prompt, attachments, runtime_params, output_schema, budget, job, sequel, .. } = self;
         let (remote, traceparent, newer) = (caller.remote, caller.traceparent.clone(), JsonObject::new());
-        TurnInput { prompt, attachments, runtime_params, output_schema, budget, remote, depth, traceparent, job, newer }
+        TurnInput {
+            prompt,
+            attachments,
+            runtime_params,
+            output_schema,
+            budget,
+            remote,
+            depth,
+            traceparent,
+            job,
+            sequel,
+            newer,
+        }
     }
 
     /// A turn may pass on the attachments that it was `given`. Files among them grew when they were encoded.

@@ -25,8 +25,8 @@ impl Acp {
                 Err(why) => settings.warnings.push(format!("worker {:?} {why}", self.worker.id)),
             }
         }
-        let cwd = session.cwd.as_deref().unwrap_or(&self.worker.cwd).to_string_lossy();
-        let mut request = json!({"cwd": cwd, "mcpServers": servers});
+        let cwd = session.folder(self.worker.config.cwd.as_deref());
+        let mut request = json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers});
         if let Some(remote) = remote {
             request["sessionId"] = remote.into();
         }

@@ -35,6 +35,7 @@ fn submit(id: &SessionId, turn: &str) -> Command {
         timeout_ms: None,
         fingerprint: None,
         may_repeat: false,
+        profile: None,
         max_queued: 8,
         resumable: false,
         taker: Some(Taker::default()),

@@ -113,6 +113,7 @@ fn submission(turn: &str) -> Submission {
         timeout_ms: None,
         fingerprint: None,
         may_repeat: false,
+        profile: None,
         max_queued: 100,
         resumable: false,
         taker: Some(Taker::default()),
@@ -243,11 +244,14 @@ pub async fn any_node_cancels_and_decides(backend: &impl Backend) {
     submit(&*a, &id, "queued").await;
     append(&*a, &id, &claim, 0, vec![question(false)]).await.unwrap();
 
-    b.write(&id, Command::Decide("p".into(), true)).await.unwrap();
+    b.write(&id, Command::Decide("p".into(), true.into())).await.unwrap();
     let late = from_value(json!({"type": "permission_decided", "permissionId": "p", "allow": false})).unwrap();
     let after = append(&*a, &id, &claim, 1, vec![late]).await.unwrap();
     assert_eq!(after.session.state.open[0].decision, Some(("p".into(), true)));
-    assert_eq!(b.write(&id, Command::Decide("p".into(), false)).await.unwrap_err().reason(), "permission_not_found");
+    assert_eq!(
+        b.write(&id, Command::Decide("p".into(), false.into())).await.unwrap_err().reason(),
+        "permission_not_found"
+    );
 
     b.write(&id, Command::Cancel(None)).await.unwrap();
     let open = a.session(&id).await.unwrap().unwrap().state.open;
@@ -369,7 +373,7 @@ pub async fn a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing
     for _ in 0..5 {
         assert!(attempt(vec![question(true)]).await.unwrap().permission.is_some());
     }
-    a.write(&id, Command::Decide("p".into(), true)).await.unwrap();
+    a.write(&id, Command::Decide("p".into(), true.into())).await.unwrap();
     assert_eq!(attempt(vec![question(true)]).await.unwrap().permission, None);
     assert!(attempt(Vec::new()).await.is_some() && attempt(Vec::new()).await.is_none());
     assert_eq!(outcome(&*a, &id, "t").await.stop_reason, StopReason::Interrupted);
@@ -390,7 +394,7 @@ pub async fn a_parked_turn_is_left_alone_until_it_is_decided_or_overdue(backend:
     assert_eq!(a.unattended().await.unwrap(), [found(&overdue, Holder::Overdue)]);
 
     b.write(&overdue, Command::Cancel(None)).await.unwrap();
-    b.write(&patient, Command::Decide("p".into(), true)).await.unwrap();
+    b.write(&patient, Command::Decide("p".into(), true.into())).await.unwrap();
     let woken = [found(&patient, Holder::Node(a.node().clone()))];
     assert_eq!((a.unattended().await.unwrap(), b.unattended().await.unwrap()), (woken.to_vec(), Vec::new()));
     a.close().await;
@@ -400,7 +404,7 @@ pub async fn a_parked_turn_is_left_alone_until_it_is_decided_or_overdue(backend:
 pub async fn a_session_stays_on_the_machine_that_first_took_it(backend: &impl Backend) {
     let (a, b) = (backend.node().await, backend.node().await);
     let id = create(&*a).await;
-    let on = |machine: &str| Taker { machine: Some(machine.into()) };
+    let on = |machine: &str| Taker { machine: Some(machine.into()), profile: None };
     let submit =
         |turn: &str, machine: &str| Command::Submit(Submission { taker: Some(on(machine)), ..submission(turn) });
     let first = a.write(&id, submit("1", "north")).await.unwrap();

@@ -136,6 +136,7 @@ fn command(act: Act, node: usize, step: usize, claim: Claim, model: &Model, sess
             timeout_ms: None,
             fingerprint: None,
             may_repeat: false,
+            profile: None,
             max_queued: MAX_QUEUED,
             resumable,
             taker: Some(Taker::default()),
@@ -152,7 +153,7 @@ fn command(act: Act, node: usize, step: usize, claim: Claim, model: &Model, sess
         Act::Abandon => Command::Abandon(claim),
         Act::Decide => {
             let asked = head.and_then(|head| head.permission.as_ref());
-            Command::Decide(asked.map_or("none".into(), |asked| asked.permission_id.clone()), true)
+            Command::Decide(asked.map_or("none".into(), |asked| asked.permission_id.clone()), true.into())
         }
         Act::CancelAll => Command::Cancel(None),
         Act::WithdrawLast => Command::Withdraw(id(model.open.last()), Error::agent("withdrawn")),

@@ -50,6 +50,8 @@ pub(crate) trait Directory: Send + Sync + 'static {
     /// Fails unless work can be given to the agent `id`, in this process or on another node.
     fn check_agent(&self, id: &str) -> Result<()>;
 
+    fn has_server(&self, id: &str) -> bool;
+
     async fn agents(&self) -> Result<Vec<AgentInfo>>;
 
     async fn tools(&self) -> Result<ToolList>;

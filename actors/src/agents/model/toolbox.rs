@@ -131,15 +131,19 @@ impl<'a> Toolbox<'a> {
         if let Err(error) = tool.spec().check(&call.arguments) {
             return Ok(failure(format!("the tool was not run: {error}")));
         }
-        let allowed = match self.settings.permissions.decide(tool.spec().is_read_only()) {
-            Some(allowed) => allowed,
+        let decision = match self.settings.permissions.decide(tool.spec().is_read_only()) {
+            Some(allow) => {
+                self.turn.decided(&call.name, allow);
+                allow.into()
+            }
             None => {
                 let request = PermissionRequest::new(&call.name, call.kind.as_deref().unwrap_or("other"));
-                self.turn.ask(request.with_detail(call.arguments.clone())).await?
+                self.turn.decision(request.with_detail(call.arguments.clone())).await?
             }
         };
-        if !allowed {
-            return Ok(failure("the tool was not run: permission was denied".into()));
+        if !decision.allow {
+            let reason = decision.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            return Ok(failure(format!("the tool was not run: permission was denied{reason}")));
         }
         let _place = places.acquire().await;
         let (limit, context) = (self.settings.tool_timeout_ms, ToolContext { turn: Some(self.turn.clone()) });

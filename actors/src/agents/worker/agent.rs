@@ -98,6 +98,7 @@ impl WorkerAgent {
             principal: None,
             single_turn: true,
             created_at: now_ms(),
+            origin: None,
         };
         let (lease, params) = (self.instances[0].link.acquire().await?, RuntimeParams::default());
         match opening::within(&self.spec, &lease, "open a session", lease.wire.open(&session, &params)).await {

@@ -30,8 +30,8 @@ pub struct WorkerSpec {
     pub description: Option<String>,
     /// Words to filter by.
     pub capabilities: Vec<String>,
-    /// Where a session works when it names no folder.
-    pub cwd: PathBuf,
+    /// Where a session works when it names no folder, as it was configured.
+    pub cwd: Option<PathBuf>,
     /// How many processes it may have.
     pub instances: usize,
     /// What happens when it asks for permission.

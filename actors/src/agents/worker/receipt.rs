@@ -89,7 +89,7 @@ pub(super) struct Receipt {
 impl Receipt {
     pub async fn begin(spec: &WorkerSpec, turn: &Turn, cost_before: Option<Cost>) -> Self {
         let before = match &spec.disk {
-            Some(disk) => or_warn(turn, disk.snapshot(turn.session().cwd.as_deref().unwrap_or(&spec.cwd)).await),
+            Some(disk) => or_warn(turn, disk.snapshot(&turn.session().folder(spec.cwd.as_deref())).await),
             None => None,
         };
         Self {

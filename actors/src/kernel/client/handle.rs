@@ -6,7 +6,7 @@ use futures::{Stream, TryStreamExt, future::ready};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Kernel, TurnView, page::Window};
+use super::{Kernel, TurnView, page::Window, question};
 use crate::{
     Entry, Error, Event, Outcome, PermissionId, Result, SessionId, SessionInfo, TurnId,
     kernel::{
@@ -18,7 +18,7 @@ use crate::{
 /// The wait that `next` suggests when the configured one is to wait for the end.
 const SUGGESTED_WAIT_MS: u64 = 45_000;
 /// A field this short is kept however small the pages are.
-const MIN_FIELD_CHARS: usize = 2000;
+pub(super) const MIN_FIELD_CHARS: usize = 2000;
 
 /// An accepted turn. Dropping the handle does not stop the turn.
 #[derive(Clone)]
@@ -129,10 +129,25 @@ impl TurnHandle {
         from: u64,
         enough: impl Fn(&TurnRecord) -> bool,
     ) -> Result<TurnView> {
+        let view = self.watch_whole(limit, from, enough).await?;
+        Ok(self.window(from).max_chars.into_iter().fold(view, |view, max| question::abridge(fit(view, from, max), max)))
+    }
+
+    pub(super) fn window(&self, from: u64) -> Window {
+        Window { from, max_chars: self.kernel.limits().max_result_chars.filter(|_| self.kernel.caller.paged) }
+    }
+
+    /// As [`TurnHandle::watch`], with nothing but the text cut to a page.
+    pub(super) async fn watch_whole(
+        &self,
+        limit: Option<Duration>,
+        from: u64,
+        enough: impl Fn(&TurnRecord) -> bool,
+    ) -> Result<TurnView> {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
         let ready = |record: &TurnRecord| record.outcome.is_some() || enough(record);
         let (core, limits) = (self.kernel.core(), self.kernel.limits());
-        let window = Window { from, max_chars: limits.max_result_chars.filter(|_| self.kernel.caller.paged) };
+        let window = self.window(from);
         let wait_ms = limits.default_wait_ms.filter(|ms| *ms > 0).unwrap_or(SUGGESTED_WAIT_MS);
         let own = self.live.is_some() || limit == Some(Duration::ZERO);
         let _permit = if own { None } else { Some(self.kernel.admit(&core.admission.watches)?) };
@@ -154,7 +169,7 @@ impl TurnHandle {
                         .at(&self.session.id, Some(&self.id)));
                 }
                 let page = window.cut(0, &state.text, state.text.len() as u64)?;
-                return Ok(fit(TurnView::new(&self.session, &state.record, Some(&state.draft), page, wait_ms), window));
+                return Ok(TurnView::new(&self.session, &state.record, Some(&state.draft), page, wait_ms));
             }
         }
 
@@ -169,12 +184,13 @@ impl TurnHandle {
             bytes if bytes.is_empty() => (from.min(record.text_len), String::new()),
             bytes => core.store.text(&self.session.id, &self.id, bytes).await?,
         };
+        if record.outcome.is_none() && record.holder.is_none() {
+            let waits = core.obstacle(&self.session, &record).map(|what| format!("waiting for {what}").into());
+            record.activity = waits.or(record.activity);
+        }
         let draft = self.held().map(|live| live.state().draft.clone());
         let draft = draft.as_ref().or(record.spent.as_deref());
-        Ok(fit(
-            TurnView::new(&self.session, &record, draft, window.cut(base, &text, record.text_len)?, wait_ms),
-            window,
-        ))
+        Ok(TurnView::new(&self.session, &record, draft, window.cut(base, &text, record.text_len)?, wait_ms))
     }
 }
 
@@ -188,12 +204,11 @@ async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> 
 }
 
 /// Keeps the other fields from undoing the paging: each goes on the first page only, and only if it fits in one.
-fn fit(mut view: TurnView, window: Window) -> TurnView {
-    let Some(max) = window.max_chars else { return view };
+fn fit(mut view: TurnView, from: u64, max: usize) -> TurnView {
     let Outcome { output, extra, warnings, .. } = &mut view.outcome;
     let mut keep = |name: &str, value: &Value| {
-        let fits = window.from == 0 && value.to_string().chars().count() <= max.max(MIN_FIELD_CHARS);
-        if !fits && window.from == 0 {
+        let fits = from == 0 && value.to_string().chars().count() <= max.max(MIN_FIELD_CHARS);
+        if !fits && from == 0 {
             warnings.push(format!("{name} is longer than a page and was left out; the pages of text hold the answer"));
         }
         fits

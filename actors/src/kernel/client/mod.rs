@@ -4,6 +4,7 @@ mod follow;
 mod handle;
 mod health;
 mod page;
+mod question;
 mod relay;
 mod repeat;
 mod sessions;

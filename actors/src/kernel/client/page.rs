@@ -2,11 +2,13 @@
 
 use std::{fmt, ops::Range, str::FromStr};
 
-use crate::{Error, Result, TurnId};
+use crate::{Error, PermissionId, Result, TurnId};
 
 pub(super) struct Cursor {
     pub turn: TurnId,
     pub offset: u64,
+    /// Set if the pages are those of this question, and not of the turn's text.
+    pub question: Option<PermissionId>,
 }
 
 pub(super) fn bad_cursor() -> Error {
@@ -15,7 +17,8 @@ pub(super) fn bad_cursor() -> Error {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.turn, self.offset)
+        write!(f, "{}:{}", self.turn, self.offset)?;
+        self.question.iter().try_for_each(|question| write!(f, ":{question}"))
     }
 }
 
@@ -24,7 +27,9 @@ impl FromStr for Cursor {
 
     fn from_str(cursor: &str) -> Result<Self> {
         let (turn, offset) = cursor.split_once(':').ok_or_else(bad_cursor)?;
-        Ok(Self { turn: turn.into(), offset: offset.parse().map_err(|_| bad_cursor())? })
+        let (offset, question) =
+            offset.split_once(':').map_or((offset, None), |(offset, id)| (offset, Some(id.into())));
+        Ok(Self { turn: turn.into(), offset: offset.parse().map_err(|_| bad_cursor())?, question })
     }
 }
 

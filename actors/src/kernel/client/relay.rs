@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::TurnHandle;
-use crate::{Permission, PermissionId, Reason, Result};
+use crate::{Decision, Permission, PermissionId, Reason, Result};
 
 /// What came of relaying a question.
 #[doc(hidden)]
@@ -29,6 +29,17 @@ impl TurnHandle {
         limit: Option<Duration>,
         asking: impl Future<Output = Result<Option<bool>>>,
     ) -> Result<Relayed> {
+        self.relay_decision(question, limit, async { Ok(asking.await?.map(Decision::from)) }).await
+    }
+
+    /// As [`TurnHandle::relay`], for an answer that may have a reason.
+    #[doc(hidden)]
+    pub async fn relay_decision(
+        &self,
+        question: &PermissionId,
+        limit: Option<Duration>,
+        asking: impl Future<Output = Result<Option<Decision>>>,
+    ) -> Result<Relayed> {
         let is_closed = |open: &Option<Permission>| open.as_ref().is_none_or(|open| open.permission_id != *question);
         if is_closed(&self.wait(Some(Duration::ZERO)).await?.permission) {
             return Ok(Relayed::Withdrawn);
@@ -39,8 +50,8 @@ impl TurnHandle {
             answer = asking => answer?,
             closed = self.watch(limit, 0, |turn| is_closed(&turn.permission)) => return closed.map(|_| Relayed::Withdrawn),
         };
-        let Some(allow) = answer else { return Ok(Relayed::LeftOpen) };
-        match self.kernel.permit(self.session_id(), question, allow).await {
+        let Some(decision) = answer else { return Ok(Relayed::LeftOpen) };
+        match self.kernel.decide(self.session_id(), question, decision).await {
             Err(error) if error.is(Reason::PermissionNotFound) => Ok(Relayed::Withdrawn),
             permitted => permitted.map(|_| Relayed::Answered),
         }

@@ -25,43 +25,51 @@ impl Kernel {
     pub async fn create_session(&self, session: NewSession) -> Result<SessionSummary> {
         self.check_open()?;
         let id = SessionId::generate();
-        let opening = Arc::new(self.opening(id.clone(), session, false, false)?);
+        let opening = Arc::new(self.opening(id.clone(), session, false, false, None)?);
         let permit = self.admit(&self.core().admission.creates)?;
         let call = |reply| Call::Create { opening: opening.clone(), reply, permit: permit.clone() };
         self.core().ask(|reply| RouterMsg::Session(id.clone(), call(reply))).await.map(Into::into)
     }
 
     /// Only a session that is opened `for_job` may have an internal agent.
-    pub(super) fn opening(&self, id: SessionId, new: NewSession, single_turn: bool, for_job: bool) -> Result<Opening> {
+    pub(super) fn opening(
+        &self,
+        id: SessionId,
+        new: NewSession,
+        single_turn: bool,
+        for_job: bool,
+        parent: Option<&SessionInfo>,
+    ) -> Result<Opening> {
         new.check(self.limits())?;
         let place = self.core().place(new.agent_id.as_deref(), None)?;
         let place = if for_job { place } else { place.for_prompts()? };
         let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
-        let NewSession { metadata, cwd, .. } = new;
-        let info = Arc::new(SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms() });
+        let (NewSession { metadata, cwd, .. }, origin) = (new, self.core().origin(&place, self.caller.remote, parent));
+        let info =
+            Arc::new(SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms(), origin });
         info.params()?;
         Ok(Opening { info, place, access: self.core().access(self.caller.remote) })
     }
 
     pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {
         let cursor: Option<Cursor> = query.cursor.as_deref().map(str::parse).transpose()?;
-        let (named, from) = match (query.request_id, cursor) {
+        let (named, from, question) = match (query.request_id, cursor) {
             (Some(turn), Some(cursor)) if turn != cursor.turn => return Err(bad_cursor()),
-            (_, Some(cursor)) => (Some(cursor.turn), cursor.offset),
-            (turn, None) => (turn, 0),
+            (_, Some(cursor)) => (Some(cursor.turn), cursor.offset, cursor.question),
+            (turn, None) => (turn, 0, None),
         };
         let mut session = self.visible(id).await?;
         let Some(turn) = named.or_else(|| session.state.latest.clone()) else {
             return Ok(SessionView { session: session.into(), turn: None });
         };
+        if let Some(question) = question {
+            let page = self.handle(session.info.clone(), turn).page_of_question(&question, from).await?;
+            return Ok(SessionView { session: session.into(), turn: Some(page) });
+        }
         let was_open = session.state.turn(&turn).is_some();
         let wait = Some(Duration::from_millis(if was_open { query.wait_ms } else { 0 }));
-        let mut turn =
+        let turn =
             self.handle(session.info.clone(), turn).watch(wait, from, |record| record.permission.is_some()).await?;
-        let unheld = session.state.turn(&turn.request_id).filter(|open| open.holder.is_none() && !turn.done);
-        if let Some(feature) = unheld.and_then(|open| session.lacks(Some(open))) {
-            turn.activity = Some(format!("waiting for a newer Callboard, which it needs for {feature:?}"));
-        }
         if was_open && let Ok(Some(newer)) = self.core().store.session(id).await {
             // If the turn ended after it was shown as running, the older state is the one that agrees with it.
             if turn.done || newer.state.turn(&turn.request_id).is_some() {

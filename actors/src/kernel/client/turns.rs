@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Kernel, TurnHandle};
 use crate::{
-    Error, Measurement, NewSession, PermissionId, Prompt, Reason, Result, SessionId, SessionInfo, TurnId, TurnInput,
+    Decision, Error, Measurement, NewSession, PermissionId, Prompt, Reason, Result, SessionId, SessionInfo, TurnId,
+    TurnInput,
     kernel::{
         admission::Permit,
         router::RouterMsg,
@@ -16,6 +17,9 @@ use crate::{
 
 /// How long a cancel or close waits for the work to have stopped before it answers anyway.
 pub(super) const SETTLE: Duration = Duration::from_secs(2);
+const MAX_REASON_BYTES: usize = 16 << 10;
+/// What a transcript shows in the place of a sequel's prompt.
+const SEQUEL: &str = "(The agent went on after its turn had ended.)";
 
 impl Kernel {
     /// Sends a prompt and returns as soon as it is stored.
@@ -31,6 +35,14 @@ impl Kernel {
         let keyed = |key: &str| SessionId::for_key(self.caller.name.as_deref(), key);
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
         self.accept(&id, self.request(&id, Some((session, single_turn)), prompt, None)?).await
+    }
+
+    /// The work is already under way, so it is never refused for lack of room.
+    pub(in crate::kernel) async fn submit_sequel(&self, id: &SessionId) -> Result<()> {
+        self.check_open()?;
+        let request = self.request(id, None, Prompt { sequel: true, ..Prompt::new(SEQUEL) }, None)?;
+        let permit = self.core().admission.readmit(self.caller.name.as_deref()).await;
+        self.send(id, request, Some(permit)).await.map(drop)
     }
 
     /// Starts a child of `parent`, which was asked `above`, and says whether it is new or was joined.
@@ -65,8 +77,17 @@ impl Kernel {
         mut prompt: Prompt,
         parent: Option<(Arc<Live>, &TurnInput)>,
     ) -> Result<Arc<Request>> {
-        let opening = new.map(|(new, single_turn)| self.opening(id.clone(), new, single_turn, prompt.job.is_some()));
-        let (opening, (parent, above)) = (opening.transpose()?, parent.unzip());
+        let (parent, above) = parent.unzip();
+        let open = |(new, single_turn)| {
+            self.opening(
+                id.clone(),
+                new,
+                single_turn,
+                prompt.job.is_some(),
+                parent.as_ref().map(|parent| &*parent.session),
+            )
+        };
+        let opening = new.map(open).transpose()?;
         prompt.check(self.limits(), above.map_or(&[], |above| &above.attachments))?;
         let (key, files, timeout_ms) =
             (prompt.idempotency_key.take(), std::mem::take(&mut prompt.files), prompt.timeout_ms);
@@ -97,11 +118,17 @@ impl Kernel {
         TurnHandle { kernel: self.clone(), session, id, live: None }
     }
 
-    /// Takes up the turn that waits in `session`, now or when it can go on, even if this process adopts nothing else.
+    /// Takes up the turn that waits in `session`, now or when it can go on, whatever its profile and even if this
+    /// process adopts nothing else.
     pub async fn take_up(&self, session: &SessionId) -> Result<()> {
-        if self.core().settings.adopts_nothing {
-            self.core().wanted.insert(session.clone());
+        let stored = self.visible(session).await?;
+        let waiting = stored.state.open.first().filter(|head| head.parked || head.holder.is_none());
+        if let Some(lack) = waiting.and_then(|head| self.core().lacks(&stored.info, head)) {
+            let message =
+                format!("session {session} cannot go on here without {lack}; use the config that it began with");
+            return Err(Error::config(message).at(session, None));
         }
+        self.core().wanted.insert(session.clone());
         self.core().notify(session, Notice::Sync).await
     }
 
@@ -116,8 +143,18 @@ impl Kernel {
         Ok(stopped || stopping.is_some() || !finished.is_empty())
     }
 
-    pub async fn permit(&self, session: &SessionId, permission: &PermissionId, allow: bool) -> Result<TurnHandle> {
-        let session = self.command(session, Command::Decide(permission.clone(), allow)).await?.applied.session;
+    pub async fn decide(
+        &self,
+        session: &SessionId,
+        permission: &PermissionId,
+        mut decision: Decision,
+    ) -> Result<TurnHandle> {
+        if decision.reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
+            return Err(Error::too_large(format!("reason is over {MAX_REASON_BYTES} bytes; say less")));
+        }
+        // A child's decision keeps the name of whoever answered its parent.
+        decision.by.get_or_insert_with(|| self.caller.label().to_owned());
+        let session = self.command(session, Command::Decide(permission.clone(), decision)).await?.applied.session;
         let turn = session.state.open.first().ok_or_else(|| Error::internal("a decision was stored for no turn"))?;
         // It has woken a turn that another process parked, and that process may be dead.
         if turn.epoch.is_none() && turn.holder.as_ref() != Some(self.node()) {

@@ -22,7 +22,7 @@ pub struct TurnView {
     pub agent_id: String,
     /// Whether it has ended.
     pub done: bool,
-    /// For a delegated task that is done: whether it neither failed nor was cancelled.
+    /// For a delegated task that is done: whether it neither failed, was cancelled, nor had all its requests denied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success: Option<bool>,
     /// The answer so far, or one page of it.
@@ -71,7 +71,7 @@ impl TurnView {
             failure: None,
             ..draft.cloned().unwrap_or_default()
         });
-        let next_cursor = page.next.map(|offset| Cursor { turn: turn.clone(), offset }.to_string());
+        let next_cursor = page.next.map(|offset| Cursor { turn: turn.clone(), offset, question: None }.to_string());
         let next = match (&record.permission, &next_cursor) {
             (Some(Permission { permission_id, .. }), _) => Some(format!(
                 "Decide, or ask your user, then call sessions_permit with sessionId \"{id}\", permissionId \"{permission_id}\" and allow true or false."
@@ -84,7 +84,8 @@ impl TurnView {
             }
             _ => None,
         };
-        let succeeded = outcome.failure.is_none() && outcome.stop_reason != StopReason::Cancelled;
+        let succeeded =
+            outcome.failure.is_none() && outcome.stop_reason != StopReason::Cancelled && !outcome.denied_all;
         Self {
             session_id: id.clone(),
             request_id: turn.clone(),

@@ -178,7 +178,7 @@ async fn accept(
         None if may_exist => core.store.session(id).await?,
         known => known.filter(|_| may_exist),
     };
-    if let Some(feature) = stored.as_ref().and_then(|session| session.lacks(None)) {
+    if let Some(feature) = stored.as_ref().and_then(|session| session.lacks()) {
         let message = format!("session {id} needs a newer Callboard, for its {feature:?}; upgrade this one");
         return Err(Reason::MixedVersions.error(message).at(id, None));
     }
@@ -212,6 +212,7 @@ async fn accept(
         timeout_ms: request.timeout_ms,
         fingerprint: request.fingerprint.clone(),
         may_repeat,
+        profile: core.settings.profile.clone(),
         max_queued: limits.max_queued_prompts,
         // A child that went on alone would have nobody to report to.
         resumable: input.depth == 0 && place.is_resumable(),

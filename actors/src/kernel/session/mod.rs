@@ -250,6 +250,7 @@ impl State {
         });
         let room = self.core.settings.limits.max_answer_bytes;
         let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, input.budget, beginning));
+        self.core.wanted.remove(&self.id);
         self.core.live.insert(turn, live.clone());
         self.held.push(Held { core: self.core.clone(), live: live.clone(), agent, input, _timer: timer });
         Some(live)
@@ -339,7 +340,7 @@ impl State {
 
     fn adopt(&mut self, session: Session) {
         let (core, id, head) = (self.core.clone(), self.id.clone(), &session.state.open[0]);
-        if session.lacks(Some(head)).is_some() || self.declined.as_ref() == Some(&head.id) {
+        if session.lacks().is_some() || self.declined.as_ref() == Some(&head.id) {
             return;
         }
         // It was parked by this process, or held by an actor that died.
@@ -348,7 +349,7 @@ impl State {
         let blocks_ours = !self.held.is_empty();
         let wanted = blocks_ours || core.adopts(Some(&id)) || (ours && !core.draining.is_cancelled());
         let agent = match core.place(Some(&session.info.agent_id), session.state.machine.as_deref()) {
-            Ok(Place::Here(agent)) if wanted => agent,
+            Ok(Place::Here(agent)) if wanted && core.obstacle(&session.info, head).is_none() => agent,
             _ if ours && !blocks_ours => {
                 let release = Command::Release(core.store.node().clone());
                 return self.queue(jobs::write(core, id, release));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Session, TurnRecord};
-use crate::{Entry, Error, Event, NodeId, Outcome, PermissionId, SessionInfo, TurnId, TurnInput};
+use crate::{Decision, Entry, Error, Event, NodeId, Outcome, PermissionId, SessionInfo, TurnId, TurnInput};
 
 /// A change to one session.
 #[derive(Clone, Debug)]
@@ -36,7 +36,7 @@ pub enum Command {
     /// Fails a turn if it is still queued.
     Withdraw(TurnId, Error),
     /// Answers the question that the running turn waits on.
-    Decide(PermissionId, bool),
+    Decide(PermissionId, Decision),
     /// Cancels everything and takes no more prompts.
     Close(Option<String>),
     /// Interrupts or suspends the turn that a dead node was running, and frees the ones it had queued.
@@ -69,6 +69,8 @@ pub struct Submission {
     pub fingerprint: Option<String>,
     /// Whether a turn with this id may be there already: it has a key, or was sent to an actor that died.
     pub may_repeat: bool,
+    /// The profile of the process that accepts it.
+    pub profile: Option<Arc<str>>,
     /// How many turns may wait behind the first.
     pub max_queued: usize,
     /// Whether the turn is queued again when its node goes away.
@@ -82,6 +84,8 @@ pub struct Submission {
 pub struct Taker {
     /// Its machine, if the agent's sessions stay on the machine that first runs them.
     pub machine: Option<String>,
+    /// Its profile, which is the turn's from now on.
+    pub profile: Option<Arc<str>>,
 }
 
 /// The right to write to a running turn.

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::{Applied, Claim, Command, Pause, Session, SessionState, Submission, Taker, TurnRecord};
 use crate::{
-    Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionInfo,
+    Decision, Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionInfo,
     StopReason, TurnId, headline,
 };
 
+/// The memo in which an agent says what its turn needs of a process. Every store format can hold a memo.
+pub(crate) const NEEDS: &str = "callboard:needs";
 const TITLE_CHARS: usize = 80;
 /// How many nodes may die under a resumable turn that gets no further. The turn may be what kills them.
 const MAX_STRIKES: u32 = 3;
@@ -43,7 +45,7 @@ pub fn apply(
         }
         Command::Cancel(turn) => ledger.cancel(turn.as_ref()),
         Command::Withdraw(turn, error) => ledger.withdraw(&turn, error),
-        Command::Decide(permission, allow) => ledger.decide(permission, allow)?,
+        Command::Decide(permission, decision) => ledger.decide(permission, decision)?,
         Command::Close(reason) => ledger.close(reason),
         Command::Release(dead) => ledger.release(&dead),
     }
@@ -116,6 +118,8 @@ impl Ledger<'_> {
             timeout_ms: submission.timeout_ms,
             fingerprint: submission.fingerprint,
             requires: submission.input.requires(),
+            profile: submission.profile,
+            needs: None,
             holder: None,
             resumable: submission.resumable,
             parked: false,
@@ -128,6 +132,7 @@ impl Ledger<'_> {
             activity: Some("queued".into()),
             permission: None,
             decision: None,
+            decided: None,
             outcome: None,
             newer: JsonObject::new(),
         };
@@ -164,7 +169,7 @@ impl Ledger<'_> {
         let state = &mut self.applied.session.state;
         let Some(turn) = state.open.iter_mut().find(|turn| turn.id == *id && turn.holder.is_none()) else { return };
         if taker.machine.is_none_or(|ours| *state.machine.get_or_insert_with(|| ours.clone()) == ours) {
-            turn.holder = Some(self.node.clone());
+            (turn.holder, turn.profile) = (Some(self.node.clone()), taker.profile);
             self.applied.changed = true;
         }
     }
@@ -188,14 +193,15 @@ impl Ledger<'_> {
                 Event::Text { offset, text } => turn.text_len = offset + text.len() as u64,
                 Event::Usage { usage, cost_usd } => turn.spent.get_or_insert_default().spend(*usage, *cost_usd),
                 Event::ToolResult(_) => turn.strikes = 0,
+                Event::Memo { key, value } if key == NEEDS => turn.needs = Some(Arc::new(value.clone())),
                 // The runner asked before it heard of the cancel, and will not wait for the answer.
                 Event::PermissionAsked(_) if turn.cancel => continue,
                 // A resumed turn asks its gate again, which may be open still or have been answered meanwhile.
                 Event::PermissionAsked(Permission { permission_id, .. }) if turn.knows(permission_id) => continue,
                 Event::PermissionAsked(permission) => turn.permission = Some(permission.clone()),
                 // The runner's own denial at the deadline loses to a caller's answer that came first.
-                Event::PermissionDecided { permission_id, allow } => {
-                    self.settle(permission_id, *allow);
+                Event::PermissionDecided { permission_id, allow, .. } => {
+                    self.settle(permission_id, (*allow).into());
                     continue;
                 }
                 _ => {}
@@ -218,13 +224,16 @@ impl Ledger<'_> {
         let outcome = Arc::new(outcome);
         self.log(Some(index), Event::Finished(outcome.clone()));
         let turn = self.state().open.remove(index);
-        let (holder, activity, permission, decision, spent) = Default::default();
+        let (holder, profile, needs, activity, permission, decision, decided, spent) = Default::default();
         self.applied.finished.push(TurnRecord {
             outcome: Some(outcome),
             holder,
+            profile,
+            needs,
             activity,
             permission,
             decision,
+            decided,
             spent,
             parked: false,
             ..turn
@@ -257,19 +266,20 @@ impl Ledger<'_> {
         }
     }
 
-    fn settle(&mut self, id: &PermissionId, allow: bool) -> bool {
+    fn settle(&mut self, id: &PermissionId, decision: Decision) -> bool {
         let Some(turn) = self.state().open.first_mut() else { return false };
         if turn.permission.take_if(|pending| pending.permission_id == *id).is_none() {
             return false;
         }
-        (turn.decision, turn.parked) = (Some((id.clone(), allow)), false);
-        self.log(Some(0), Event::PermissionDecided { permission_id: id.clone(), allow });
+        (turn.decision, turn.parked) = (Some((id.clone(), decision.allow)), false);
+        turn.decided = Some(Box::new(decision.clone()));
+        self.log(Some(0), Event::decided(id.clone(), decision));
         true
     }
 
-    fn decide(&mut self, id: PermissionId, allow: bool) -> Result<()> {
-        let repeat = self.state().open.first().is_some_and(|turn| turn.decision == Some((id.clone(), allow)));
-        if repeat || self.settle(&id, allow) {
+    fn decide(&mut self, id: PermissionId, decision: Decision) -> Result<()> {
+        let repeat = self.state().open.first().is_some_and(|turn| turn.decision == Some((id.clone(), decision.allow)));
+        if repeat || self.settle(&id, decision) {
             return Ok(());
         }
         self.refuse(Error::permission_not_found(&id))

@@ -16,8 +16,10 @@ use std::{ops::Range, sync::Arc};
 use async_trait::async_trait;
 
 pub use command::{Applied, Claim, Command, Pause, Submission, Taker};
+pub(crate) use ledger::NEEDS;
 pub use ledger::apply;
 pub use memory::MemoryStore;
+pub(crate) use records::unknown_feature;
 pub use records::{NodeAgent, NodeInfo, Session, SessionState, SessionStatus, TurnRecord};
 
 use crate::{Entry, Error, NodeId, Reason, Result, SessionId, TurnId};

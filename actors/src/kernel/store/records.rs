@@ -6,7 +6,9 @@ use std::{borrow::Cow, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentInfo, FEATURES, JsonObject, NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId};
+use crate::{
+    AgentInfo, Decision, FEATURES, JsonObject, NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId,
+};
 
 /// A stored session.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +71,12 @@ pub struct TurnRecord {
     /// The features that a process needs to run it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,
+    /// The profile that a process needs to take it up. With none, any will do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Arc<str>>,
+    /// What else that process needs, in its agent's own terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<Arc<serde_json::Value>>,
     /// The node that runs it or will.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<NodeId>,
@@ -105,6 +113,9 @@ pub struct TurnRecord {
     /// The latest answer it got.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<(PermissionId, bool)>,
+    /// The same answer, with its reason and who gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided: Option<Box<Decision>>,
     /// How it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Arc<Outcome>>,
@@ -184,11 +195,14 @@ impl SessionState {
 }
 
 impl Session {
-    /// Something that the session, or its `turn`, needs and this version lacks.
-    pub fn lacks<'a>(&'a self, turn: Option<&'a TurnRecord>) -> Option<&'a str> {
-        let mut needed = self.state.requires.iter().chain(turn.into_iter().flat_map(|turn| &turn.requires));
-        let feature = needed.find(|feature| !FEATURES.contains(&feature.as_str())).map(String::as_str);
+    /// Something that all the session's turns need, and this version lacks.
+    pub fn lacks(&self) -> Option<&str> {
         // They were checked when the session was created, so only a newer version's can be wrong.
-        feature.or_else(|| self.info.params().is_err().then_some("runtimeParams"))
+        unknown_feature(&self.state.requires).or_else(|| self.info.params().is_err().then_some("runtimeParams"))
     }
+}
+
+/// The first of the `required` features that this version lacks.
+pub(crate) fn unknown_feature(required: &[String]) -> Option<&str> {
+    required.iter().map(String::as_str).find(|feature| !FEATURES.contains(feature))
 }

@@ -5,46 +5,58 @@ use std::{convert::Infallible, time::Duration};
 use serde_json::Value;
 
 use super::{Live, LiveState, Turn};
-use crate::{Event, Permission, PermissionId, Result, headline};
+use crate::{Decision, Event, Permission, PermissionId, Result, headline};
 
-/// The longest title and the longest detail, as JSON, that reach the caller. They ride on every result of the turn.
-const TITLE_CHARS: usize = 500;
-const DETAIL_CHARS: usize = 4000;
+/// How much of a request's title a warning repeats.
+const TITLE_CHARS: usize = 200;
 /// How often a run that cannot be parked yet looks at the store's format.
 const FORMAT_RETRY: Duration = Duration::from_secs(1);
 
-/// Something an agent wants to do.
+/// Something an agent wants to do. Whoever decides gets all of it, so it counts against `limits.maxAnswerBytes`.
 #[derive(Clone, Debug)]
-pub struct PermissionRequest {
-    title: String,
-    kind: String,
-    detail: Value,
-}
+pub struct PermissionRequest(Permission);
 
 impl PermissionRequest {
     /// An action with a `title` for people, and a `kind` such as `edit` or `execute`.
     pub fn new(title: impl Into<String>, kind: impl Into<String>) -> Self {
-        Self { title: title.into(), kind: kind.into(), detail: Value::Null }
-    }
-
-    /// Adds the action's input, such as a command line.
-    #[must_use]
-    pub fn with_detail(mut self, detail: Value) -> Self {
-        self.detail = detail;
-        self
-    }
-
-    pub(super) fn into_permission(self, gate: Option<PermissionId>) -> Permission {
-        let json = self.detail.to_string();
-        Permission {
-            gate: gate.is_some(),
-            permission_id: gate.unwrap_or_else(PermissionId::generate),
+        Self(Permission {
+            permission_id: "".into(),
+            agent_id: None,
             // A command must not hide its second line from the person who approves it.
-            title: headline(&self.title.trim().replace(['\r', '\n'], " ⏎ "), TITLE_CHARS),
-            kind: headline(&self.kind, 40),
-            detail: if json.len() > DETAIL_CHARS { headline(&json, DETAIL_CHARS).into() } else { self.detail },
+            title: title.into().trim().replace(['\r', '\n'], " ⏎ "),
+            kind: headline(&kind.into(), 40),
+            command: None,
+            paths: Vec::new(),
+            diff: None,
+            detail: Value::Null,
+            gate: false,
+            next_cursor: None,
             newer: Default::default(),
-        }
+        })
+    }
+
+    /// Adds the action's input, such as a tool's arguments.
+    #[must_use]
+    pub fn with_detail(self, detail: Value) -> Self {
+        Self(Permission { detail, ..self.0 })
+    }
+
+    /// Adds the command line that it wants to run.
+    #[must_use]
+    pub fn with_command(self, command: impl Into<String>) -> Self {
+        Self(Permission { command: Some(command.into()), ..self.0 })
+    }
+
+    /// Adds the files that it wants to touch.
+    #[must_use]
+    pub fn with_paths(self, paths: Vec<String>) -> Self {
+        Self(Permission { paths, ..self.0 })
+    }
+
+    /// Adds the change that it wants to make, as a unified diff.
+    #[must_use]
+    pub fn with_diff(self, diff: impl Into<String>) -> Self {
+        Self(Permission { diff: Some(diff.into()), ..self.0 })
     }
 }
 
@@ -53,15 +65,16 @@ struct Question<'a>(&'a Live, &'a PermissionId);
 
 impl Question<'_> {
     fn deny(&self) {
-        self.0.record(Event::PermissionDecided { permission_id: self.1.clone(), allow: false });
+        self.0.record(Event::decided(self.1.clone(), false.into()));
     }
 
-    fn decided(&self, state: &LiveState) -> Option<bool> {
-        state.record.decision.as_ref().filter(|(decided, _)| decided == self.1).map(|(_, allow)| *allow)
+    fn decided(&self, LiveState { record, .. }: &LiveState) -> Option<Decision> {
+        let (_, allow) = record.decision.as_ref().filter(|(decided, _)| decided == self.1)?;
+        Some(Decision { allow: *allow, ..record.decided.as_deref().cloned().unwrap_or_default() })
     }
 
-    async fn decision(&self) -> bool {
-        self.0.until(|state| self.decided(state).or(state.sealed.then_some(false))).await
+    async fn decision(&self) -> Decision {
+        self.0.until(|state| self.decided(state).or(state.sealed.then(|| false.into()))).await
     }
 }
 
@@ -80,7 +93,30 @@ impl Turn {
     /// Questions of one turn are put one at a time. One that gets no answer within `limits.permissionTimeoutMs` is
     /// denied, with a warning.
     pub async fn ask(&self, request: PermissionRequest) -> Result<bool> {
-        self.put(request.into_permission(None), Some(self.limits().permission_timeout_ms)).await
+        Ok(self.decision(request).await?.allow)
+    }
+
+    /// As [`Turn::ask`], with the reason that was given.
+    pub async fn decision(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
+        let title = headline(&permission.title, TITLE_CHARS);
+        let decision = self.put(permission, None, Some(self.limits().permission_timeout_ms)).await?;
+        self.decided(&title, decision.allow);
+        Ok(decision)
+    }
+
+    /// Counts a request that the agent's own policy decided, so that the result shows a denial.
+    pub fn decided(&self, title: &str, allow: bool) {
+        let mut state = self.live.state();
+        state.was_allowed |= allow;
+        let was_allowed = state.was_allowed;
+        drop(state);
+        self.live.amend(|outcome| {
+            outcome.denied += u32::from(!allow);
+            outcome.denied_all = !was_allowed;
+        });
+        if !allow {
+            self.warn(format!("permission for {:?} was denied", headline(title, TITLE_CHARS)));
+        }
     }
 
     /// As [`Turn::ask`] with no deadline, for a resumable agent. `key` names the question within the turn: a later
@@ -93,7 +129,7 @@ impl Turn {
             return Ok(allow);
         }
         let _at_gate = self.live.doing(|doings| &mut doings.gates);
-        self.put(request.into_permission(Some(id)), None).await
+        Ok(self.put(request.0, Some(id), None).await?.allow)
     }
 
     /// Once all of the turn's `branches` wait in [`Turn::gate`], drops its work and leaves it in the store, where it
@@ -113,32 +149,40 @@ impl Turn {
         std::future::pending().await
     }
 
-    pub(super) async fn put(&self, permission: Permission, patience_ms: Option<u64>) -> Result<bool> {
+    /// Puts a question, under the id `gate` if it is one. A child's question keeps the name of its own agent.
+    pub(super) async fn put(
+        &self,
+        mut permission: Permission,
+        gate: Option<PermissionId>,
+        patience_ms: Option<u64>,
+    ) -> Result<Decision> {
+        permission.agent_id.get_or_insert_with(|| self.session().agent_id.clone());
+        (permission.gate, permission.permission_id) = (gate.is_some(), gate.unwrap_or_else(PermissionId::generate));
         let asking = self.live.doing(|doings| &mut doings.questions);
-        let allow = self.put_in_turn(permission, patience_ms).await;
+        let decision = self.put_in_turn(permission, patience_ms).await;
         drop(asking);
         self.live.seated().await;
-        allow
+        decision
     }
 
-    async fn put_in_turn(&self, permission: Permission, patience_ms: Option<u64>) -> Result<bool> {
+    async fn put_in_turn(&self, permission: Permission, patience_ms: Option<u64>) -> Result<Decision> {
         let _alone = self.live.asking.lock().await;
-        let (id, title) = (permission.permission_id.clone(), permission.title.clone());
+        let (id, title) = (permission.permission_id.clone(), headline(&permission.title, TITLE_CHARS));
         self.live.record(Event::PermissionAsked(permission));
         let question = Question(&self.live, &id);
         self.commit().await?;
 
         let Some(patience) = patience_ms else { return Ok(question.decision().await) };
-        if let Ok(allow) = tokio::time::timeout(Duration::from_millis(patience), question.decision()).await {
-            return Ok(allow);
+        if let Ok(decision) = tokio::time::timeout(Duration::from_millis(patience), question.decision()).await {
+            return Ok(decision);
         }
         question.deny();
         self.commit().await?;
         // An answer may have been committed just ahead of the denial.
-        let allow = question.decision().await;
-        if !allow {
+        let decision = question.decision().await;
+        if !decision.allow {
             self.warn(format!("{title:?} was denied, since nobody answered within {patience} ms"));
         }
-        Ok(allow)
+        Ok(decision)
     }
 }

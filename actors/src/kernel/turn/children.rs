@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{PermissionRequest, Turn};
+use super::Turn;
 use crate::{
     Caller, Error, Event, NewSession, Prompt, Reason, Result, SessionId, TurnId,
     kernel::{Kernel, TurnHandle, TurnView, session::Notice},
@@ -80,17 +80,17 @@ impl Turn {
         let (child, fresh) = starting.await?;
         let mut view = child.wait(None).await?;
         while let Some(question) = view.permission {
-            let request = PermissionRequest::new(question.title, question.kind).with_detail(question.detail);
+            let id = question.permission_id.clone();
             let asking = async {
                 let counted = self.live.doing(|doings| &mut doings.asking_children);
                 // The child keeps the deadline.
-                let allow = self.put(request.into_permission(None), None).await?;
+                let decision = self.put(question, None, None).await?;
                 drop(counted);
                 self.live.seated().await;
-                Ok(Some(allow))
+                Ok(Some(decision))
             };
-            child.relay(&question.permission_id, None, asking).await?;
-            view = child.wait_past(&question.permission_id, None).await?;
+            child.relay_decision(&id, None, asking).await?;
+            view = child.wait_past(&id, None).await?;
         }
         if !view.done {
             return Err(Error::interrupted("Callboard shut down"));
@@ -104,7 +104,7 @@ impl Turn {
     }
 
     /// The kernel, acting for this turn's caller.
-    fn kernel(&self) -> Result<Kernel> {
+    pub(super) fn kernel(&self) -> Result<Kernel> {
         let (name, traceparent) = (self.session().principal.clone(), self.input.traceparent.clone());
         let mut caller = Caller::default();
         (caller.name, caller.remote, caller.traceparent) = (name, self.input.remote, traceparent);

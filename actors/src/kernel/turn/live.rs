@@ -75,6 +75,8 @@ pub(crate) struct State {
     /// A child has none: it runs on its parent's.
     pub(super) seat: Option<Seat>,
     pub(super) doings: Doings,
+    /// Whether any of its requests was allowed.
+    pub(super) was_allowed: bool,
 }
 
 impl Live {
@@ -103,6 +105,7 @@ impl Live {
             parking: false,
             seat,
             doings: Doings::default(),
+            was_allowed: false,
         };
         let (changed, dirty, urgent, asking) = Default::default();
         let children = Semaphore::new(MAX_CHILDREN);

@@ -5,6 +5,7 @@ mod children;
 mod live;
 mod runner;
 mod seat;
+mod sequel;
 mod spend;
 mod structured;
 mod transcript;
@@ -17,6 +18,7 @@ pub use ask::PermissionRequest;
 pub(super) use live::{Beginning, Live, State as LiveState};
 pub(super) use runner::run;
 pub(super) use seat::Seat;
+pub use sequel::Sequel;
 pub(super) use transcript::Transcript;
 
 use super::core::Core;
@@ -210,6 +212,13 @@ impl Turn {
     /// Keeps a small value in the session's journal, for [`Turn::recall`]. It must hold no secret.
     pub fn remember(&self, key: impl Into<String>, value: Value) {
         self.live.record(Event::Memo { key: key.into(), value });
+    }
+
+    /// Says what another process must have to take this turn up. [`Agent::lacks`](super::Agent::lacks) reads it.
+    pub(crate) fn set_needs(&self, needs: Value) {
+        if self.live.state().record.needs.as_deref() != Some(&needs) {
+            self.remember(super::store::NEEDS, needs);
+        }
     }
 
     /// Waits until all that was added so far is in the store.

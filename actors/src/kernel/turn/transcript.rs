@@ -82,7 +82,7 @@ impl Transcript {
             Event::ToolCall(call) => self.say(Part::Call(call)),
             Event::ToolResult(result) => drop(self.results.insert(result.id.clone(), result)),
             Event::Memo { key, value } => drop(self.memos.insert(key, value)),
-            Event::PermissionDecided { permission_id, allow } => drop(self.decisions.insert(permission_id, allow)),
+            Event::PermissionDecided { permission_id, allow, .. } => drop(self.decisions.insert(permission_id, allow)),
             // A turn that has said nothing starts afresh, and must not find its own prompt in the history.
             Event::Suspended if self.running.as_ref().is_some_and(|(_, start)| self.messages.len() == start + 1) => {
                 self.running = None;

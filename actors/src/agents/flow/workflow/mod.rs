@@ -1,6 +1,7 @@
 //! A run is a session of the workflow agent. Its first prompt holds the job, and a later turn continues it.
 
 mod compose;
+mod needs;
 mod run;
 mod start;
 mod step;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use compose::{COMPOSING_TITLE, RECIPE_MEMO};
+use needs::Needs;
 pub use start::Run;
 
 use super::{Directory, Recipe, WORKFLOW_AGENT, recipe::Setting};
@@ -59,6 +61,10 @@ impl Agent for WorkflowAgent {
         true
     }
 
+    fn lacks(&self, needs: &Value) -> Option<String> {
+        Needs::deserialize(needs).ok()?.lacking(&*self.0)
+    }
+
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         turn.set_field("run_id", turn.session().id.as_str().into());
         let (first, is_first) = turn.first_input().await?;
@@ -82,6 +88,8 @@ impl Agent for WorkflowAgent {
         };
         let plan =
             recipe.plan(Setting { directory: &*self.0, scope: job.scope.as_deref(), payload: Some(&job.input) })?;
+        let scope = job.scope.as_deref().or(recipe.json()["scope"].as_str());
+        turn.set_needs(super::to_json(&Needs::of(&plan, &job, scope, &*self.0)));
         run::run(&turn, &self.0, &plan, &job).await
     }
 }
