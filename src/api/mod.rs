@@ -1,6 +1,7 @@
 //! Callboard's tools: JSON arguments in, one JSON object out. MCP is one way to call them.
 
 mod core;
+mod meant;
 mod schemas;
 mod specialists;
 mod workflows;
@@ -23,6 +24,8 @@ pub(crate) struct Operation {
     pub title: String,
     pub description: String,
     pub input_schema: Arc<JsonObject>,
+    /// The schema by which a call's slips are mended. It is `input_schema`, unless that only approximates.
+    wanted: Arc<JsonObject>,
     pub effect: Effect,
     /// It reaches beyond Callboard's own state.
     pub open_world: bool,
@@ -71,7 +74,7 @@ pub(crate) enum Role {
     Watcher,
 }
 
-/// A call's arguments. A null counts as absent, since models often send one for what they leave out.
+/// A call's arguments, as they were [`meant`].
 pub(crate) struct Arguments {
     value: Value,
     schema: Arc<JsonObject>,
@@ -105,11 +108,13 @@ impl Operation {
     where
         F: Future<Output = Result<Answer>> + Send + 'static,
     {
+        let input_schema = Arc::new(input_schema);
         Self {
             name: name.to_owned(),
             title: title.to_owned(),
             description: description.to_owned(),
-            input_schema: Arc::new(input_schema),
+            wanted: input_schema.clone(),
+            input_schema,
             effect,
             open_world: effect == Effect::Acts,
             reports_success: false,
@@ -119,6 +124,7 @@ impl Operation {
 
     pub async fn start(&self, runtime: &Runtime, mut arguments: JsonObject) -> Result<Answer> {
         arguments.retain(|_, value| !value.is_null());
+        meant::mend(&mut arguments, &self.wanted, meant::Author::Callboard);
         (self.run)(runtime.clone(), Arguments { value: arguments.into(), schema: self.input_schema.clone() }).await
     }
 

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::{
     Answer, Arguments, Effect, Operation, Pending,
-    schemas::{object, text},
+    meant::{Author, mend},
+    schemas::{object, open_object, text},
+    workflows::run_options,
 };
 use crate::{
     JsonObject, Result, Runtime,
@@ -29,7 +31,9 @@ fn operation(specialist: Arc<Specialist>) -> Operation {
     // The others may run on an agent that has tools.
     let effect = if name == "fetch" && !specialist.reasons() { Effect::Reads } else { Effect::Acts };
     let run = move |runtime, arguments| call(runtime, specialist.clone(), arguments);
-    Operation { open_world: true, ..Operation::new((&name, &name), effect, &description, schema, run) }
+    // The fields are mended in `call`, once it is known which of them are the specialist's.
+    let wanted = Arc::new(object([json!({"input": open_object(), "config": open_object()})], &[]));
+    Operation { open_world: true, wanted, ..Operation::new((&name, &name), effect, &description, schema, run) }
 }
 
 fn sentence<'a>(verb: &str, names: impl Iterator<Item = &'a str>) -> String {
@@ -92,6 +96,10 @@ async fn call(runtime: Runtime, specialist: Arc<Specialist>, arguments: Argument
         loose.into_iter().chain(config).chain(input.into_iter().flatten()).filter(|(_, value)| !value.is_null());
     let declared = &specialist.input_schema()["properties"];
     let (mut input, mut rest): (JsonObject, JsonObject) = given.partition(|(name, _)| declared.get(name).is_some());
+    if let Some(schema) = specialist.input_schema().as_object() {
+        mend(&mut input, schema, Author::Specialist);
+    }
+    mend(&mut rest, &object([run_options()], &[]), Author::Callboard);
     let Wait { wait_ms } = callboard_actors::parse_at("config", &rest)?;
     rest.shift_remove("waitMs");
     let options = Options::take("config", &mut rest)?;

@@ -48,7 +48,7 @@ pub(super) fn operations(runtime: &Runtime) -> [Operation; 2] {
     ]
 }
 
-fn run_options() -> Value {
+pub(super) fn run_options() -> Value {
     json!({
         "input": {"type": "object", "additionalProperties": true, "description": "What the recipe calls payload."},
         "scope": text("Also offers the specialists of this scope."),
@@ -107,7 +107,7 @@ async fn run(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
             // The run may be another caller's to cancel, and a retry must find it.
             return Ok(Pending::started(&runtime, turn, true, request.wait_ms, warnings));
         }
-        // Models often send an object as its JSON text.
+        // A recipe's text may have comments, as its file may, and a slip in it is named.
         (Some(Value::String(text)), None, None) if text.trim_start().starts_with('{') => {
             let json = crate::config::text::parse(&text).map_err(|error| Error::invalid(format!("recipe: {error}")))?;
             Recipe::from(json)

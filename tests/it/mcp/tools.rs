@@ -52,6 +52,29 @@ async fn each_tool_gives_its_documented_shape() {
 }
 
 #[tokio::test]
+async fn a_models_slips_are_taken_as_meant_by_every_sort_of_tool() {
+    let (_model, home) = home(json!({"defaultAgentId": "echo"})).await;
+    let mut server = Server::spawn(home.command(&["serve", "--tools", "core,specialists"]));
+    server.initialize(json!({})).await;
+    let notes = home.path().join("notes.txt");
+    std::fs::write(&notes, "rhubarb").unwrap();
+    let slips =
+        json!({"prompt": "hi", "agentId": "", "cwd": "", "waitMs": 30_000.0, "files": json!([notes]).to_string()});
+    let turn = server.call("tasks_delegate", slips).await;
+    assert!(turn["agentId"] == "echo" && turn["success"] == true, "{turn}");
+    let slips = json!({"sessionId": turn["sessionId"], "requestId": "", "cursor": "", "waitMs": "5000"});
+    assert_eq!(server.call("sessions_status", slips).await["requestId"], turn["requestId"]);
+
+    let recipe = json!({"steps": [{"id": "a", "agentId": "echo", "inputs": {"prompt": "payload.word"}}]});
+    let slips = json!({"recipe": recipe, "name": "", "run_id": "", "input": r#"{"word": "7"}"#});
+    assert_eq!(server.call("workflow_run", slips).await["steps"]["a"]["text"], "7");
+
+    let input = json!({"target": "file", "payload": {"path": "a", "content": ""}}).to_string();
+    let staged = server.call("act", json!({"input": input, "config": {"waitMs": "30000", "agentId": ""}})).await;
+    assert_eq!(staged["status"], "staged", "{staged}");
+}
+
+#[tokio::test]
 async fn a_failure_is_a_tool_result_with_its_type_and_ids() {
     let (model, home) = home(json!({})).await;
     let mut server = home.serve().await;
