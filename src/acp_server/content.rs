@@ -1,10 +1,13 @@
 //! Content blocks as a prompt, and journal events as session updates.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use serde_json::{Value, json};
 
-use crate::{Attachment, Entry, Error, Event, Prompt, Result, TurnId, TurnInput, workers::acp::text_of};
+use crate::{
+    Attachment, Entry, Error, Event, Permission, Prompt, Result, TurnId, TurnInput, wire::escapes::spelled_out,
+    workers::acp::text_of,
+};
 
 const TOOL_KINDS: [&str; 9] = ["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode"];
 
@@ -71,7 +74,34 @@ pub(super) fn update(event: &Event) -> Option<Value> {
     })
 }
 
-pub(super) fn tool_kind(kind: &str) -> &str {
+/// The tool call `id` in a request for permission. `served` is the agent that the client believes it talks to.
+pub(super) fn asked_call(id: &str, permission: &Permission, served: &str) -> Value {
+    let asker = permission.agent_id.as_deref().filter(|asker| *asker != served);
+    let title = asker.map_or_else(|| permission.title.clone(), |asker| format!("{asker}: {}", permission.title));
+    // Editors show content as Markdown, and some show nothing of the raw input.
+    let text = spelled_out(&permission.describe().trim_end().replace('\t', "    "));
+    let fence = "`".repeat(text.split(|char| char != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    // A program reads the raw input, and the agent's own may lack these.
+    let mut input = permission.detail.clone();
+    for (name, value) in [("command", &permission.command), ("diff", &permission.diff)] {
+        if let Some(value) = value.as_deref().filter(|_| input.is_object() || input.is_null())
+            && input[name].is_null()
+        {
+            input[name] = value.into();
+        }
+    }
+    let absolute = permission.paths.iter().filter(|path| Path::new(path).is_absolute());
+    json!({
+        "toolCallId": id,
+        "title": spelled_out(&title),
+        "kind": tool_kind(&permission.kind),
+        "locations": absolute.map(|path| json!({"path": path})).collect::<Value>(),
+        "content": [{"type": "content", "content": {"type": "text", "text": format!("{fence}\n{text}\n{fence}")}}],
+        "rawInput": input,
+    })
+}
+
+fn tool_kind(kind: &str) -> &str {
     if TOOL_KINDS.contains(&kind) { kind } else { "other" }
 }
 
@@ -90,5 +120,24 @@ impl Replay {
             Event::Started => self.0.remove(&entry.request_id).map(|input| chunk("user_message_chunk", &input.prompt)),
             event => update(&event),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_request_names_another_asker_and_shows_a_diff_that_cannot_close_its_fence() {
+        let asked = json!({
+            "permissionId": "p", "agentId": "coder", "title": "Edit", "kind": "edit", "paths": ["/a"], "diff": "-a\n+```",
+        });
+        let text = "````\ncoder asks for permission (edit): Edit\npath: /a\ndiff:\n  -a\n  +```\n````";
+        let expected = json!({
+            "toolCallId": "1", "title": "coder: Edit", "kind": "edit", "locations": [{"path": "/a"}],
+            "content": [{"type": "content", "content": {"type": "text", "text": text}}],
+            "rawInput": {"diff": "-a\n+```"},
+        });
+        assert_eq!(super::asked_call("1", &serde_json::from_value(asked).unwrap(), "lead"), expected);
     }
 }

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
@@ -26,6 +27,7 @@ use crate::{
 
 const INVALID_REQUEST: i64 = -32600;
 const RESOURCE_NOT_FOUND: i64 = -32002;
+const REQUEST_CANCELLED: i64 = -32800;
 /// Requests being answered. Past it, reading waits. It is far above the limit on turns, so cancels still get in.
 const MAX_REQUESTS: usize = 16_384;
 /// How long requests get to finish once the input has ended.
@@ -68,6 +70,8 @@ pub(crate) async fn serve(
     let (mut requests, input_ended) = (JoinSet::new(), CancellationToken::new());
     // Kept here, in the order of the input, so that a cancel also stops a prompt that has not been stored yet.
     let mut cancels: HashMap<String, Weak<CancellationToken>> = HashMap::new();
+    // The same for `$/cancel_request`, by the request's id as JSON.
+    let mut withdrawals: HashMap<String, Weak<CancellationToken>> = HashMap::new();
     loop {
         let incoming = tokio::select! {
             incoming = inbox.next() => incoming,
@@ -86,15 +90,18 @@ pub(crate) async fn serve(
                 if requests.len() >= MAX_REQUESTS {
                     requests.join_next().await;
                 }
-                if cancels.len() == cancels.capacity() {
-                    cancels.retain(|_, cancel| cancel.strong_count() > 0);
-                }
-                let shared = cancels.entry(params["sessionId"].as_str().unwrap_or_default().to_owned()).or_default();
-                let cancel = shared.upgrade().unwrap_or_else(|| Arc::new(input_ended.child_token()));
-                *shared = Arc::downgrade(&cancel);
+                let session = params["sessionId"].as_str().unwrap_or_default().to_owned();
+                let cancel = token(&mut cancels, session, || input_ended.child_token());
+                let withdrawn = token(&mut withdrawals, id.to_string(), CancellationToken::new);
                 let server = server.clone();
-                requests
-                    .spawn(async move { server.peer.answer(id, server.answer(&method, params, &cancel).await).await });
+                requests.spawn(async move {
+                    let answer = server.answer(&method, params, &cancel, &withdrawn).await;
+                    server.peer.answer(id, answer).await;
+                });
+            }
+            Incoming::Notification { method, params } if method == "$/cancel_request" => {
+                let request = withdrawals.remove(&params["requestId"].to_string());
+                request.and_then(|request| request.upgrade()).inspect(|withdrawn| withdrawn.cancel());
             }
             Incoming::Notification { .. } => {}
             Incoming::Noise(_) => {
@@ -112,17 +119,46 @@ pub(crate) async fn serve(
     let _ = tokio::time::timeout(LAST_ANSWERS, async { while requests.join_next().await.is_some() {} }).await;
 }
 
+/// The token under `key`, which lasts as long as a request holds it.
+fn token(
+    tokens: &mut HashMap<String, Weak<CancellationToken>>,
+    key: String,
+    new: impl FnOnce() -> CancellationToken,
+) -> Arc<CancellationToken> {
+    if tokens.len() == tokens.capacity() {
+        tokens.retain(|_, token| token.strong_count() > 0);
+    }
+    let shared = tokens.entry(key).or_default();
+    let token = shared.upgrade().unwrap_or_else(|| Arc::new(new()));
+    *shared = Arc::downgrade(&token);
+    token
+}
+
+/// Gives up on `work` that only reads, once its request is `withdrawn`.
+async fn unless(withdrawn: &CancellationToken, work: impl Future<Output = Answer>) -> Answer {
+    let answer = withdrawn.run_until_cancelled(work).await;
+    answer.unwrap_or_else(|| Err(Refusal::new(REQUEST_CANCELLED, "the request was cancelled")))
+}
+
 impl Server {
-    async fn answer(&self, method: &str, params: Value, cancel: &CancellationToken) -> Answer {
+    /// `cancel` stops the prompts of the request's session, and `withdrawn` this request alone.
+    async fn answer(
+        &self,
+        method: &str,
+        params: Value,
+        cancel: &CancellationToken,
+        withdrawn: &CancellationToken,
+    ) -> Answer {
         match method {
             "initialize" => Ok(self.greeting()),
             "session/new" => self.create(parse(&params)?).await,
-            "session/load" => self.load(&parse::<Named>(&params)?.session_id).await,
+            "session/load" => unless(withdrawn, self.load(&parse::<Named>(&params)?.session_id)).await,
             "session/resume" => self.resume(&parse::<Named>(&params)?.session_id).await,
-            "session/list" => self.list(&params).await,
+            "session/list" => unless(withdrawn, self.list(&params)).await,
             "session/prompt" => {
                 let session = parse::<Named>(&params)?.session_id;
-                turn::run(self, &session, content::prompt(params)?, cancel).await
+                let stop = cancel.run_until_cancelled(withdrawn.cancelled()).map(drop);
+                turn::run(self, &session, content::prompt(params)?, stop).await
             }
             // Editors close a conversation that they mean to load again, so it stays open in the store.
             "authenticate" | "session/cancel" | "session/close" => Ok(json!({})),

@@ -2,15 +2,19 @@
 
 use futures::{FutureExt, TryStreamExt, future::Fuse};
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Server, content};
 use crate::{Error, Event, Outcome, Permission, Prompt, SessionId, StopReason, ToolCall, TurnHandle};
 
-pub(super) async fn run(server: &Server, session: &SessionId, prompt: Prompt, cancel: &CancellationToken) -> Answer {
+pub(super) async fn run(
+    server: &Server,
+    session: &SessionId,
+    prompt: Prompt,
+    stop: impl Future<Output = ()>,
+) -> Answer {
     let turn = server.runtime.submit(session, prompt).await?;
     let mut entries = turn.events();
-    let mut cancelling = std::pin::pin!(cancel.cancelled().then(|()| turn.cancel()).fuse());
+    let mut cancelling = std::pin::pin!(stop.then(|()| turn.cancel()).fuse());
     let mut asking = std::pin::pin!(Fuse::terminated());
     let mut open_calls: Vec<ToolCall> = Vec::new();
     loop {
@@ -39,12 +43,7 @@ async fn ask(server: &Server, turn: &TurnHandle, permission: Permission, call: O
     let id = &permission.permission_id;
     let request = json!({
         "sessionId": turn.session_id(),
-        "toolCall": {
-            "toolCallId": call.unwrap_or_else(|| id.to_string()),
-            "title": permission.title,
-            "kind": content::tool_kind(&permission.kind),
-            "rawInput": permission.detail,
-        },
+        "toolCall": content::asked_call(call.as_deref().unwrap_or(id.as_str()), &permission, &server.agent),
         "options": [
             {"optionId": "allow", "name": "Allow", "kind": "allow_once"},
             {"optionId": "reject", "name": "Reject", "kind": "reject_once"},

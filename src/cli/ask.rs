@@ -1,7 +1,7 @@
 //! Putting a turn's request for permission to the person at the terminal.
 
 use callboard_actors::Relayed;
-use console::style;
+use console::{Term, measure_text_width, style};
 
 use super::{screen::Screen, terminal, wording};
 use crate::{Permission, Result, TurnHandle, platform::tty::Keyboard};
@@ -71,13 +71,30 @@ impl Permissions {
     }
 }
 
+fn show(permission: &Permission) {
+    let (heading, detail) = wording::question(permission);
+    let mut text = format!("{} {}\n", style("?").for_stderr().yellow().bold(), style(heading).for_stderr().bold());
+    for (sign, line) in wording::signed(&detail) {
+        let line = match sign {
+            Some('+') => style(line).green(),
+            Some(_) => style(line).red(),
+            None => style(line),
+        };
+        text += &format!("    {}\n", line.for_stderr());
+    }
+    terminal::write_stderr(&text);
+    // Padding could otherwise push what matters off the screen unnoticed.
+    let (height, width) = Term::stderr().size();
+    let rows: usize = text.lines().map(|line| measure_text_width(line).div_ceil(width.max(1).into())).sum();
+    if rows >= height.into() {
+        terminal::warn(format_args!("this request takes {rows} lines; scroll up to read it from its start"));
+    }
+}
+
 /// Asks until there is an answer, or gives `None` with no terminal to ask on. Dropping it withdraws the question.
 async fn ask(permission: &Permission) -> Option<Choice> {
     let mut keyboard = terminal::attended().then(Keyboard::open)??;
-    let (title, detail) = wording::question(permission);
-    let mark = style("?").for_stderr().yellow().bold();
-    terminal::write_stderr(format_args!("{mark} {}\n", style(title).for_stderr().bold()));
-    detail.lines().for_each(|line| terminal::write_stderr(format_args!("    {line}\n")));
+    show(permission);
     loop {
         terminal::write_stderr("  Allow? [y]es, [N]o, [a]ll in this turn: ");
         let Some(line) = keyboard.line().await else {

@@ -52,7 +52,9 @@ fn blocks(turn: &Exchange, agent: &str) -> Vec<String> {
                 }
             }
             Piece::Question(asked, allow) => {
-                blocks.push(format!("**Permission, {}:** {}", wording::decision(*allow), wording::question(asked).0));
+                let (heading, detail) = wording::question(asked);
+                blocks.push(format!("**Permission, {}:** {}", wording::decision(*allow), wording::topic(asked)));
+                blocks.push(fenced("", &format!("{heading}\n{detail}")));
             }
             Piece::Warning(text) => blocks.push(format!("**Warning:** {text}")),
         }

@@ -153,7 +153,7 @@ fn show(SessionView { session, turn, .. }: &SessionView) -> Result<()> {
     turn.warnings.iter().try_for_each(|warning| field("warning", warning))?;
     if let Some(permission) = &turn.permission {
         let (title, detail) = wording::question(permission);
-        field("asks", format!("{title}\n{detail}").trim_end())?;
+        field("request", format!("{title}\n{detail}").trim_end())?;
         field("answer", &format!("callboard sessions permit {id} {} --allow (or --deny)", permission.permission_id))?;
     }
     if turn.text.is_empty() { Ok(()) } else { terminal::print(format!("\n{}", turn.text)) }
@@ -186,7 +186,7 @@ async fn permit(
     if json {
         return terminal::json(&turn.wait(Some(Duration::ZERO)).await?);
     }
-    terminal::note(format!("{}: {}", wording::decision(Some(allow)), wording::question(asked).0));
+    terminal::note(format!("{}: {}", wording::decision(Some(allow)), wording::topic(asked)));
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use std::{
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use serde::Serialize;
 
-pub(super) use crate::wire::escapes::{Cleaner, clean};
+pub(super) use crate::wire::escapes::{Cleaner, clean, spelled_out};
 use crate::{Error, Reason, Result};
 
 /// Writes to stdout as it is. Text from elsewhere must have been through [`clean`].
@@ -95,28 +95,4 @@ pub(super) fn report(failure: &Error, as_json: bool) {
 /// As [`clean`], with each run of white space made one space.
 pub(super) fn one_line(text: &str) -> String {
     clean(text).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// `text` with nothing left out: characters that control, hide or reorder are spelled as JSON spells them. It is for
-/// what a person approves, where removing a sequence would hide part of a command.
-pub(super) fn spelled_out(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for char in text.chars() {
-        let hides =
-            matches!(char, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if hides || (char.is_control() && char != '\n') {
-            shown += &format!("\\u{:04x}", u32::from(char));
-        } else {
-            shown.push(char);
-        }
-    }
-    shown
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn what_is_approved_hides_nothing() {
-        assert_eq!(super::spelled_out("ls\x1b]; rm x\x07\u{202e}\n語"), "ls\\u001b]; rm x\\u0007\\u202e\n語");
-    }
 }

@@ -42,18 +42,26 @@ pub(crate) fn step(step: &PlanStep) -> String {
     format!("[{mark}] {}", one_line(&step.content))
 }
 
-/// What an agent asks to do: a title, and then its whole input, a field a line.
+/// A request for permission, whole: a line on who asks for what, and then the rest.
 pub(crate) fn question(permission: &Permission) -> (String, String) {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).replace('\t', "    ");
-    let detail = match &permission.detail {
-        Value::Null => String::new(),
-        // Further lines are indented, so that a value cannot pass for another field.
-        Value::Object(fields) => (fields.iter())
-            .map(|(name, value)| format!("{name}: {}", plain(value)).replace('\n', "\n  ") + "\n")
-            .collect(),
-        other => plain(other),
-    };
-    (spelled_out(&format!("{} ({})", permission.title, permission.kind)), spelled_out(detail.trim_end()))
+    let text = spelled_out(&permission.describe().trim_end().replace('\t', "    "));
+    let (heading, detail) = text.split_once('\n').unwrap_or((&text, ""));
+    (heading.to_owned(), detail.to_owned())
+}
+
+/// A request for permission in a few words, where it is named and not decided.
+pub(crate) fn topic(permission: &Permission) -> String {
+    spelled_out(&format!("{} ({})", headline(&permission.title, SUMMARY_CHARS), permission.kind))
+}
+
+/// The lines of a [`question`]'s detail, each with `+` or `-` if its diff adds or removes that line.
+pub(crate) fn signed(detail: &str) -> impl Iterator<Item = (Option<char>, &str)> {
+    let mut in_diff = false;
+    detail.lines().map(move |line| {
+        let inner = line.strip_prefix("  ");
+        in_diff = if inner.is_some() { in_diff } else { line == "diff:" };
+        (inner.and_then(|inner| inner.chars().next()).filter(|sign| in_diff && matches!(sign, '+' | '-')), line)
+    })
 }
 
 /// Why an answer is not whole, unless it is or the turn failed.

@@ -47,6 +47,22 @@ pub(crate) fn clean(text: &str) -> String {
     Cleaner::default().push(text)
 }
 
+/// `text` with nothing left out: characters that control, hide or reorder are spelled as JSON spells them. It is for
+/// what a person approves, where removing a sequence would hide part of a command.
+pub(crate) fn spelled_out(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for char in text.chars() {
+        let hides =
+            matches!(char, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if hides || (char.is_control() && char != '\n') {
+            shown += &format!("\\u{:04x}", u32::from(char));
+        } else {
+            shown.push(char);
+        }
+    }
+    shown
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
@@ -80,5 +96,10 @@ mod tests {
             prop_assert!(joined.chars().all(|char| char == '\n' || !char.is_control()));
             prop_assert_eq!(joined, clean(&pieces.concat()));
         }
+    }
+
+    #[test]
+    fn what_is_approved_hides_nothing() {
+        assert_eq!(super::spelled_out("ls\x1b]; rm x\x07\u{202e}\n語"), "ls\\u001b]; rm x\\u0007\\u202e\n語");
     }
 }

@@ -130,8 +130,8 @@ impl App {
             return None;
         }
         self.asked = open.map(|id| (id, Instant::now()));
+        self.pages.show_question();
         self.asked.as_ref()?;
-        self.pages.follow_end();
         // --permissions is for this person's own prompts, and not for a session that they only look at.
         let automatic = self.permissions != Permissions::Ask && !self.onlooker;
         automatic.then(|| self.decide(self.permissions == Permissions::Allow))?

@@ -1,5 +1,7 @@
 //! The transcript as lines, and the part of them that is in view. A turn is laid out again only when it changes.
 
+use std::ops::Range;
+
 use ratatui::{
     style::Stylize,
     text::{Line, Span},
@@ -24,6 +26,10 @@ pub(super) struct Pages {
     /// The first line in view, unless the view follows the end.
     top: Option<usize>,
     details: bool,
+    /// The lines of the open question.
+    question: Option<Range<usize>>,
+    /// The view is to move to the start of that question, once it is laid out.
+    seeks_question: bool,
 }
 
 impl Pages {
@@ -34,6 +40,18 @@ impl Pages {
 
     pub fn follow_end(&mut self) {
         self.top = None;
+    }
+
+    /// Goes to the start of the open question, or with none to the end.
+    pub fn show_question(&mut self) {
+        self.seeks_question = true;
+    }
+
+    /// How many lines of the open question are above the view, and how many below.
+    pub fn hidden_of_question(&self) -> (usize, usize) {
+        let top = self.top.unwrap_or(self.last_top);
+        let Some(Range { start, end }) = self.question else { return (0, 0) };
+        (top.min(end).saturating_sub(start), end.saturating_sub(start.max(top + self.height)))
     }
 
     pub fn toggle_details(&mut self) {
@@ -62,9 +80,18 @@ impl Pages {
         }
         (self.width, self.height) = size;
         self.turns.resize_with(log.turns.len(), Default::default);
+        let mut above = 0;
+        self.question = None;
         for (turn, layout) in log.turns.iter().zip(&mut self.turns) {
             (layout.width, layout.details) = (self.width, self.details);
             layout.update(turn);
+            if let Some(lines) = layout.question.as_ref().filter(|_| self.question.is_none()) {
+                self.question = Some(above + lines.start..above + lines.end);
+            }
+            above += layout.lines.len();
+        }
+        if std::mem::take(&mut self.seeks_question) {
+            self.top = self.question.as_ref().map(|lines| lines.start);
         }
         let lines = || self.turns.iter().flat_map(|layout| &layout.lines).chain(tail);
         let shown = lines().count() - usize::from(tail.is_empty() && !self.turns.is_empty());
@@ -84,6 +111,8 @@ struct Layout {
     seq: u64,
     /// How much of the last piece of text is laid out for good: its bytes, and the lines up to there.
     settled: (usize, usize),
+    /// The lines of the question that it waits on.
+    question: Option<Range<usize>>,
 }
 
 impl Layout {
@@ -110,6 +139,7 @@ impl Layout {
 
     fn turn(&mut self, turn: &Exchange) {
         self.lines.clear();
+        self.question = None;
         self.block("› ".cyan().bold(), turn.input.prompt.as_str().cyan().bold());
         turn.input.attachments.iter().for_each(|part| self.block("+ ".dim(), wording::attachment(part).dim()));
         let mut after_text = true;
@@ -139,12 +169,20 @@ impl Layout {
             Piece::Call(call, result) => self.call(call, result.as_ref()),
             Piece::Warning(text) => self.block("! ".yellow(), text.as_str().yellow()),
             Piece::Question(asked, None) if running => {
-                let (title, detail) = wording::question(asked);
-                self.block("? ".yellow().bold(), title.yellow().bold());
-                detail.lines().for_each(|line| self.block("    ".into(), line.into()));
+                let (start, (heading, detail)) = (self.lines.len(), wording::question(asked));
+                self.block("? ".yellow().bold(), heading.yellow().bold());
+                for (sign, line) in wording::signed(&detail) {
+                    let line = match sign {
+                        Some('+') => line.green(),
+                        Some(_) => line.red(),
+                        None => line.into(),
+                    };
+                    self.block("    ".into(), line);
+                }
+                self.question = Some(start..self.lines.len());
             }
             Piece::Question(asked, allow) => {
-                self.aside("? ".dim(), format!("{}: {}", wording::decision(*allow), wording::question(asked).0).dim());
+                self.aside("? ".dim(), format!("{}: {}", wording::decision(*allow), wording::topic(asked)).dim());
             }
         }
     }

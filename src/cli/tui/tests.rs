@@ -126,6 +126,25 @@ async fn every_pane_is_drawn_in_any_window() {
     assert!(screen(&mut app, 30, 8).contains("Allow rm -r props"));
 }
 
+#[test]
+fn a_long_question_opens_at_its_start_says_how_much_is_hidden_and_scrolls() {
+    let mut app = App::default();
+    let diff: String = (1..=40).map(|line| format!("+line {line}.\n")).collect();
+    let asked = json!({
+        "type": "permission_asked", "permissionId": "p", "agentId": "coder", "title": "Edit", "kind": "edit",
+        "paths": ["a.txt"], "diff": diff,
+    });
+    for (event, seq) in [json!({"type": "accepted", "prompt": "go"}), asked].into_iter().zip(1..) {
+        let entry = json!({"seq": seq, "at": 0, "requestId": "t", "event": event});
+        app.update(Update::Entry(serde_json::from_value(entry).unwrap()));
+    }
+    for parts in [["coder asks", "path: a.txt", "↑0 ↓17 more"], ["+line 20.", "+line 40.", "↑19 ↓0 more"]] {
+        let shown = screen(&mut app, 70, 30);
+        assert!(parts.iter().all(|part| shown.contains(part)), "{parts:?} are not all in:\n{shown}");
+        press(&mut app, KeyCode::PageDown);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn typing_does_not_answer_a_question() {
     let (mut app, ..) = at_a_question(App::default()).await;

@@ -59,7 +59,7 @@ fn pane(title: String, focused: bool) -> Block<'static> {
 fn conversation(frame: &mut Frame, app: &mut App, area: Rect) {
     let mut block = pane(app.label.clone(), app.focus == Focus::Prompt);
     if let Some(asked) = app.transcript.question() {
-        let title = format!("Allow {}?", wording::question(asked).0);
+        let title = format!("Allow {}?", wording::topic(asked));
         block = pane(title, app.focus == Focus::Prompt).border_style(Style::new().yellow().bold());
     }
     // In a low window the rows are worth more than the box.
@@ -126,11 +126,15 @@ fn supervision(frame: &mut Frame, app: &App, area: Rect) {
 
 /// The bottom line: what is going on, and the keys that matter now.
 fn hints(app: &App) -> Line<'static> {
-    let asked = app.transcript.question().is_some();
+    let (asked, hidden) = (app.transcript.question().is_some(), app.pages.hidden_of_question());
     let (state, keys) = match (app.focus, app.transcript.running()) {
         _ if app.leaving => ("Turns are running. ".yellow(), "Ctrl-D stops them and leaves"),
         (Focus::Sessions, _) => ("".into(), "Enter open · n new · Tab tree"),
         (Focus::Tree, _) => ("".into(), "r restart · ↑↓ pick · Esc back"),
+        _ if asked && hidden != (0, 0) => {
+            let answers = if app.draft.is_empty() { "· y allow · n deny" } else { "· Ctrl-Y allow · Esc deny" };
+            (format!("↑{} ↓{} more lines: PgUp, PgDn ", hidden.0, hidden.1).yellow().bold(), answers)
+        }
         _ if asked && app.draft.is_empty() => ("y allow · n deny ".yellow().bold(), "· Ctrl-C cancel"),
         _ if asked => ("Ctrl-Y allow · Esc deny ".yellow().bold(), "· Ctrl-C cancel"),
         _ if app.pages.below() > 0 => (format!("↓ {} more lines ", app.pages.below()).cyan(), "· Enter to the end"),

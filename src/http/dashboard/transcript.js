@@ -31,6 +31,48 @@ function receiptView(receipt) {
   return view;
 }
 
+/**
+ * Spells out the characters that control, hide or reorder, so that what is approved is what is seen.
+ * @param {string} text
+ * @returns {string}
+ */
+function spelledOut(text) {
+  const hiding = /[^\P{Cc}\n\t]|[\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
+  return text.replace(hiding, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/**
+ * @param {string} diff
+ * @returns {HTMLElement}
+ */
+function diffView(diff) {
+  const view = make('span');
+  for (const line of diff.split(/^/m)) view.append(make('span', line[0] === '+' ? 'good' : line[0] === '-' ? 'bad' : '', line));
+  return view;
+}
+
+/**
+ * All of a request for permission, with any field that a newer Callboard has added. Nothing is folded or clipped.
+ * @param {Record<string, any>} permission
+ * @returns {HTMLElement[]}
+ */
+function requestView({ type, permissionId, gate, agentId, title, kind, command, paths = [], diff, detail, ...newer }) {
+  /** @type {(name: string, content: Node | string) => HTMLElement[]} */
+  const field = (name, content) => [make('dt', 'text', spelledOut(name)), make('dd', '', make('pre', '', content))];
+  const inputs = detail == null ? {} : typeof detail === 'object' && !Array.isArray(detail) ? detail : { input: detail };
+  const rest = [...Object.entries(inputs), ...Object.entries(newer)].filter(([, value]) => value !== command && !paths.includes(value));
+  const fields = [
+    command ? field('command', spelledOut(command)) : [],
+    ...paths.map((/** @type {string} */ path) => field('path', spelledOut(path))),
+    diff ? field('diff', diffView(spelledOut(diff))) : [],
+    ...rest.map(([name, value]) => field(name, spelledOut(pretty(value)))),
+  ];
+  const asker = make('span', 'quiet', spelledOut(`${agentId ?? 'An agent'} asks for permission (${kind}): `));
+  const list = make('dl');
+  fields.forEach((pair) => list.append(...pair));
+  return [make('p', 'text', asker, make('strong', '', spelledOut(title))), list];
+}
+
 class TurnView {
   flow = make('div', 'flow');
   word = state('queued');
@@ -166,15 +208,15 @@ class TurnView {
    * @param {Record<string, any>} permission
    * @returns {void}
    */
-  ask({ permissionId, title, kind, detail }) {
+  ask(permission) {
+    const { permissionId } = permission;
     /** @type {(allow: boolean) => () => Promise<void>} */
     const decide = (allow) => async () => {
       await call(`${sessionPath(this.session)}/permit`, { permissionId, allow, waitMs: 0 });
       part('prompt', HTMLElement).focus();
     };
     const answers = make('div', 'bar', button('Allow', decide(true), 'primary'), button('Deny', decide(false)));
-    const question = make('p', 'text', make('span', 'quiet', `Permission (${kind}): `), make('strong', '', title));
-    this.flow.append(make('div', 'permission', question, ...(detail == null ? [] : [make('pre', '', pretty(detail))]), answers));
+    this.flow.append(make('div', 'permission', ...requestView(permission), answers));
     this.questions.set(permissionId, answers);
     state('waiting', this.word);
   }

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use callboard_actors::{Relayed, millis};
-use futures::{FutureExt, future::ok};
+use callboard_actors::{Relayed, millis, now_ms};
+use futures::future::ok;
 use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Context, elicit, progress::Progress};
+use super::{
+    Context,
+    elicit::{self, Reply},
+    progress::Progress,
+};
 use crate::{
-    Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, TurnId,
+    Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, TurnHandle, TurnId,
     api::{Pending, Role},
 };
 
@@ -26,6 +30,9 @@ struct Resume {
     role: Role,
     wait_ms: Option<u64>,
     round: u32,
+    /// When the form went out.
+    #[serde(default)]
+    asked_at: u64,
 }
 
 pub(super) async fn attend(
@@ -64,24 +71,41 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
     while let Some(permission) =
         turn.permission.as_ref().filter(|_| left() != Some(Duration::ZERO) && elicit::possible(context))
     {
+        let permission = whole(&pending.turn, permission).await?;
         if elicit::is_stateless(context) {
             if round >= MAX_ROUNDS {
                 break;
             }
-            return Ok(input_required(pending, &turn.agent_id, permission, round)?.into());
+            return Ok(input_required(pending, &permission, round, context)?.into());
         }
-        let id = permission.permission_id.clone();
-        let asking = elicit::ask(&turn.agent_id, permission, context).map(Ok);
+        let mut reply = None;
+        let asking = async {
+            reply = elicit::ask(&turn.session_id, &permission, context).await;
+            Ok(reply.and_then(Reply::decision))
+        };
         // A client may never answer at all, so the question has the call's own limit.
-        if Box::pin(pending.turn.relay(&id, left(), asking)).await? == Relayed::LeftOpen {
+        if Box::pin(pending.turn.relay(&permission.permission_id, left(), asking)).await? == Relayed::LeftOpen {
+            turn.outcome.warnings.extend((reply == Some(Reply::Unseen)).then(|| elicit::UNSEEN.to_owned()));
             break;
         }
-        turn = pending.turn.wait_past(&id, left()).await?;
+        turn = pending.turn.wait_past(&permission.permission_id, left()).await?;
     }
     pending.conclude(runtime, turn).await.map(super::success)
 }
 
-fn input_required(pending: &Pending, agent: &str, permission: &Permission, round: u32) -> Result<InputRequiredResult> {
+/// The question that a result shows as `seen`. A result abridges a long one, and a form must not.
+pub(super) async fn whole(turn: &TurnHandle, seen: &Permission) -> Result<Permission> {
+    let open = if seen.next_cursor.is_some() { Box::pin(turn.question()).await? } else { None };
+    // If it has closed meanwhile, no answer to it counts.
+    Ok(open.filter(|open| open.permission_id == seen.permission_id).unwrap_or_else(|| seen.clone()))
+}
+
+fn input_required(
+    pending: &Pending,
+    permission: &Permission,
+    round: u32,
+    context: &Context,
+) -> Result<InputRequiredResult> {
     let resume = Resume {
         session: pending.turn.session_id().clone(),
         turn: pending.turn.request_id().clone(),
@@ -89,9 +113,10 @@ fn input_required(pending: &Pending, agent: &str, permission: &Permission, round
         role: pending.role,
         wait_ms: pending.wait.map(millis),
         round: round + 1,
+        asked_at: now_ms(),
     };
     Ok(InputRequiredResult::new(
-        Some(elicit::requests(agent, permission)?),
+        Some(elicit::requests(&resume.session, permission, context)?),
         Some(crate::api::json(&resume).to_string()),
     ))
 }
@@ -103,14 +128,17 @@ pub(super) async fn resume(
     responses: Option<&InputResponses>,
     context: &Context,
 ) -> Result<CallToolResponse> {
-    let Resume { session, turn, permission, role, wait_ms, round } = serde_json::from_str(state)
+    let Resume { session, turn, permission, role, wait_ms, round, asked_at } = serde_json::from_str(state)
         .map_err(|_| Error::invalid("requestState is not one that Callboard gave out; send it back unchanged"))?;
     let turn = runtime.turn(&session, &turn).await?;
-    let answer = responses.and_then(|responses| elicit::answer(responses.get(permission.as_str())?));
+    let elapsed = Duration::from_millis(now_ms().saturating_sub(asked_at));
+    let reply = responses.and_then(|responses| Some(Reply::of(responses.get(permission.as_str())?, elapsed)));
+    let answer = reply.and_then(Reply::decision);
     if let Some(allow) = answer {
         turn.relay(&permission, None, ok(Some(allow))).await?;
     }
-    let pending = Pending { turn, wait: wait_ms.map(Duration::from_millis), role, warnings: Vec::new() };
+    let warnings = Vec::from_iter((reply == Some(Reply::Unseen)).then(|| elicit::UNSEEN.to_owned()));
+    let pending = Pending { turn, wait: wait_ms.map(Duration::from_millis), role, warnings };
     // A user who dismissed the question is not asked again: it goes to the caller.
     attend(runtime, &pending, if answer.is_some() { round } else { MAX_ROUNDS }, context).await
 }

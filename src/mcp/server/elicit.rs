@@ -1,5 +1,7 @@
 //! A request for permission as an MCP elicitation.
 
+use std::time::Duration;
+
 use rmcp::{
     Peer, RoleServer,
     model::{
@@ -8,10 +10,44 @@ use rmcp::{
     },
     service::PeerRequestOptions,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
+use tokio::time::Instant;
 
-use super::Context;
-use crate::{Error, Permission, Result, api};
+use super::{Context, form};
+use crate::{Error, Permission, Result, SessionId, api};
+
+/// Nobody reads a form and turns it down this fast. A client that runs unattended, such as `codex exec`, does, and
+/// nothing else in its answer or its handshake tells it from a person.
+const REFLEX: Duration = Duration::from_millis(500);
+
+/// The warning that goes with a request whose form was [`Reply::Unseen`].
+pub(super) const UNSEEN: &str = "your client turned down the form for this request at once, so no person has seen it; \
+it is still open, and sessions_permit answers it";
+
+/// What a client made of a form.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Reply {
+    Decided(bool),
+    Dismissed,
+    /// The client turned it down by itself.
+    Unseen,
+}
+
+impl Reply {
+    /// Reads the `response` to a form that was out for `elapsed`.
+    pub fn of(response: &Value, elapsed: Duration) -> Self {
+        match response["action"].as_str() {
+            Some("accept") => response["content"]["allow"].as_bool().map_or(Self::Dismissed, Self::Decided),
+            _ if elapsed < REFLEX => Self::Unseen,
+            Some("decline") => Self::Decided(false),
+            _ => Self::Dismissed,
+        }
+    }
+
+    pub fn decision(self) -> Option<bool> {
+        if let Self::Decided(allow) = self { Some(allow) } else { None }
+    }
+}
 
 /// Whether the client can show a form. One that names no mode can.
 pub(super) fn possible(context: &Context) -> bool {
@@ -24,32 +60,16 @@ pub(super) fn is_stateless(context: &Context) -> bool {
     context.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
 }
 
-fn request(agent: &str, Permission { title, kind, detail, .. }: &Permission) -> Result<ElicitRequest> {
-    let detail = if detail.is_null() { String::new() } else { format!("\n{detail}") };
-    let params = json!({
-        "mode": "form",
-        "message": format!("The agent {agent:?} asks for permission ({kind}): {title}{detail}"),
-        "requestedSchema": {
-            "type": "object",
-            "properties": {"allow": {"type": "boolean", "title": "Allow this once"}},
-            "required": ["allow"],
-        },
-    });
-    serde_json::from_value(params).map(ElicitRequest::new).map_err(|error| Error::internal(error.to_string()))
+fn request(session: &SessionId, permission: &Permission, context: &Context) -> Result<ElicitRequest> {
+    let room = context.client_info().and_then(|client| form::room(&client.name));
+    let params = serde_json::from_value(form::params(session, permission, room));
+    params.map(ElicitRequest::new).map_err(|error| Error::internal(error.to_string()))
 }
 
 /// The question, keyed by its id.
-pub(super) fn requests(agent: &str, permission: &Permission) -> Result<InputRequests> {
-    Ok([(permission.permission_id.to_string(), InputRequest::Elicitation(request(agent, permission)?))].into())
-}
-
-/// The user's decision, or `None` if they made none.
-pub(super) fn answer(response: &Value) -> Option<bool> {
-    match response["action"].as_str()? {
-        "accept" => response["content"]["allow"].as_bool(),
-        "decline" => Some(false),
-        _ => None,
-    }
+pub(super) fn requests(session: &SessionId, permission: &Permission, context: &Context) -> Result<InputRequests> {
+    let request = InputRequest::Elicitation(request(session, permission, context)?);
+    Ok([(permission.permission_id.to_string(), request)].into())
 }
 
 /// Closes the client's dialog when nobody waits for it any more.
@@ -65,11 +85,31 @@ impl Drop for Dialog {
 }
 
 /// Asks a handshake-era client. It may never answer, so race this with something.
-pub(super) async fn ask(agent: &str, permission: &Permission, context: &Context) -> Option<bool> {
-    let request = ServerRequest::ElicitRequest(request(agent, permission).ok()?);
+pub(super) async fn ask(session: &SessionId, permission: &Permission, context: &Context) -> Option<Reply> {
+    let request = ServerRequest::ElicitRequest(request(session, permission, context).ok()?);
     let sent = context.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
-    let mut dialog = Dialog(Some((context.peer.clone(), sent.id.clone())));
+    let (mut dialog, since) = (Dialog(Some((context.peer.clone(), sent.id.clone()))), Instant::now());
     let response = sent.await_response().await;
     dialog.0 = None;
-    answer(&api::json(&response.ok()?))
+    Some(Reply::of(&api::json(&response.ok()?), since.elapsed()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Duration, REFLEX, Reply, Reply::*};
+
+    #[test]
+    fn only_a_refusal_that_took_a_persons_time_denies() {
+        for (response, at_once, later) in [
+            (json!({"action": "accept", "content": {"allow": true}}), Decided(true), Decided(true)),
+            (json!({"action": "accept", "content": {"allow": false}}), Decided(false), Decided(false)),
+            (json!({"action": "accept", "content": {}}), Dismissed, Dismissed),
+            (json!({"action": "decline"}), Unseen, Decided(false)),
+            (json!({"action": "cancel"}), Unseen, Dismissed),
+        ] {
+            assert_eq!([Duration::ZERO, REFLEX].map(|elapsed| Reply::of(&response, elapsed)), [at_once, later]);
+        }
+    }
 }

@@ -1,7 +1,8 @@
-//! The rmcp handler. It keeps no state, so one serves every protocol revision and transport.
+//! The rmcp handler. It keeps no state of a connection, so one serves every protocol revision and transport.
 
 mod attend;
 mod elicit;
+mod form;
 mod progress;
 mod tasks;
 
@@ -36,11 +37,12 @@ not approved. After an error, retry only if data.retryable is true. sessions_lis
 pub(crate) struct Server {
     runtime: Runtime,
     operations: Arc<[Operation]>,
+    forms: Arc<tasks::Forms>,
 }
 
 impl Server {
     pub fn new(runtime: Runtime, sets: &[ToolSet]) -> Self {
-        Self { operations: api::operations(&runtime, sets).into(), runtime }
+        Self { operations: api::operations(&runtime, sets).into(), runtime, forms: Arc::default() }
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -116,14 +118,16 @@ impl ServerHandler for Server {
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
         let runtime = self.runtime_for(&context);
-        catch_panic("tasks/get", Box::pin(tasks::get(&runtime, &request.task_id, &context)))
+        catch_panic("tasks/get", Box::pin(tasks::get(&runtime, &self.forms, &request.task_id, &context)))
             .await
             .map_err(protocol_error)
     }
 
     async fn update_task(&self, request: UpdateTaskParams, context: Context) -> Result<(), ErrorData> {
         let runtime = self.runtime_for(&context);
-        catch_panic("tasks/update", Box::pin(tasks::update(&runtime, &request))).await.map_err(protocol_error)
+        catch_panic("tasks/update", Box::pin(tasks::update(&runtime, &self.forms, &request)))
+            .await
+            .map_err(protocol_error)
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Result<(), ErrorData> {

@@ -1,14 +1,58 @@
 //! The MCP tasks extension. A task is a view of a stored turn, so any process on the store can serve it.
 
+use std::{collections::VecDeque, sync::Mutex, time::Duration};
+
+use callboard_actors::lock;
 use rmcp::model::{
     CallToolResponse, CallToolResult, CreateTaskResult, DetailedTask, GetTaskResult, Task, TaskPayload, TaskStatus,
     UpdateTaskParams,
 };
+use tokio::time::Instant;
 
-use super::{Context, elicit};
-use crate::{Error, Result, Runtime, SessionId, SessionSummary, StatusQuery, StopReason, TurnHandle, TurnView, api};
+use super::{
+    Context, attend,
+    elicit::{self, Reply},
+};
+use crate::{
+    Error, PermissionId, Result, Runtime, SessionId, SessionSummary, StatusQuery, StopReason, TurnHandle, TurnView, api,
+};
 
 const POLL_MS: u64 = 1000;
+/// Forms that are remembered. The answer to an older one, or to another process's, is taken for a person's.
+const MAX_FORMS: usize = 1024;
+
+/// The latest forms that tasks have carried. `tasks/update` echoes no state, so it is kept here.
+#[derive(Default)]
+pub(super) struct Forms(Mutex<VecDeque<Sent>>);
+
+struct Sent {
+    question: PermissionId,
+    at: Instant,
+    is_unseen: bool,
+}
+
+impl Forms {
+    /// Notes that the form for `question` goes out, unless the client has turned it down unseen.
+    fn offer(&self, question: &PermissionId) -> bool {
+        let mut forms = lock(&self.0);
+        if let Some(sent) = forms.iter().find(|sent| sent.question == *question) {
+            return !sent.is_unseen;
+        }
+        forms.truncate(MAX_FORMS - 1);
+        forms.push_front(Sent { question: question.clone(), at: Instant::now(), is_unseen: false });
+        true
+    }
+
+    fn read(&self, question: &PermissionId, response: &serde_json::Value) -> Reply {
+        let mut forms = lock(&self.0);
+        let Some(sent) = forms.iter_mut().find(|sent| sent.question == *question) else {
+            return Reply::of(response, Duration::MAX);
+        };
+        let reply = Reply::of(response, sent.at.elapsed());
+        sent.is_unseen = reply == Reply::Unseen;
+        reply
+    }
+}
 
 pub(super) fn wanted(context: &Context) -> bool {
     context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
@@ -20,32 +64,38 @@ pub(super) async fn create(runtime: &Runtime, turn: &TurnHandle) -> Result<CallT
     Ok(CreateTaskResult::new(task(&session, &turn)).into())
 }
 
-pub(super) async fn get(runtime: &Runtime, id: &str, context: &Context) -> Result<GetTaskResult> {
-    let (session, turn) = look_up(runtime, id).await?;
+pub(super) async fn get(runtime: &Runtime, forms: &Forms, id: &str, context: &Context) -> Result<GetTaskResult> {
+    let (session, mut turn) = look_up(runtime, id).await?;
     let task = task(&session, &turn);
+    let completed = |result| TaskPayload::Completed { result: rmcp::model::object(api::json(&result)) };
     let payload = match &turn.permission {
-        Some(permission) if elicit::possible(context) => {
-            TaskPayload::InputRequired { input_requests: elicit::requests(&turn.agent_id, permission)? }
+        Some(permission) if elicit::possible(context) && forms.offer(&permission.permission_id) => {
+            let handle = runtime.turn(&turn.session_id, &turn.request_id).await?;
+            let permission = attend::whole(&handle, permission).await?;
+            TaskPayload::InputRequired { input_requests: elicit::requests(&turn.session_id, &permission, context)? }
+        }
+        // The end of the task is the only way to reach its caller. The turn goes on waiting.
+        Some(_) if elicit::possible(context) => {
+            turn.outcome.warnings.push(elicit::UNSEEN.to_owned());
+            completed(CallToolResult::structured(api::turn_result(turn)))
         }
         _ if !turn.done => TaskPayload::Working,
         _ if turn.stop_reason == StopReason::Cancelled => TaskPayload::Cancelled,
-        _ => {
-            let result = match &turn.failure {
-                Some(error) => CallToolResult::structured_error(api::failure(error, turn.success.is_some())),
-                None => CallToolResult::structured(api::turn_result(turn)),
-            };
-            TaskPayload::Completed { result: rmcp::model::object(api::json(&result)) }
-        }
+        _ => completed(match &turn.failure {
+            Some(error) => CallToolResult::structured_error(api::failure(error, turn.success.is_some())),
+            None => CallToolResult::structured(api::turn_result(turn)),
+        }),
     };
     Ok(GetTaskResult::new(DetailedTask::new(task, payload)))
 }
 
-/// Takes the answer to the open question. A task's caller never sees the question, so dismissing it denies.
-pub(super) async fn update(runtime: &Runtime, request: &UpdateTaskParams) -> Result<()> {
+/// Takes the answer to the open question. The task goes on after a person's answer, so dismissing the form denies.
+pub(super) async fn update(runtime: &Runtime, forms: &Forms, request: &UpdateTaskParams) -> Result<()> {
     let (session, turn) = look_up(runtime, &request.task_id).await?;
     let Some(id) = turn.permission.map(|permission| permission.permission_id) else { return Ok(()) };
     let Some(response) = request.input_responses.get(id.as_str()) else { return Ok(()) };
-    let answer = futures::future::ok(Some(elicit::answer(response).unwrap_or(false)));
+    let reply = forms.read(&id, response);
+    let answer = futures::future::ok((reply != Reply::Unseen).then_some(reply == Reply::Decided(true)));
     runtime.turn(&session.session_id, &turn.request_id).await?.relay(&id, None, answer).await.map(drop)
 }
 

@@ -67,7 +67,10 @@ async fn permit_answers_a_servers_question() {
     let mut server = home.serve().await;
     for (flag, text) in [("--allow", "<allow_once>"), ("--deny", "<reject_once>")] {
         let id = server.call("tasks_delegate", json!({"prompt": "ask edit"})).await["sessionId"].clone();
-        assert_has(callboard(&home, &["sessions", "show", "last"]).await.ok(), &["asks     do edit (edit)", "path: a"]);
+        assert_has(
+            callboard(&home, &["sessions", "show", "last"]).await.ok(),
+            &["w asks for permission (edit): do edit", "path: a"],
+        );
         callboard(&home, &["sessions", "permit", "last"]).await.fails(2, "--allow");
         callboard(&home, &["sessions", "permit", "last", "another-id", flag]).await.fails(1, "another-id");
         callboard(&home, &["sessions", "permit", "last", flag]).await.ok();

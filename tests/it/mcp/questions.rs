@@ -1,5 +1,7 @@
 //! Permission requests as elicitations.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{delegation, home, stateless};
@@ -26,9 +28,55 @@ async fn the_users_answer_decides_and_a_dismissal_goes_to_the_caller() {
         (json!({"action": "cancel"}), "stopReason", "permission"),
     ] {
         let (mut server, call, id) = asked(&home, 30_000).await;
+        // The time that a person takes is part of the input.
+        tokio::time::sleep(Duration::from_secs(1)).await;
         server.write(format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "result": answer}))).await;
         assert_eq!(server.result(call).await[field], expected, "{answer}");
     }
+}
+
+#[tokio::test]
+async fn a_form_that_is_declined_at_once_comes_back_as_the_result() {
+    let (_model, home) = home(json!({})).await;
+    let (mut server, call, id) = asked(&home, 30_000).await;
+    server.write(format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "result": {"action": "decline"}}))).await;
+    let open = server.result(call).await;
+    assert!(open["warnings"].to_string().contains("no person has seen it"), "{open}");
+    let permit =
+        json!({"sessionId": open["sessionId"], "permissionId": open["permission"]["permissionId"], "allow": true});
+    assert_eq!(server.call("sessions_permit", permit).await["text"], "<allow_once>");
+
+    let (mut server, capabilities) = (Server::spawn(home.command(&["serve"])), json!({"elicitation": {}}));
+    let mut call = delegation("w", "ask edit");
+    let needed = stateless(&mut server, &capabilities, "tools/call", call.clone()).await;
+    let key = needed["inputRequests"].as_object().unwrap().keys().next().unwrap();
+    call["requestState"] = needed["requestState"].clone();
+    call["inputResponses"] = json!({key: {"action": "decline"}});
+    let open = stateless(&mut server, &capabilities, "tools/call", call).await["structuredContent"].take();
+    assert!(open["stopReason"] == "permission" && open["warnings"].to_string().contains("no person"), "{open}");
+}
+
+#[tokio::test]
+async fn the_form_of_a_gate_that_is_longer_than_a_page_is_whole() {
+    let (_model, home) = home(json!({})).await;
+    let mut server = Server::spawn(home.command(&["serve", "--tools", "specialists"]));
+    server.initialize(json!({"elicitation": {}})).await;
+    let text = format!("{}the end", "word ".repeat(8000));
+    let step = json!({"id": "a", "agentId": "echo", "inputs": {"prompt": text}, "gate": true});
+    server.start("workflow_run", json!({"recipe": {"steps": [step]}})).await;
+    assert!(server.expect("elicitation/create").await["params"]["message"].as_str().unwrap().contains(&text));
+}
+
+#[tokio::test]
+async fn in_a_fan_out_the_form_names_the_agent_that_asks() {
+    let (_model, home) = home(json!({})).await;
+    let mut server = Server::spawn(home.command(&["serve"]));
+    server.initialize(json!({"elicitation": {}})).await;
+    server
+        .start("tasks_fanout", json!({"prompt": "ask edit", "targets": [{"agentId": "echo"}, {"agentId": "w"}]}))
+        .await;
+    let form = server.expect("elicitation/create").await;
+    assert!(form["params"]["message"].as_str().unwrap().starts_with("w asks for permission (edit)"), "{form}");
 }
 
 #[tokio::test]

@@ -54,3 +54,18 @@ async fn a_task_that_needs_permission_takes_its_answer_by_update() {
     request(&mut server, "tasks/update", update).await;
     assert_eq!(reaches(&mut server, &task, "completed").await["result"]["structuredContent"]["text"], "<allow_once>");
 }
+
+#[tokio::test]
+async fn a_task_whose_form_is_declined_at_once_ends_with_the_request_and_a_persons_decline_denies() {
+    let (_model, home) = home(json!({})).await;
+    let mut server = Server::spawn(home.command(&["serve"]));
+    for (reading_ms, field, expected) in [(0, "stopReason", "permission"), (1000, "text", "<reject_once>")] {
+        let task = create(&mut server, "w", "ask edit").await;
+        let needed = reaches(&mut server, &task, "input_required").await;
+        let key = needed["inputRequests"].as_object().unwrap().keys().next().unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(reading_ms)).await;
+        let update = json!({"taskId": task["taskId"], "inputResponses": {key: {"action": "decline"}}});
+        request(&mut server, "tasks/update", update).await;
+        assert_eq!(reaches(&mut server, &task, "completed").await["result"]["structuredContent"][field], expected);
+    }
+}

@@ -47,10 +47,10 @@ async fn an_editor_answers_permissions_and_cancels() {
     for (option, chosen) in [("allow", "<allow_once>"), ("reject", "<reject_once>")] {
         let turn = server.send("session/prompt", prompt(&session, "ask edit")).await;
         let asked = server.expect("session/request_permission").await;
-        assert_eq!(
-            asked["params"]["toolCall"],
-            json!({"toolCallId": "edit", "title": "do edit", "kind": "edit", "rawInput": {"path": "a"}})
-        );
+        let call = &asked["params"]["toolCall"];
+        assert_eq!([&call["toolCallId"], &call["title"], &call["kind"]], ["edit", "do edit", "edit"]);
+        assert_eq!(call["rawInput"], json!({"path": "a"}));
+        assert!(call["content"][0]["content"]["text"].as_str().unwrap().contains("w asks for permission"), "{call}");
         let answer = json!({"jsonrpc": "2.0", "id": asked["id"], "result": {"outcome": {"outcome": "selected", "optionId": option}}});
         server.write(format!("{answer}\n")).await;
         server.reply(turn).await;
@@ -64,6 +64,20 @@ async fn an_editor_answers_permissions_and_cancels() {
         assert_eq!(server.reply(turn).await["result"]["stopReason"], "cancelled");
     }
     assert_eq!(server.request("session/prompt", prompt(&session, "next")).await["result"]["stopReason"], "end_turn");
+}
+
+#[tokio::test]
+async fn cancelling_a_request_stops_that_prompt_alone() {
+    let home = home(&[], json!({}));
+    let (mut server, session) = editor(&home, "w").await;
+    let running = server.send("session/prompt", prompt(&session, "wait")).await;
+    until(async || home.path().join("waiting").exists()).await;
+    let queued = server.send("session/prompt", prompt(&session, "next")).await;
+    for id in [json!("unknown"), json!(running)] {
+        server.notify("$/cancel_request", json!({"requestId": id})).await;
+    }
+    assert_eq!(server.reply(running).await["result"]["stopReason"], "cancelled");
+    assert_eq!(server.reply(queued).await["result"]["stopReason"], "end_turn");
 }
 
 #[tokio::test]
