@@ -147,6 +147,7 @@ fn show(SessionView { session, turn, .. }: &SessionView) -> Result<()> {
     field("active", &wording::ago(session.last_activity_at))?;
     let Some(turn) = turn else { return Ok(()) };
     field("doing", turn.activity.as_deref().filter(|_| !turn.done).unwrap_or_default())?;
+    field("needs", turn.waits_for.as_deref().unwrap_or_default())?;
     field("used", &wording::facts(turn).join(" · "))?;
     field("stopped", &wording::cut_short(turn).unwrap_or_default())?;
     field("error", turn.failure.as_ref().map_or("", Error::message))?;

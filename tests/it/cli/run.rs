@@ -63,12 +63,13 @@ async fn an_answer_that_is_cut_short_says_so() {
 async fn with_no_terminal_a_request_for_permission_is_denied_unless_a_flag_decides() {
     let home = home();
     let ran = piped(&home, &["run"], "y\nask edit").await;
-    assert_eq!(ran.ok(), "<reject_once>\n");
-    assert_has(&ran.err, &["\"do edit\" was denied", "--permissions allow"]);
+    ran.fails(1, "--permissions allow");
+    assert_eq!(ran.out, "<reject_once>\n");
     let allowed = callboard(&home, &["run", "ask edit execute", "--permissions", "allow"]).await;
     assert_eq!(allowed.ok(), "<allow_once> <allow_once>\n");
     let denied = callboard(&home, &["run", "ask edit", "--permissions", "deny"]).await;
-    assert_eq!((denied.ok(), &*denied.err), ("<reject_once>\n", ""));
+    denied.fails(1, "permission for \"do edit\" was denied");
+    assert_eq!(denied.out, "<reject_once>\n");
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ async fn list_and_show_give_what_the_tools_give() {
 async fn export_gives_a_transcript_or_the_whole_journal() {
     let home = home();
     let id = start(&home, &["report"]).await;
-    callboard(&home, &["resume", &id, "ask edit"]).await.ok();
+    callboard(&home, &["resume", &id, "ask edit"]).await.fails(1, "was denied");
     callboard(&home, &["resume", &id, "fail"]).await.fails(1, "busy");
     let parts = ["## Prompt, ", "> hmm", "- [>] look", "**Tool call:** ls", "```\na b\n```", "reported"];
     let transcript = callboard(&home, &["sessions", "export", &id]).await;

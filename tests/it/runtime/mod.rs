@@ -5,6 +5,7 @@ mod files;
 mod keys;
 mod kills;
 mod load;
+mod questions;
 mod sharing;
 mod structured;
 mod turns;

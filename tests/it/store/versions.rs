@@ -80,12 +80,9 @@ async fn a_journal_with_what_only_a_newer_version_knows_is_read_whole_and_goes_o
 
 #[tokio::test]
 async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
-    for (change, activity) in [
-        (
-            "UPDATE sessions SET state = json_set(state, '$.open[0].requires', json('[\"workspace\"]'))",
-            "newer Callboard",
-        ),
-        ("UPDATE journal SET event = json_set(event, '$.workspace', 'isolated') WHERE event LIKE '%recall%'", "queued"),
+    for (change, says_why) in [
+        ("UPDATE sessions SET state = json_set(state, '$.open[0].requires', json('[\"workspace\"]'))", true),
+        ("UPDATE journal SET event = json_set(event, '$.workspace', 'isolated') WHERE event LIKE '%recall%'", false),
     ] {
         let (shared, agent) = (Shared::new(), Scripted::default());
         let id = shared.with_queued_turn().await;
@@ -93,7 +90,10 @@ async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
         shared.execute("UPDATE sessions SET state = json_set(state, '$.labels', json('[1]'), '$.open[0].by', 'ann')");
         let runtime = shared.start(agent.builder()).await;
         let queued = waited(&runtime, &id, Duration::from_millis(700)).await;
-        assert!(!queued.done && queued.activity.as_ref().unwrap().contains(activity), "{queued:?}");
+        assert!(
+            !queued.done && queued.waits_for.as_ref().is_some_and(|what| what.contains("newer Callboard")) == says_why,
+            "{queued:?}"
+        );
 
         let behind = runtime.submit(&id, "behind").await.unwrap();
         let state = shared.json("SELECT state FROM sessions");

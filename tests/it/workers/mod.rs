@@ -10,6 +10,7 @@ mod lifecycle;
 #[cfg(target_os = "linux")]
 mod orphans;
 mod permissions;
+mod places;
 mod protocol;
 mod receipts;
 mod restore;

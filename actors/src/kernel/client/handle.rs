@@ -184,13 +184,11 @@ impl TurnHandle {
             bytes if bytes.is_empty() => (from.min(record.text_len), String::new()),
             bytes => core.store.text(&self.session.id, &self.id, bytes).await?,
         };
-        if record.outcome.is_none() && record.holder.is_none() {
-            let waits = core.obstacle(&self.session, &record).map(|what| format!("waiting for {what}").into());
-            record.activity = waits.or(record.activity);
-        }
         let draft = self.held().map(|live| live.state().draft.clone());
         let draft = draft.as_ref().or(record.spent.as_deref());
-        Ok(TurnView::new(&self.session, &record, draft, window.cut(base, &text, record.text_len)?, wait_ms))
+        let view = TurnView::new(&self.session, &record, draft, window.cut(base, &text, record.text_len)?, wait_ms);
+        let is_unheld = record.outcome.is_none() && record.holder.is_none();
+        Ok(TurnView { waits_for: is_unheld.then(|| core.obstacle(&self.session, &record)).flatten(), ..view })
     }
 }
 

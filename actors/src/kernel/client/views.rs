@@ -33,6 +33,9 @@ pub struct TurnView {
     /// What an unfinished turn is doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub activity: Option<String>,
+    /// The sort of process that a queued turn needs, if this one may not run it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<String>,
     /// The question it waits on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub permission: Option<Permission>,
@@ -95,6 +98,7 @@ impl TurnView {
             text: page.text,
             outcome,
             activity: record.activity.as_deref().map(str::to_owned),
+            waits_for: None,
             permission: record.permission.clone(),
             next_cursor,
             next,
