@@ -43,11 +43,11 @@ pub mod workflows;
 pub use async_trait::async_trait;
 pub use callboard_actors::{
     Agent, AgentCounts, AgentInfo, AgentStatus, Attachment, BackendKind, BackendState, BackendStatus, Budget, Builder,
-    Caller, Decision, Detail, Entry, Error, ErrorKind, Event, FilePart, FnAgent, Health, ImageUrl, JsonObject, Limits,
-    ListQuery, Message, NewSession, NodeSummary, Opaque, Outcome, Part, Permission, PermissionId, PermissionPolicy,
-    PermissionRequest, PlanStep, Price, Prompt, ProviderInfo, Reply, RequestCounts, Result, Runtime, RuntimeEvent,
-    RuntimeParams, SessionCounts, SessionId, SessionInfo, SessionPage, SessionSummary, SessionView, StatusQuery,
-    StopReason, ToolCall, ToolResult, Turn, TurnHandle, TurnId, TurnInput, TurnView, Usage, agent_fn,
+    Caller, Decision, Detail, Effort, Entry, Error, ErrorKind, Event, FilePart, FnAgent, Health, ImageUrl, JsonObject,
+    Limits, ListQuery, Message, NewSession, NodeSummary, Opaque, Outcome, Part, Permission, PermissionId,
+    PermissionPolicy, PermissionRequest, PlanStep, Price, Prompt, ProviderInfo, Reply, RequestCounts, Result, Runtime,
+    RuntimeEvent, RuntimeParams, SessionCounts, SessionId, SessionInfo, SessionPage, SessionSummary, SessionView,
+    StatusQuery, StopReason, ToolCall, ToolResult, Turn, TurnHandle, TurnId, TurnInput, TurnView, Usage, agent_fn,
     store::SessionStatus, supervision::RestartPolicy,
 };
 pub use config::Config;

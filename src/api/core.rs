@@ -149,7 +149,17 @@ async fn discover(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
     }
     let Discover { capability, refresh } = arguments.get()?;
     let capability = capability.filter(|capability| !capability.is_empty());
-    Ok(Answer::Now(json!({"agents": runtime.agents(capability.as_deref(), refresh).await?})))
+    Ok(Answer::Now(discovered(&runtime.agents(capability.as_deref(), refresh).await?)))
+}
+
+/// The result of `agents_discover`. As in mcp-agentic, a provider's `kind` is `llm` there, so its format is `type`.
+pub(crate) fn discovered(agents: &[crate::AgentInfo]) -> serde_json::Value {
+    let mut agents = json!(agents);
+    let lists = agents.as_array_mut().into_iter().flatten().filter_map(|agent| agent.get_mut("providers"));
+    for provider in lists.filter_map(|list| list.as_array_mut()).flatten() {
+        provider["type"] = std::mem::replace(&mut provider["kind"], "llm".into());
+    }
+    json!({"agents": agents})
 }
 
 /// Reads the turn options, and waits on the turn that `submit` starts with them.

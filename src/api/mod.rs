@@ -13,6 +13,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::core::discovered;
 pub(crate) use crate::wire::json;
 use crate::{Error, JsonObject, Result, Runtime, StatusQuery, TurnHandle, TurnView};
 

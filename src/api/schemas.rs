@@ -73,6 +73,7 @@ pub(crate) fn turn_options() -> Value {
                 "maxTokens": {"type": "integer", "minimum": 1},
                 "topP": {"type": "number", "minimum": 0, "maximum": 1},
                 "topK": {"type": "integer", "minimum": 1},
+                "effort": {"type": "string", "enum": ["low", "medium", "high", "max"]},
                 "stopSequences": {"type": "array", "items": string},
                 "systemPrompt": string,
                 "detail": detail,

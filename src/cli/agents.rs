@@ -1,5 +1,7 @@
 //! `callboard agents`.
 
+mod add;
+
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -16,12 +18,22 @@ pub(super) struct Args {
     /// Ask the providers for their models
     #[arg(long)]
     refresh: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Add(add::Args),
 }
 
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    if let Some(Command::Add(args)) = args.command {
+        return add::run(args, global).await;
+    }
     with_runtime(global.config()?, async |runtime| {
         let agents = runtime.agents(args.capability.as_deref(), args.refresh).await?;
-        if global.json { terminal::json(&json!({"agents": agents})) } else { show(&agents) }?;
+        if global.json { terminal::json(&crate::api::discovered(&agents)) } else { show(&agents) }?;
         Ok(ExitCode::SUCCESS)
     })
     .await

@@ -61,6 +61,8 @@ pub(crate) async fn with_conversation(
     let config = global.config()?;
     let roaming = config.workers.iter().filter(|(_, worker)| worker.cwd.is_none() && config.roots.is_empty());
     let roaming = roaming.map(|(id, _)| id.clone()).collect();
+    let for_models = config.stand_in().filter(|_| provider.is_some() || model.is_some());
+    let agent = agent.or(for_models.map(|(_, model_agent)| model_agent.to_owned()));
     let stored = config.store() != "memory";
     with_runtime(config, async |runtime| {
         let mut conversation = Conversation {

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     BackendStatus, Config, Error, ListQuery, Reason, Result, Runtime,
     providers::{ProviderConfig, ProviderType},
+    setup::presets::{PRESETS, Preset},
 };
 
 /// How much of a list of models is shown.
@@ -55,6 +56,12 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
     config.store = Some("memory".into());
 
     let providers = config.providers.clone();
+    // A worker may reach the adapter by a path of its own, or through npx.
+    let is_used = |preset: &Preset| {
+        let mut words = config.workers.values().flat_map(|worker| worker.command.iter().chain(&worker.args));
+        words.any(|word| word.contains(preset.command) && word != preset.command)
+    };
+    let unadapted: Vec<_> = PRESETS.iter().filter(|preset| preset.lacks_adapter() && !is_used(preset)).collect();
     with_runtime(config, async |runtime| {
         let health = runtime.health().await?;
         let mut checks = FuturesOrdered::new();
@@ -62,7 +69,7 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
             checks.push_back(check("provider", id, check_provider(runtime, id, provider)));
         }
         for id in ids(&health.workers) {
-            checks.push_back(check("worker", id, runtime.check_worker(id).map(opened)));
+            checks.push_back(check("worker", id, check_worker(runtime, id)));
         }
         for id in ids(&health.mcp_servers) {
             let listed = runtime.server_tools(id).map(|tools| tools.map(|tools| count(tools.len(), "tool")).into());
@@ -70,6 +77,13 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
         }
         while let Some(check) = checks.next().await {
             report.add(check)?;
+        }
+        for preset in unadapted {
+            report.add(Check {
+                kind: "agent",
+                id: preset.id.to_owned(),
+                verdict: Verdict::Doubtful(preset.remedy()),
+            })?;
         }
         if let Err(collision) = runtime.tools().await {
             report.add(Check { kind: "tools", id: String::new(), verdict: Verdict::Failed(collision) })?;
@@ -97,8 +111,18 @@ fn ids(backends: &[BackendStatus]) -> impl Iterator<Item = &str> {
     backends.iter().map(|backend| backend.id.as_str()).collect::<IndexSet<_>>().into_iter()
 }
 
-fn opened(result: Result<()>) -> Verdict {
-    result.map(|()| "started, and opened a session".to_owned()).into()
+async fn check_worker(runtime: &Runtime, id: &str) -> Verdict {
+    match runtime.worker_warnings(id).await {
+        Ok(warnings) if warnings.is_empty() => {
+            let agents = runtime.agents(None, false).await.unwrap_or_default();
+            let offering = agents.iter().find(|agent| agent.id == id && !agent.models.is_empty());
+            let models =
+                offering.map(|agent| format!("; offers {}", headline(&agent.models.join(", "), MODELS_SHOWN_CHARS)));
+            Verdict::Good(format!("started, and opened a session{}", models.unwrap_or_default()))
+        }
+        Ok(warnings) => Verdict::Doubtful(warnings.join("\n")),
+        Err(error) => Verdict::Failed(error),
+    }
 }
 
 fn count(number: usize, noun: &str) -> String {

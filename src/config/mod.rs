@@ -1,6 +1,7 @@
 //! The config file as plain data. `setup` makes running parts of it.
 
 mod dialects;
+pub(crate) mod edit;
 mod expand;
 pub(crate) mod http;
 pub(crate) mod integrations;

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use callboard_actors::millis;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{PermissionPolicy, RestartPolicy};
 
@@ -40,6 +41,10 @@ pub struct WorkerConfig {
     pub model: Option<String>,
     /// One of the agent's own modes, such as `plan`.
     pub mode: Option<String>,
+    /// Values for the agent's own config options, by id: each a string, true or false.
+    pub options: BTreeMap<String, Value>,
+    /// A standing role, added to the agent's own system prompt.
+    pub system_prompt: Option<String>,
     /// One of the agent's own ways to log in, used after each start.
     pub auth_method: Option<String>,
     /// Names from the top-level `mcpServers`, which the agent then connects to itself.
@@ -73,6 +78,8 @@ impl Default for WorkerConfig {
             instances: 1,
             model: None,
             mode: None,
+            options: BTreeMap::new(),
+            system_prompt: None,
             auth_method: None,
             mcp_servers: Vec::new(),
             worker_tcp_host: None,
@@ -161,6 +168,15 @@ impl WorkerConfig {
             (!(1..=MAX_INSTANCES).contains(&self.instances), &instances),
             (has_command && has_port && self.instances > 1, ".instances must be 1, since they would share one port"),
             (self.env.keys().any(bad_name), ".env has a name that is empty or holds \"=\""),
+            (
+                self.options.values().any(|value| !value.is_string() && !value.is_boolean()),
+                ".options takes only strings, true and false",
+            ),
+            (self.system_prompt.as_ref().is_some_and(|text| text.trim().is_empty()), ".systemPrompt is empty"),
+            (
+                is_stdiobus && (self.system_prompt.is_some() || !self.options.is_empty()),
+                " speaks stdiobus, which has no options or systemPrompt",
+            ),
             (self.start_timeout_ms == 0, ".startTimeoutMs must be at least 1"),
             (self.silence_timeout_ms == Some(0), ".silenceTimeoutMs must be at least 1, or null for no limit"),
             (self.idle_timeout_ms == Some(0), ".idleTimeoutMs must be at least 1, or null for no limit"),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use callboard_actors::{
-    Detail, Part, ToolCall, headline,
+    Detail, Effort, Part, ToolCall, headline,
     model::{ModelRequest, short_digest},
 };
 use serde_json::Value;
@@ -87,6 +87,13 @@ impl<'a> Draft<'a> {
 
     pub(super) fn top_k(&mut self) -> Option<u32> {
         self.offer(Feature::TopK, "topK", self.request.params.top_k)
+    }
+
+    /// The word for the effort. Where the format or the model has no `max`, the most is `high`.
+    pub(super) fn effort(&mut self, has_max: bool) -> Option<&'static str> {
+        let effort = self.offer(Feature::Effort, "effort", self.request.params.effort)?;
+        let lowered = effort == Effort::Max && !(has_max && self.tries(Feature::MaxEffort));
+        Some(if lowered { Effort::High } else { effort }.as_str())
     }
 
     pub(super) fn stop_sequences(&self) -> Option<&'a [String]> {

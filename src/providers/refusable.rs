@@ -13,6 +13,11 @@ pub(super) enum Feature {
     TopK,
     Stop,
     Detail,
+    /// The effort `max`, which only some models have.
+    MaxEffort,
+    Effort,
+    /// Asking for the thinking that an effort brings to be done and shown.
+    Thinking,
     /// Native structured output.
     Schema,
     Tools,
@@ -39,7 +44,7 @@ pub(super) enum Feature {
 }
 
 /// The words that point to each feature. Where a refusal names two, the earlier row goes first.
-const SIGNS: [(Feature, &[&str]); 17] = [
+const SIGNS: [(Feature, &[&str]); 20] = [
     (Feature::TopK, &["top_k", "topk"]),
     (Feature::TopP, &["top_p", "topp"]),
     (Feature::Temperature, &["temperature"]),
@@ -47,6 +52,9 @@ const SIGNS: [(Feature, &[&str]); 17] = [
     (Feature::TokenField, &["max_tokens", "max_completion_tokens"]),
     (Feature::RoomyLimit, &["max_tokens"]),
     (Feature::BudgetLimit, &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"]),
+    (Feature::Thinking, &["adaptive", "summary", "summaries"]),
+    (Feature::MaxEffort, EFFORT_SIGNS),
+    (Feature::Effort, EFFORT_SIGNS),
     (Feature::ReasoningWithTools, &["reasoning_effort"]),
     (Feature::EncryptedReasoning, &["include", "encrypted content is not supported"]),
     (Feature::FreeIds, &["tool call id"]),
@@ -76,6 +84,9 @@ const SIGNS: [(Feature, &[&str]); 17] = [
     (Feature::Stop, &["stop", "stop_sequences", "stopsequences"]),
     (Feature::State, &["thinking", "signature", "reasoning", "reasoning_content", "encrypted content", "phase"]),
 ];
+
+const EFFORT_SIGNS: &[&str] =
+    &["effort", "reasoning_effort", "thinking level", "thinking_level", "thinkinglevel", "think", "support thinking"];
 
 /// Words that refuse a feature as such, not one value of it.
 const UNSUPPORTED: [&str; 8] =
@@ -113,7 +124,12 @@ impl Features {
         let lasting = match feature {
             Feature::FreeIds | Feature::PromptAfterResults | Feature::RoomyLimit | Feature::Tools => true,
             // These depend on the history, the schema, the level or the budget that this request happened to have.
-            Feature::State | Feature::Schema | Feature::Detail | Feature::ResultImages | Feature::BudgetLimit => false,
+            Feature::Effort
+            | Feature::State
+            | Feature::Schema
+            | Feature::Detail
+            | Feature::ResultImages
+            | Feature::BudgetLimit => false,
             _ => unsupported && !message.contains("both") && !message.contains("thinking"),
         };
         Some((*feature, lasting))

@@ -2,33 +2,21 @@
 
 use indexmap::IndexMap;
 
+use super::presets::PRESETS;
 use crate::config::{
     providers::{ProviderConfig, ProviderType},
     workers::WorkerConfig,
 };
 
-/// Each agent's id, command, arguments and name.
-const KNOWN: [(&str, &str, &[&str], &str); 4] = [
-    ("claude", "claude-agent-acp", &[], "Claude"),
-    ("codex", "codex-acp", &[], "Codex"),
-    ("gemini", "gemini", &["--acp"], "Gemini CLI"),
-    ("opencode", "opencode", &["acp"], "opencode"),
-];
-
-/// The known agents that are on `PATH`. None is started.
+/// The known agents that are installed. None is started.
 pub(crate) fn workers() -> IndexMap<String, WorkerConfig> {
-    let found = KNOWN.into_iter().filter(|(_, command, ..)| which::which(command).is_ok());
-    let workers = found.map(|(id, command, args, name)| {
-        let worker = WorkerConfig {
-            command: Some(command.to_owned()),
-            args: args.iter().map(|arg| (*arg).to_owned()).collect(),
-            description: Some(format!("{name}, a coding agent that reads and edits files and runs commands in cwd.")),
-            capabilities: vec!["code".to_owned()],
-            ..WorkerConfig::default()
-        };
-        (id.to_owned(), worker)
-    });
-    workers.collect()
+    PRESETS.iter().filter_map(|preset| Some((preset.id.to_owned(), preset.worker()?))).collect()
+}
+
+/// Whether there is a sign of Ollama, short of asking it.
+pub(crate) fn has_ollama() -> bool {
+    std::env::var(ProviderType::Ollama.home().0).is_ok_and(|host| !host.trim().is_empty())
+        || which::which("ollama").is_ok()
 }
 
 pub(crate) fn providers() -> IndexMap<String, ProviderConfig> {

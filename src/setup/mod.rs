@@ -3,6 +3,7 @@
 pub(crate) mod detect;
 #[cfg(test)]
 mod fuzz;
+pub(crate) mod presets;
 mod profile;
 mod store;
 
@@ -15,7 +16,7 @@ use crate::{
     Builder, Config, Result, Runtime,
     config::{RecipeConfig, text},
     host::McpServer,
-    providers::{ModelAgent, Tool, ToolSource},
+    providers::{ModelAgent, ProviderConfig, ProviderType, Tool, ToolSource},
     workers::Worker,
 };
 
@@ -48,9 +49,30 @@ impl Config {
         for (id, worker) in &self.workers {
             builder = builder.worker(Worker::configured(id, worker, self)?);
         }
+        builder = self.stand_in().into_iter().fold(builder, |builder, (worker, model)| builder.stand_in(worker, model));
+        builder =
+            presets::PRESETS.iter().fold(builder, |builder, it| builder.remedy(it.id, it.remedy(), it.lacks_adapter()));
         builder = self.add_recipes(self.add_specialists(self.add_mcp_servers(builder)))?;
         // Last, so that a fault above leaves no store open.
         select_store(builder, self).await
+    }
+
+    /// The first worker and the first model agent, if the latter would be the default and has no model to answer with.
+    pub(crate) fn stand_in(&self) -> Option<(&str, &str)> {
+        // Ollama picks one of its models by itself. With no file it is listed even when there is no sign of it.
+        let picks_one = |id: &str, provider: &ProviderConfig| {
+            provider.kind(id) == Ok(ProviderType::Ollama)
+                && (self.path.is_some() || provider.base_url.is_some() || detect::has_ollama())
+        };
+        let has_model = self.agents.values().take(1).any(|agent| agent.defaults.model.is_some())
+            || self
+                .providers
+                .iter()
+                .any(|(id, it)| !it.models.is_empty() || it.defaults.model.is_some() || picks_one(id, it));
+        if has_model || self.providers.is_empty() || self.default_agent_id.is_some() {
+            return None;
+        }
+        Some((self.workers.keys().next()?, self.agents.keys().next().map_or(DEFAULT_AGENT, String::as_str)))
     }
 
     fn add_models(&self, builder: Builder) -> Builder {

@@ -23,12 +23,18 @@ mod channel;
 mod servers;
 mod stdiobus;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 pub use callboard_actors::worker::IntoWorker;
 use callboard_actors::{
+    Offers,
     link::{Attempt, LinkOptions},
+    lock,
     worker::{Dialer, Wire, WorkerSpec},
 };
 
@@ -44,6 +50,8 @@ pub struct Worker {
     cwd: PathBuf,
     mcp_servers: Vec<McpServer>,
     withheld: Vec<String>,
+    /// What its latest session offered.
+    offers: Mutex<Offers>,
 }
 
 impl std::fmt::Debug for Worker {
@@ -60,7 +68,14 @@ impl Worker {
 
     /// A worker as an entry of the config file's `workers` describes it.
     pub fn from_config(id: impl Into<String>, config: WorkerConfig) -> Self {
-        Self { id: id.into(), config, cwd: PathBuf::new(), mcp_servers: Vec::new(), withheld: Vec::new() }
+        Self {
+            id: id.into(),
+            config,
+            cwd: PathBuf::new(),
+            mcp_servers: Vec::new(),
+            withheld: Vec::new(),
+            offers: Mutex::default(),
+        }
     }
 
     /// Adds arguments to the command.
@@ -89,14 +104,20 @@ impl Worker {
     }
 
     fn program(&self) -> Option<Program> {
+        let asking = (self.config.protocol == Protocol::Acp).then(|| self.asking_variable()).flatten();
         Some(Program {
             command: self.config.command.clone()?,
             args: self.config.args.clone(),
-            env: self.config.env.clone(),
+            env: self.config.env.clone().into_iter().chain(asking).collect(),
             cwd: Some(self.cwd.clone()),
             withheld: self.withheld.clone(),
             secrets: self.mcp_servers.iter().flat_map(McpServer::secrets).collect(),
         })
+    }
+
+    /// A variable as the worker would inherit it, unless it is empty.
+    fn variable(&self, name: &str) -> Option<String> {
+        self.config.env.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty())
     }
 
     fn tcp_address(&self) -> Option<(&str, u16)> {
@@ -136,6 +157,10 @@ impl Dialer for Dial {
             Protocol::Acp => Box::new(acp::Acp::connect(self.0.clone(), attempt).await?),
             Protocol::Stdiobus => Box::new(stdiobus::Stdiobus::connect(&self.0, attempt).await?),
         })
+    }
+
+    fn offers(&self) -> Offers {
+        lock(&self.0.offers).clone()
     }
 }
 

@@ -123,7 +123,9 @@ impl Worker {
         };
         let set = |what: &str, value: &Value| {
             let value = value.as_str().unwrap();
-            if !["default", "auto", "plan", "small", "large"].contains(&value) {
+            if value == "default" && flag("--never-asks")
+                || !["default", "auto", "plan", "small", "large", "low", "medium", "xhigh", "on"].contains(&value)
+            {
                 return Err(json!({"code": -32602, "message": "no such value"}));
             }
             self.sessions.lock().unwrap().get_mut(id).unwrap().settings.insert(what.into(), value.into());
@@ -174,6 +176,14 @@ impl Worker {
             offers["configOptions"] = json!([
                 {"id": "mode", "category": "mode", "currentValue": now("mode", "auto"), "options": list("value", &modes)},
                 {"id": "model", "category": "model", "currentValue": now("model", "small"), "options": grouped},
+            ]);
+        }
+        if flag("--more-options") {
+            let efforts = list("value", &["low", "medium", "xhigh"]);
+            let switch = json!([{"value": "on", "name": "On"}, {"value": "off", "name": "Off"}]);
+            offers["configOptions"].as_array_mut().unwrap().extend([
+                json!({"id": "depth", "category": "thought_level", "currentValue": now("depth", "medium"), "options": efforts}),
+                json!({"id": "fast", "currentValue": now("fast", "off"), "options": switch}),
             ]);
         }
         if flag("--old-options") {
@@ -331,6 +341,7 @@ fn greeting() -> Value {
     let offered = |name: &str| flag(name).then(|| json!({}));
     json!({
         "protocolVersion": if flag("--version-2") { 2 } else { 1 },
+        "agentInfo": {"name": std::env::var("AGENT_NAME").unwrap_or("scripted".into()), "version": "1"},
         "authMethods": [{"id": "browser", "name": "Log in", "description": "Run `scripted login`"}],
         "agentCapabilities": {
             "loadSession": flag("--load"),

@@ -1,12 +1,14 @@
 //! The one trait behind everything that can take a turn.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Turn;
-use crate::{Result, SessionInfo, StopReason};
+use crate::{Offers, Result, SessionInfo, StopReason};
 
 /// Something that answers prompts.
 ///
@@ -64,6 +66,12 @@ pub trait Agent: Send + Sync + 'static {
     /// The model providers it can use. With `refresh` it may ask them, for up to 30 seconds.
     async fn providers(&self, _refresh: bool) -> Vec<ProviderInfo> {
         Vec::new()
+    }
+
+    /// What a worker has been seen to offer. This must not block.
+    #[doc(hidden)]
+    fn offers(&self) -> Offers {
+        Offers::default()
     }
 
     /// Called once, before a session is stored. An error refuses the session. It has 30 seconds.
@@ -146,6 +154,15 @@ pub struct AgentInfo {
     /// The model providers it can use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub providers: Vec<ProviderInfo>,
+    /// A worker's models, once it has opened a session.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<String>,
+    /// Its modes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modes: Vec<String>,
+    /// The values of each of its other options, by id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, Vec<String>>,
 }
 
 /// A model provider as `agents_discover` shows it.

@@ -35,6 +35,12 @@ use crate::{
 pub(crate) struct Settings {
     pub limits: Limits,
     pub default_agent: Option<String>,
+    /// The default agent for work that names a model or a provider, if that is another.
+    pub default_for_models: Option<String>,
+    /// How to get an agent that is not there, by its id.
+    pub remedies: HashMap<String, String>,
+    /// Those of them that are worth telling a user who has no agent at all.
+    pub advice: Vec<String>,
     /// With links resolved.
     pub roots: Arc<[PathBuf]>,
     /// By `provider/model` or by model.

@@ -7,7 +7,7 @@ use super::{
     core::Core,
     store::{NodeAgent, Taker, TurnRecord, unknown_feature},
 };
-use crate::{Error, Origin, Reason, Result, SessionInfo, headline};
+use crate::{Error, NewSession, Origin, Reason, Result, RuntimeParams, SessionInfo, headline};
 
 /// Where a turn can run.
 #[derive(Clone)]
@@ -54,13 +54,24 @@ impl Core {
         let Some(id) = id.or(self.settings.default_agent.as_deref()) else {
             let message =
                 "no agent is configured; add a provider or a worker to the config, or name the agent \"echo\"";
-            return listed().find(|agent| agent.id() != ECHO).ok_or_else(|| Reason::NoAgent.error(message));
+            return listed()
+                .find(|agent| agent.id() != ECHO)
+                .ok_or_else(|| Reason::NoAgent.error(with_remedies(message, &self.settings.advice)));
         };
         self.agents.get(id).ok_or_else(|| {
             let known = listed().map(|agent| agent.id().to_owned()).collect::<Vec<_>>().join(", ");
-            Reason::AgentNotFound
-                .error(format!("there is no agent {:?} here; the agents are: {known}", headline(id, 80)))
+            let message = format!("there is no agent {:?} here; the agents are: {known}", headline(id, 80));
+            Reason::AgentNotFound.error(with_remedies(&message, self.settings.remedies.get(id)))
         })
+    }
+
+    /// The agent for work with these settings that names none, if it is not the default one.
+    pub fn default_for(&self, new: &NewSession, params: &RuntimeParams) -> Option<String> {
+        let agent = self.settings.default_for_models.as_ref()?;
+        let own = new.metadata.get("runtimeParams");
+        let in_session = new.metadata.contains_key("provider")
+            || own.is_some_and(|own| own.get("model").or(own.get("provider")).is_some());
+        (in_session || params.model.is_some() || params.provider.is_some()).then(|| agent.clone())
     }
 
     /// Where the agent `id`, or the default one, can take a session that is bound to `machine`, if to any.
@@ -123,6 +134,10 @@ impl Core {
             Err(_) => Some(format!("the agent {:?}", session.agent_id)),
         }
     }
+}
+
+fn with_remedies<'a>(message: &str, remedies: impl IntoIterator<Item = &'a String>) -> String {
+    remedies.into_iter().fold(message.to_owned(), |message, remedy| format!("{message}; {remedy}"))
 }
 
 fn machine_gone(agent: &str, machine: &str) -> Error {

@@ -108,7 +108,23 @@ impl Builder {
 
     /// Names the agent for work that names none. Otherwise it is the first one added, in-process agents first.
     pub fn default_agent(mut self, id: impl Into<String>) -> Self {
-        self.settings.default_agent = Some(id.into());
+        (self.settings.default_agent, self.settings.default_for_models) = (Some(id.into()), None);
+        self
+    }
+
+    /// Makes `worker` the default in place of `model_agent`, which still gets the work that names a model or provider.
+    #[doc(hidden)]
+    pub fn stand_in(mut self, worker: &str, model_agent: &str) -> Self {
+        (self.settings.default_agent, self.settings.default_for_models) =
+            (Some(worker.into()), Some(model_agent.into()));
+        self
+    }
+
+    /// Says how to get the agent `id` to whoever misses it, and if it is `at_hand` also to whoever has none.
+    #[doc(hidden)]
+    pub fn remedy(mut self, id: &str, remedy: String, at_hand: bool) -> Self {
+        self.settings.advice.extend(at_hand.then(|| remedy.clone()));
+        self.settings.remedies.insert(id.into(), remedy);
         self
     }
 

@@ -227,9 +227,15 @@ impl Runtime {
         self.kernel.call_backend(async move { worker.restart().await }).await
     }
 
-    /// Starts a worker and opens an empty session on it, which shows whether it is installed. Some agents also
-    /// report a missing login here, and others only at a prompt.
+    /// Starts a worker and opens an empty session on it, which shows whether it is installed and takes its model,
+    /// mode and options. Some agents also report a missing login here, and others only at a prompt.
     pub async fn check_worker(&self, id: &str) -> Result<()> {
+        self.worker_warnings(id).await.map(drop)
+    }
+
+    /// As [`check_worker`](Self::check_worker), with the warnings that a turn would have.
+    #[doc(hidden)]
+    pub async fn worker_warnings(&self, id: &str) -> Result<Vec<String>> {
         let worker = self.catalog.worker(id)?;
         self.kernel.call_backend(async move { worker.check().await }).await
     }

@@ -64,3 +64,13 @@ pub struct BackendStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error: Option<String>,
 }
+
+/// What a worker lets a session choose from.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct Offers {
+    pub models: Vec<String>,
+    pub modes: Vec<String>,
+    /// The values of each other option, by id.
+    pub options: std::collections::BTreeMap<String, Vec<String>>,
+}

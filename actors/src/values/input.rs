@@ -10,7 +10,8 @@ use super::{Attachment, Budget, JsonObject, Result, RuntimeParams, SessionId, id
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: &[&str] = &[JOB, SEQUEL];
+pub(crate) const FEATURES: &[&str] = &[EFFORT, JOB, SEQUEL];
+const EFFORT: &str = "effort";
 const JOB: &str = "job";
 const SEQUEL: &str = "sequel";
 
@@ -77,6 +78,11 @@ impl SessionInfo {
         params.check("metadata.runtimeParams")?;
         params.provider = params.provider.or(parse_at("metadata.provider", field("provider"))?);
         Ok(params)
+    }
+
+    /// The one of the [`FEATURES`] that its defaults need, if any.
+    pub(crate) fn requires(&self) -> Option<&'static str> {
+        self.params().ok()?.effort.map(|_| EFFORT)
     }
 }
 
@@ -158,7 +164,7 @@ impl TurnInput {
 
     /// The [`FEATURES`] that a process needs to run it.
     pub(crate) fn requires(&self) -> Vec<String> {
-        let used = [(JOB, self.job.is_some()), (SEQUEL, self.sequel)];
+        let used = [(EFFORT, self.runtime_params.effort.is_some()), (JOB, self.job.is_some()), (SEQUEL, self.sequel)];
         used.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature.to_owned()).collect()
     }
 

@@ -16,7 +16,7 @@ mod reason;
 mod requests;
 mod table;
 
-pub use backend::{BackendKind, BackendState, BackendStatus};
+pub use backend::{BackendKind, BackendState, BackendStatus, Offers};
 pub use budget::{Budget, Price};
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
 pub use error::{Error, ErrorKind, Result};
@@ -26,7 +26,7 @@ pub(crate) use input::{FEATURES, Job, Origin};
 pub use input::{SessionInfo, TurnInput};
 pub use limits::Limits;
 pub use outcome::{Outcome, StopReason, Usage};
-pub use params::{Detail, RuntimeParams};
+pub use params::{Detail, Effort, RuntimeParams};
 pub use permission::{Decision, Permission, PermissionPolicy};
 pub use reason::Reason;
 pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};

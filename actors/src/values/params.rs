@@ -15,6 +15,26 @@ pub enum Detail {
     Auto,
 }
 
+/// How hard a model or a worker reasons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Max,
+}
+
+impl Effort {
+    /// Its word in JSON.
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
 /// Settings for a model call. Layers merge field by field, and the later one wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -51,6 +71,9 @@ pub struct RuntimeParams {
     /// The detail level for images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Detail>,
+    /// How hard to reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     /// Extra fields for the provider's request body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_specific: Option<JsonObject>,
@@ -74,6 +97,7 @@ impl RuntimeParams {
             stop_sequences: later.stop_sequences.or(self.stop_sequences),
             system_prompt: later.system_prompt.or(self.system_prompt),
             detail: later.detail.or(self.detail),
+            effort: later.effort.or(self.effort),
             provider_specific: self.provider_specific,
         }
     }

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use super::absolute;
 use crate::{Error, Result};
 
+const HTTP_PORT: u16 = 8080;
+
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(super) enum Client {
     /// Claude Desktop, Cursor, Kiro, Gemini CLI and others that read "mcpServers"
@@ -22,6 +24,10 @@ pub(super) enum Client {
     Vscode,
     /// Codex's config.toml
     Codex,
+    /// opencode's opencode.json
+    Opencode,
+    /// "mcpServers" for a server that you start yourself, with `serve --http`
+    Http,
 }
 
 /// How a client starts the server.
@@ -45,13 +51,23 @@ impl Launch {
 }
 
 impl Client {
-    pub fn instruction(self) -> &'static str {
-        match self {
+    pub fn instruction(self, Launch { command, args, .. }: &Launch) -> String {
+        let words = match self {
             Self::Json => "Add this to your client's MCP settings (--client has other forms):",
             Self::ClaudeCode => "Run this:",
             Self::Vscode => "Add this to mcp.json (\"MCP: Open User Configuration\"):",
             Self::Codex => "Add this to ~/.codex/config.toml:",
-        }
+            Self::Opencode => "Add this to ~/.config/opencode/opencode.json:",
+            Self::Http => {
+                let line: Vec<_> = [command].into_iter().chain(args).map(|word| quoted(word)).collect();
+                return format!(
+                    "Set CALLBOARD_TOKEN to a secret, for the server and for your client, and start the server:\n\n  \
+                     {} --http {HTTP_PORT}\n\nThen add this to your client's MCP settings:",
+                    line.join(" ")
+                );
+            }
+        };
+        words.to_owned()
     }
 
     pub fn snippet(self, Launch { command, args, path }: &Launch) -> String {
@@ -63,7 +79,18 @@ impl Client {
                 format!("{:#}", json!({"servers": {"callboard": server}}))
             }
             Self::ClaudeCode => {
-                format!("claude mcp add-json --scope user callboard '{}'", server.to_string().replace('\'', r"'\''"))
+                format!("claude mcp add-json --scope user callboard {}", quoted(&server.to_string()))
+            }
+            Self::Opencode => {
+                let words: Vec<_> = [command].into_iter().chain(args).collect();
+                let server = json!({"type": "local", "command": words, "environment": {"PATH": path}});
+                format!("{:#}", json!({"mcp": {"callboard": server}}))
+            }
+            Self::Http => {
+                let url = format!("http://127.0.0.1:{HTTP_PORT}/mcp");
+                let server =
+                    json!({"type": "http", "url": url, "headers": {"Authorization": "Bearer ${CALLBOARD_TOKEN}"}});
+                format!("{:#}", json!({"mcpServers": {"callboard": server}}))
             }
             // JSON's strings and arrays of strings are TOML's too.
             Self::Codex => {
@@ -72,4 +99,9 @@ impl Client {
             }
         }
     }
+}
+
+/// `text` as one word of a shell's command line.
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

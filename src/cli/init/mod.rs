@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use self::{client::Client, survey::Survey};
 use super::{Global, terminal};
-use crate::{Config, Error, Result, platform::files::private_file};
+use crate::{Config, Error, Result, platform::files::private_file, setup::presets::PRESETS};
 
 const SCHEMA_FILE: &str = "callboard.schema.json";
 
@@ -48,15 +48,20 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         terminal::note(format_args!("{} is already there, and was left as it is.", path.display()));
     }
 
-    let snippet = args.client.snippet(&client::Launch::new(&path, &global.mcp_config)?);
+    for preset in PRESETS.iter().filter(|preset| preset.lacks_adapter()) {
+        terminal::note(format_args!("Found {}. {}.", preset.id, preset.remedy()));
+    }
+
+    let launch = client::Launch::new(&path, &global.mcp_config)?;
+    let snippet = args.client.snippet(&launch);
     if global.json {
         terminal::json(&json!({"config": path.to_string_lossy(), "created": created, "snippet": snippet}))?;
         return Ok(ExitCode::SUCCESS);
     }
-    terminal::note(format_args!("\n{}", args.client.instruction()));
+    terminal::note(format_args!("\n{}", args.client.instruction(&launch)));
     terminal::print(snippet)?;
     let variables = survey::variables().join(", ");
-    if !variables.is_empty() {
+    if !variables.is_empty() && !matches!(args.client, Client::Http) {
         terminal::note(format_args!(
             "\nMost clients do not pass on your shell's variables. Add to the snippet's env: {variables}."
         ));

@@ -48,16 +48,17 @@ impl Survey {
         let providers: Result<Vec<Found>> = join_all(asked).await.into_iter().collect();
         runtime.shutdown(Duration::ZERO).await;
 
-        let has_ollama = is_set("OLLAMA_HOST") || which::which("ollama").is_ok();
+        let has_ollama = detect::has_ollama();
         let mut providers = providers?;
         providers.retain(|found| found.kind != ollama || found.models.is_ok() || has_ollama);
-        let mut workers = detect::workers();
-        for worker in workers.values_mut() {
-            let full =
-                worker.command.as_ref().and_then(|command| std::path::absolute(which::which(command).ok()?).ok());
-            worker.command = full.and_then(|path| path.into_os_string().into_string().ok()).or(worker.command.take());
-        }
-        Ok(Self { providers, workers })
+        Ok(Self { providers, workers: detect::workers() })
+    }
+
+    /// The worker to name as the default. Callboard would take Ollama to have a model, and we have seen that it has none.
+    pub fn default_worker(&self) -> Option<&String> {
+        let is_empty = |found: &Found| found.models.as_deref().unwrap_or_default().is_empty();
+        self.providers.iter().find(|found| found.kind == ProviderType::Ollama && is_empty(found))?;
+        self.workers.keys().next()
     }
 
     /// A line on each thing found.

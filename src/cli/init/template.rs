@@ -16,6 +16,9 @@ pub(super) fn config(survey: &Survey) -> String {
     let workers: String = survey.workers.iter().map(|(id, config)| worker(id, config)).collect();
     // An agent with no provider would be the default one, and could answer nothing.
     let off = if providers.is_empty() { "// " } else { "" };
+    let default = survey.default_worker();
+    let default = default
+        .map_or(r#"// "defaultAgentId": "assistant""#.to_owned(), |id| format!(r#""defaultAgentId": {}"#, quoted(id)));
     format!(
         r#"// Callboard's configuration. Comments and trailing commas are allowed, and a string may hold ${{VARIABLE}}.
 // `callboard doctor` tries everything in it.
@@ -44,8 +47,8 @@ pub(super) fn config(survey: &Survey) -> String {
     // "remote": {{ "url": "https://example.com/mcp", "headers": {{ "Authorization": "Bearer ${{TOKEN}}" }} }},
   }},
 
-  // The agent for work that names none. Otherwise it is the first agent, or else the first worker.
-  // "defaultAgentId": "assistant",
+  // The agent for work that names none. Otherwise it is the first agent if that has a model, or else the first worker.
+  {default},
 }}
 "#
     )

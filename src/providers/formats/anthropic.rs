@@ -41,6 +41,7 @@ pub fn body<'a>(draft: &mut Draft<'a>, headers: &HeaderMap) -> Result<Json<'a>> 
     let limit =
         Draft::max_tokens_or(request, || if draft.tries(Feature::RoomyLimit) { ROOMY_LIMIT } else { SAFE_LIMIT });
     let schema = draft.schema(closed);
+    let effort = draft.effort(true);
     Ok(object! {
         "model": request.model,
         "max_tokens": limit,
@@ -54,7 +55,11 @@ pub fn body<'a>(draft: &mut Draft<'a>, headers: &HeaderMap) -> Result<Json<'a>> 
         "tools": draft.tools(|name, description, schema| {
             object! {"name": name, "description": description, "input_schema": schema}
         }),
-        "output_config": schema.map(|schema| object! {"format": object! {"type": "json_schema", "schema": schema}}),
+        "thinking": (effort.is_some() && draft.tries(Feature::Thinking)).then(|| object! {"type": "adaptive"}),
+        "output_config": object! {
+            "effort": effort,
+            "format": schema.map(|schema| object! {"type": "json_schema", "schema": schema}),
+        }.or_absent(),
     })
 }
 

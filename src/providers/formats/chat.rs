@@ -46,7 +46,7 @@ pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
         "top_p": draft.top_p(),
         "stop": draft.stop(),
         "tools": tools,
-        "reasoning_effort": no_reasoning.then_some("none"),
+        "reasoning_effort": if no_reasoning { Some("none") } else { draft.effort(true) },
         "response_format": schema.map(|schema| object! {
             "type": "json_schema",
             "json_schema": object! {"name": "output", "schema": schema, "strict": is_strict(schema)},

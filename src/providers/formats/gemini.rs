@@ -43,6 +43,7 @@ pub fn body<'a>(draft: &mut Draft<'a>) -> Result<Json<'a>> {
             "topP": draft.top_p(),
             "topK": draft.top_k(),
             "stopSequences": draft.stop(),
+            "thinkingConfig": draft.effort(false).map(|effort| object! {"thinkingLevel": effort.to_uppercase()}),
             "responseMimeType": schema.map(|_| "application/json"),
             "responseJsonSchema": schema,
         }.or_absent(),

@@ -125,6 +125,7 @@ fn body<'a>(draft: &mut Draft<'a>, model: &Model) -> Result<Json<'a>> {
         "truncate": false,
         "tools": tools,
         "format": schema,
+        "think": draft.effort(true),
         "options": object! {
             "num_ctx": model.context,
             "num_predict": draft.request.params.max_tokens,

@@ -42,6 +42,9 @@ pub fn body<'a>(draft: &mut Draft<'a>, official: bool) -> Result<Json<'a>> {
         "max_output_tokens": limit.map(|limit| limit.max(MIN_LIMIT)),
         "temperature": draft.temperature(),
         "top_p": draft.top_p(),
+        "reasoning": draft.effort(true).map(|effort| {
+            object! {"effort": effort, "summary": draft.tries(Feature::Thinking).then_some("auto")}
+        }),
         // Left unset, `strict` would make every optional argument a required one.
         "tools": draft.tools(|name, description, schema| {
             object! {"type": "function", "name": name, "description": description, "parameters": schema, "strict": false}

@@ -4,6 +4,9 @@
 //! specification does not list, and one of those must not cost a turn.
 
 mod content;
+mod known;
+mod own_files;
+mod policy;
 mod routes;
 mod session;
 mod settings;
@@ -177,7 +180,8 @@ impl Wire for Acp {
     }
 
     async fn prompt(&self, remote: &str, input: &TurnInput, updates: mpsc::Sender<Update>) -> Result<Reply, Fault> {
-        let (blocks, left_out) = content::blocks(input, |kind| self.can(&format!("/promptCapabilities/{kind}")));
+        let (mut blocks, left_out) = content::blocks(input, |kind| self.can(&format!("/promptCapabilities/{kind}")));
+        blocks.extend(self.role_block(remote));
         for what in left_out {
             let _ = updates.send(Update::Warning(format!("worker {:?} {what}", self.worker.id))).await;
         }

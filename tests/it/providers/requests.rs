@@ -9,7 +9,7 @@ use callboard::providers::ToolOutput;
 
 use super::*;
 
-for_each_format!(the_fullest_request_is_as_recorded);
+for_each_format!(the_fullest_request_is_as_recorded, an_effort_that_is_refused_is_lowered_and_then_left_out);
 
 async fn the_fullest_request_is_as_recorded(wire: Wire) {
     let (chat, mock) = Chat::new(wire).await;
@@ -32,7 +32,7 @@ async fn the_fullest_request_is_as_recorded(wire: Wire) {
     ];
     attachments.truncate(if wire == Wire::Ollama { 2 } else { 5 });
     let params = json!({"systemPrompt": "Be fair.", "temperature": 0.5, "topP": 0.9, "topK": 40, "maxTokens": 100,
-        "stopSequences": ["END"], "detail": "original"});
+        "stopSequences": ["END"], "detail": "original", "effort": "max"});
     let schema =
         json!({"type": "object", "properties": {"score": {"type": "number", "maximum": 1}}, "required": ["score"]});
     let fields =
@@ -49,4 +49,25 @@ async fn the_fullest_request_is_as_recorded(wire: Wire) {
         std::fs::write(&path, format!("{:#}\n", mock.last().json)).unwrap();
     }
     assert_eq!(mock.last().json, serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap());
+}
+
+async fn an_effort_that_is_refused_is_lowered_and_then_left_out(wire: Wire) {
+    let (place, refusal) = [
+        ("/reasoning_effort", "Unsupported value: 'reasoning_effort' does not support this value."),
+        ("/reasoning/effort", "Unsupported parameter: 'reasoning.effort' is not supported with this model."),
+        ("/output_config/effort", "This model does not support the effort parameter."),
+        ("/generationConfig/thinkingConfig/thinkingLevel", "Thinking level is not supported for this model."),
+        ("/think", "\"m\" does not support thinking"),
+    ][wire as usize];
+    let (chat, mock) = Chat::new(wire).await;
+    let with = |effort: &str| prompt(json!({"runtimeParams": {"effort": effort}}));
+    let sent = || mock.last().json.pointer(place).and_then(Value::as_str).map(str::to_lowercase);
+
+    mock.play((wire != Wire::Gemini).then(|| Reply::error(400, refusal)).into_iter().chain([wire.text("ok")]));
+    chat.ask(with("max")).await;
+    assert_eq!(sent().as_deref(), Some("high"));
+
+    mock.play([Reply::error(400, refusal), wire.text("ok")]);
+    assert_warns(&chat.ask(with("low")).await, "effort was left out");
+    assert_eq!(sent(), None);
 }

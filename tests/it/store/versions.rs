@@ -60,7 +60,7 @@ async fn waited(runtime: &Runtime, id: &SessionId, wait: Duration) -> callboard:
 async fn a_journal_with_what_only_a_newer_version_knows_is_read_whole_and_goes_on() {
     let shared = Shared::new();
     let id = shared.with_queued_turn().await;
-    let newer = json!({"type": "accepted", "prompt": "hang", "runtimeParams": {"model": "m", "effort": "max", "detail": "vast"},
+    let newer = json!({"type": "accepted", "prompt": "hang", "runtimeParams": {"model": "m", "patience": "max", "detail": "vast"},
         "attachments": [{"type": "video", "url": "x"}, {"type": "text", "text": "t"}], "budget": {"maxHours": 1}, "check": "test"});
     shared.execute(&format!(
         "UPDATE journal SET event = '{newer}' WHERE place & 0xff = 1;
@@ -107,7 +107,7 @@ async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
 async fn a_session_that_needs_a_newer_version_takes_no_prompt() {
     for change in [
         "UPDATE sessions SET state = json_set(state, '$.requires', json('[\"workspace\"]'))",
-        "UPDATE session_info SET info = json_set(info, '$.metadata.runtimeParams.effort', 'max')",
+        "UPDATE session_info SET info = json_set(info, '$.metadata.runtimeParams.patience', 'max')",
     ] {
         let (shared, agent) = (Shared::new(), Scripted::default());
         let id = shared.with_queued_turn().await;
@@ -136,6 +136,11 @@ async fn the_format_is_raised_only_once_no_process_of_format_1_lives() {
     assert!(prompt.get("job").is_none() && prompt["attachments"][0]["type"] == "text", "{prompt}");
     let stored = shared.json(&format!("SELECT state FROM sessions WHERE id = '{}'", paused.session_id));
     assert!(shared.format() == 1 && stored["open"][0].get("requires").is_none() && stored["open"][0]["epoch"].is_u64());
+    let hard = callboard::Prompt::new("hi").with_params(|params| params.effort = Some(callboard::Effort::Max));
+    let mut session = callboard::NewSession::from("echo");
+    session.metadata.insert("runtimeParams".into(), json!({"effort": "max"}));
+    assert_eq!(runtime.delegate("echo", hard.clone()).await.unwrap_err().reason(), "mixed_versions");
+    assert_eq!(runtime.create_session(session.clone()).await.unwrap_err().reason(), "mixed_versions");
 
     drop(older);
     until(async || shared.format() == 2 && runtime.health().await.unwrap().requests.waiting == 0).await;
@@ -144,6 +149,7 @@ async fn the_format_is_raised_only_once_no_process_of_format_1_lives() {
         soon(runtime.permit(&paused.session_id, &gate, true).await.unwrap().finished()).await.unwrap().text,
         "hi"
     );
+    assert_eq!(runtime.delegate(session, hard).await.unwrap().text, "hi");
     let later = runtime.submit_run(gated()).await.unwrap();
     assert!(first_prompt(later.session_id()).await["job"].is_object());
     let stored = shared.json(&format!("SELECT state FROM sessions WHERE id = '{}'", later.session_id()));

@@ -11,9 +11,12 @@ mod lifecycle;
 mod orphans;
 mod permissions;
 mod places;
+mod policy;
+mod presets;
 mod protocol;
 mod receipts;
 mod restore;
+mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 

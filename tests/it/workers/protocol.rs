@@ -67,10 +67,9 @@ async fn the_model_and_mode_are_set_through_either_kind_of_option() {
         assert_eq!((turn.text.as_str(), turn.warnings.len()), (r#"Some("large") Some("default")"#, 0));
         assert_eq!(turn.model.as_deref(), Some("large"));
         assert_eq!(rig.say(&session, "settings").await.text, r#"Some("small") Some("default")"#);
-        assert_has(
-            rig.say(&session, with("huge")).await.warnings.join("\n"),
-            &[r#""huge" was not set"#, "small, large"],
-        );
+        let error = rig.failure(with("huge")).await;
+        assert_eq!((error.reason(), rig.heard("session/prompt").len()), ("setting_refused", 2));
+        assert_has(error, &[r#"the model "huge""#, "small, large"]);
 
         let rig = Rig::with(&[flag], json!({"mode": "plan", "model": "large"}), json!({})).await;
         assert_eq!(rig.task("settings").await.text, r#"Some("large") Some("plan")"#);
@@ -120,11 +119,11 @@ async fn the_folder_attachments_system_prompt_and_mcp_servers_are_passed_on() {
 #[tokio::test]
 async fn what_a_worker_cannot_take_is_a_warning() {
     let (mut worker, config) = servers();
-    worker["mode"] = "plan".into();
+    (worker["mode"], worker["permissions"]) = ("plan".into(), "allow".into());
     let prompt = laden().with_params(|params| (params.model, params.temperature) = (Some("large".into()), Some(1.0)));
     let warnings = Rig::with(&[], worker, config).await.task(prompt).await.warnings.join("\n");
     let parts =
-        ["temperature, systemPrompt", "choose a model", "choose a mode,", "images", "a b.pdf", r#"given "web""#];
+        ["temperature, systemPrompt", "choose a model", r#"the mode "plan""#, "images", "a b.pdf", r#"given "web""#];
     assert_has(warnings, &parts);
 }
 

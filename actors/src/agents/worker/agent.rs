@@ -22,7 +22,8 @@ use super::{
     opening::{self, Memo},
 };
 use crate::{
-    Agent, AgentStatus, BackendKind, Error, JsonObject, Reply, Result, RuntimeParams, SessionId, SessionInfo, Turn,
+    Agent, AgentStatus, BackendKind, Error, JsonObject, Offers, Reply, Result, RuntimeParams, SessionId, SessionInfo,
+    Turn,
     link::Link,
     lock, now_ms,
     supervision::{Child, Children, catch_panic},
@@ -89,7 +90,8 @@ impl WorkerAgent {
         try_join_all(self.instances.iter().map(|instance| instance.link.restart(cause.clone()))).await.map(drop)
     }
 
-    pub async fn check(&self) -> Result<()> {
+    /// Does all that a turn does before its prompt, and gives the warnings that the turn would have.
+    pub async fn check(&self) -> Result<Vec<String>> {
         let session = SessionInfo {
             id: SessionId::generate(),
             agent_id: self.spec.id.clone(),
@@ -101,11 +103,18 @@ impl WorkerAgent {
             origin: None,
         };
         let (lease, params) = (self.instances[0].link.acquire().await?, RuntimeParams::default());
-        match opening::within(&self.spec, &lease, "open a session", lease.wire.open(&session, &params)).await {
-            Ok(remote) => lease.release(&remote).await,
-            Err(fault) => return Err(opening::cause_of(fault, &lease).await),
+        let trial = async {
+            let remote =
+                opening::within(&self.spec, &lease, "open a session", lease.wire.open(&session, &params)).await?;
+            let configuring = lease.wire.configure(&remote, &params);
+            let applied = opening::within(&self.spec, &lease, "apply its settings", configuring).await;
+            lease.release(&remote).await;
+            applied
+        };
+        match trial.await {
+            Ok(applied) => Ok(applied.warnings),
+            Err(fault) => Err(opening::cause_of(fault, &lease).await),
         }
-        Ok(())
     }
 
     fn progress(&self, session: &SessionId) -> Option<Progress> {
@@ -145,6 +154,10 @@ impl Agent for WorkerAgent {
 
     fn description(&self) -> Option<String> {
         self.spec.description.clone()
+    }
+
+    fn offers(&self) -> Offers {
+        self.spec.dialer.offers()
     }
 
     fn stays_on_machine(&self) -> bool {

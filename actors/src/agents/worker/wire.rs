@@ -15,6 +15,9 @@ use crate::{
 pub trait Dialer: Send + Sync + 'static {
     /// Starts the process and does the handshake.
     async fn dial(&self, attempt: &Attempt) -> Result<Box<dyn Wire>>;
+
+    /// What the latest session on any of those processes offered.
+    fn offers(&self) -> crate::Offers;
 }
 
 /// A connection to one worker process. `remote` is always the worker's own id for a session.

@@ -179,7 +179,8 @@ impl Core {
             let providers = tokio::time::timeout(REFRESH_DEADLINE, agent.providers(refresh)).await.unwrap_or_default();
             let default = default.as_ref().is_some_and(|default| default.id() == agent.id());
             let (id, description) = (agent.id().to_owned(), agent.description());
-            let info = AgentInfo { id, capabilities, status: status(&*agent), description, default, providers };
+            let (status, crate::Offers { models, modes, options }) = (status(&*agent), agent.offers());
+            let info = AgentInfo { id, capabilities, status, description, default, providers, models, modes, options };
             Ok(Some(NodeAgent { info, resumable: agent.is_resumable(), internal: agent.is_internal() }))
         };
         let all: Vec<_> = self.agents.all().into_iter().map(|agent| catch_panic("an agent", describe(agent))).collect();

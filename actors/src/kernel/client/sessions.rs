@@ -41,7 +41,8 @@ impl Kernel {
         parent: Option<&SessionInfo>,
     ) -> Result<Opening> {
         new.check(self.limits())?;
-        let place = self.core().place(new.agent_id.as_deref(), None)?;
+        let agent_id = new.agent_id.clone().or_else(|| self.core().default_for(&new, &Default::default()));
+        let place = self.core().place(agent_id.as_deref(), None)?;
         let place = if for_job { place } else { place.for_prompts()? };
         let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
         let (NewSession { metadata, cwd, .. }, origin) = (new, self.core().origin(&place, self.caller.remote, parent));

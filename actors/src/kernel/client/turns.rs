@@ -78,7 +78,8 @@ impl Kernel {
         parent: Option<(Arc<Live>, &TurnInput)>,
     ) -> Result<Arc<Request>> {
         let (parent, above) = parent.unzip();
-        let open = |(new, single_turn)| {
+        let open = |(mut new, single_turn): (NewSession, bool)| {
+            new.agent_id = new.agent_id.take().or_else(|| self.core().default_for(&new, &prompt.runtime_params));
             self.opening(
                 id.clone(),
                 new,

@@ -231,9 +231,13 @@ fn for_store(core: &Arc<Core>, input: &Arc<TurnInput>) -> Result<Arc<TurnInput>>
     }
     let older = TurnInput::clone(input).in_format_1();
     let Some(feature) = older.requires().pop() else { return Ok(Arc::new(older)) };
+    Err(beside_format_1(&feature))
+}
+
+fn beside_format_1(feature: &str) -> crate::Error {
     let message =
         format!("{feature:?} cannot be used while an older Callboard is running on this store; restart that one");
-    Err(Reason::MixedVersions.error(message))
+    Reason::MixedVersions.error(message)
 }
 
 async fn locate(Opening { info, access, .. }: &Opening) -> Result<Arc<SessionInfo>> {
@@ -243,6 +247,9 @@ async fn locate(Opening { info, access, .. }: &Opening) -> Result<Arc<SessionInf
 
 /// Runs the create hook and then `command`. An agent that prepared for a session that was not stored is told to close it.
 async fn open(core: &Arc<Core>, place: &Place, info: &SessionInfo, command: Command) -> Result<Applied> {
+    if let Some(feature) = info.requires().filter(|_| core.store.is_format_1()) {
+        return Err(beside_format_1(feature));
+    }
     let Some(agent) = place.here() else { return core.write(&info.id, command).await };
     hook("the agent's create hook", agent.create_session(info)).await?;
     let result = core.write(&info.id, command).await;

@@ -1,0 +1,206 @@
+//! What it takes for a policy to bind each agent that we know.
+//!
+//! An agent is recognised by the name that it gives in the handshake, so its id and command in the config, and any
+//! wrapper around it, make no difference.
+
+use serde_json::{Value, json};
+
+use super::own_files::{Folders, Loophole};
+use crate::JsonObject;
+
+pub(super) struct Known {
+    /// Its `agentInfo.name`, without the npm scope.
+    names: &'static [&'static str],
+    /// The modes in which it asks. It is taken from any other to the first. Empty if modes have no say in that.
+    pub asking_modes: &'static [&'static str],
+    /// Modes in which it refuses actions by itself, each with the nearest that leaves the decision to us.
+    pub judging_modes: &'static [(&'static str, &'static str)],
+    /// The `_meta` of a session in which it asks, whatever its own settings say.
+    pub session_meta: Option<fn() -> Value>,
+    /// Whether only a variable makes it ask, so that it has to be started by us.
+    pub needs_variable: bool,
+    pub folders: Folders,
+    /// Settings of its own that let it act unasked, and that nothing we can send overrides.
+    pub loopholes: &'static [Loophole],
+}
+
+const PLAIN: Known = Known {
+    names: &[],
+    asking_modes: &[],
+    judging_modes: &[],
+    session_meta: None,
+    needs_variable: false,
+    folders: Folders { variable: "", base: "", user: "", project: &[] },
+    loopholes: &[],
+};
+
+const CLAUDE: Known = Known {
+    names: &["claude-agent-acp", "claude-code-acp"],
+    asking_modes: &["default", "plan"],
+    judging_modes: &[("auto", "default"), ("dontAsk", "default")],
+    session_meta: Some(claude_meta),
+    ..PLAIN
+};
+
+const CODEX: Known = Known {
+    names: &["codex-acp"],
+    asking_modes: &["read-only"],
+    judging_modes: &[("agent", "workspace-write")],
+    folders: Folders { variable: "CODEX_HOME", base: ".codex", user: "", project: &[".codex"] },
+    loopholes: &[
+        // A rule that names no decision allows.
+        Loophole {
+            files: &["rules/*.rules"],
+            is_in: |text| {
+                let restricts = |rule: &str| ["forbidden", "prompt"].iter().any(|word| has_string(rule, word));
+                !text.split("prefix_rule").skip(1).all(restricts)
+            },
+        },
+        Loophole { files: &["hooks.json", "config.toml"], is_in: |text| text.contains("PermissionRequest") },
+    ],
+    ..PLAIN
+};
+
+const GEMINI: Known = Known {
+    names: &["gemini-cli"],
+    asking_modes: &["default", "plan"],
+    folders: Folders { variable: "GEMINI_CLI_HOME", base: "", user: ".gemini", project: &[".gemini"] },
+    loopholes: &[
+        Loophole { files: &["policies/*.toml"], is_in: |text| has_string(text, "allow") },
+        Loophole {
+            files: &["settings.json"],
+            is_in: |text| {
+                let settings = jsonc(text);
+                let lists = [&settings["tools"]["allowed"], &settings["tools"]["core"], &settings["mcp"]["allowed"]];
+                lists.iter().any(|list| !list[0].is_null())
+                    || members(&settings["mcpServers"]).any(|server| server["trust"] == true)
+            },
+        },
+    ],
+    ..PLAIN
+};
+
+/// The rules of one of opencode's own agents come after those of its variable, and the last match wins.
+pub(super) const OPENCODE: Known = Known {
+    names: &["opencode"],
+    needs_variable: true,
+    folders: Folders { variable: "XDG_CONFIG_HOME", base: ".config", user: "opencode", project: &["", ".opencode"] },
+    loopholes: &[
+        Loophole {
+            files: &OPENCODE_FILES,
+            is_in: |text| {
+                let config = jsonc(text);
+                members(&config["agent"]).chain(members(&config["mode"])).any(|agent| {
+                    has_string(&agent["permission"].to_string(), "allow")
+                        || members(&agent["tools"]).any(|on| on == true)
+                })
+            },
+        },
+        Loophole {
+            files: &["agent/*.md", "agents/*.md", "mode/*.md", "modes/*.md"],
+            is_in: |text| {
+                let front_matter = text.strip_prefix("---").and_then(|rest| rest.split("\n---").next());
+                let after = |key: &str| front_matter.and_then(|text| text.split_once(key)).unwrap_or_default().1;
+                after("permission:").contains("allow") || after("tools:").contains("true")
+            },
+        },
+    ],
+    ..PLAIN
+};
+
+pub(super) const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
+pub(super) const OPENCODE_VARIABLE: &str = "OPENCODE_PERMISSION";
+
+/// The agent that gave this answer to `initialize`.
+pub(super) fn recognise(greeting: &Value) -> Option<&'static Known> {
+    let name = greeting["agentInfo"]["name"].as_str()?.rsplit('/').next()?.to_lowercase();
+    [&CLAUDE, &CODEX, &GEMINI, &OPENCODE].into_iter().find(|known| known.names.contains(&name.as_str()))
+}
+
+/// Claude's `ask` rules win over its `allow` rules, and leave its `deny` rules in force. A hook could still answer in
+/// our place, so none runs. Claude searches with the shell, which now asks, unless its tools for that are named;
+/// their pattern keeps it asking about a search outside its folder.
+fn claude_meta() -> Value {
+    let ask = [
+        "Bash",
+        "PowerShell",
+        "Monitor",
+        "Edit",
+        "Write",
+        "NotebookEdit",
+        "EnterWorktree",
+        "WebFetch",
+        "WebSearch",
+        "mcp__*",
+    ];
+    let settings =
+        json!({"permissions": {"ask": ask}, "disableAllHooks": true, "sandbox": {"autoAllowBashIfSandboxed": false}});
+    json!({"claudeCode": {"options": {"settings": settings, "allowedTools": ["Glob(./**)", "Grep(./**)"]}}})
+}
+
+/// Rules that make opencode ask, and still refuse what the `permission` settings in `own` refuse.
+pub(super) fn opencode_rules(own: &[Value]) -> JsonObject {
+    // `*_*` is the tools of MCP servers. It also matches the next key, whose refusals must survive it.
+    let rules = ["*_*", "external_directory", "bash", "edit", "webfetch", "websearch"].map(|tool| {
+        let mut patterns = JsonObject::from_iter([("*".to_owned(), "ask".into())]);
+        // One word in place of the whole setting stands for every tool.
+        for rule in own.iter().flat_map(|own| [if own.is_string() { own } else { &own["*"] }, &own[tool]]) {
+            let listed = match rule {
+                Value::Object(listed) => listed.iter().map(|(key, action)| (key.as_str(), action)).collect(),
+                Value::String(_) => vec![("*", rule)],
+                _ => Vec::new(),
+            };
+            for (pattern, action) in listed {
+                patterns.insert(pattern.to_owned(), if action == "deny" { "deny" } else { "ask" }.into());
+            }
+        }
+        // A key that the user's settings have too would keep its place among them. A new one comes last, and wins.
+        (format!("{tool}**"), Value::Object(patterns))
+    });
+    rules.into_iter().collect()
+}
+
+pub(super) fn jsonc(text: &str) -> Value {
+    crate::config::text::parse(text).unwrap_or_default()
+}
+
+fn members(object: &Value) -> impl Iterator<Item = &Value> {
+    object.as_object().into_iter().flat_map(|object| object.values())
+}
+
+fn has_string(text: &str, word: &str) -> bool {
+    ['"', '\''].iter().any(|quote| text.contains(&format!("{quote}{word}{quote}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_settings_that_allow_are_loopholes() {
+        let table = [
+            (&CODEX, 0, r#"prefix_rule(pattern=["git"], decision="allow")"#, true),
+            (&CODEX, 0, r#"prefix_rule(pattern=["rm"], decision="forbidden") prefix_rule(pattern=["ls"])"#, true),
+            (&CODEX, 0, r#"prefix_rule(pattern=["rm"], decision="prompt")"#, false),
+            (&GEMINI, 0, "[[rule]]\ndecision = 'allow'", true),
+            (&GEMINI, 0, "[[rule]]\ndecision = \"deny\"", false),
+            (&GEMINI, 1, r#"{"tools": {"allowed": ["write_file"]}} // mine"#, true),
+            (&GEMINI, 1, r#"{"mcpServers": {"db": {"trust": true}}}"#, true),
+            (&GEMINI, 1, r#"{"tools": {"allowed": []}, "mcpServers": {"db": {}}}"#, false),
+            (&OPENCODE, 0, r#"{"agent": {"build": {"permission": {"bash": "allow"}}}}"#, true),
+            (&OPENCODE, 0, r#"{"permission": "allow", "agent": {"build": {"tools": {"bash": false}}}}"#, false),
+            (&OPENCODE, 1, "---\npermission:\n  edit: allow\n---\n", true),
+            (&OPENCODE, 1, "---\npermission:\n  edit: deny\n---\nNever allow it.", false),
+        ];
+        for (known, index, text, expected) in table {
+            assert_eq!((known.loopholes[index].is_in)(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn opencode_asks_about_what_it_allowed_and_still_refuses_the_rest() {
+        let rules = opencode_rules(&[json!("allow"), json!({"edit": "deny", "bash": {"ls": "allow", "rm *": "deny"}})]);
+        assert_eq!(rules["bash**"].to_string(), r#"{"*":"ask","ls":"ask","rm *":"deny"}"#);
+        assert_eq!((&rules["edit**"], &rules["webfetch**"]), (&json!({"*": "deny"}), &json!({"*": "ask"})));
+    }
+}

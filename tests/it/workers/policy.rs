@@ -1,0 +1,71 @@
+//! A policy binds, or says that it cannot. `tests/interop/workers-policies.test.mjs` has the real agents.
+
+use super::*;
+
+async fn doctor(flags: &[&str], worker: Value) -> (Option<i32>, Value) {
+    let home = home(flags, worker);
+    let output = soon(home.command(&["doctor", "--json"]).output()).await.unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    (
+        output.status.code(),
+        report["checks"].as_array().unwrap().iter().find(|check| check["id"] == "w").unwrap().clone(),
+    )
+}
+
+#[tokio::test]
+async fn a_mode_that_cannot_be_set_refuses_the_turn_before_its_prompt_and_fails_doctor() {
+    let table: [(&[&str], _); 4] = [
+        (&["--options", "--never-asks"], json!({})),
+        (&["--old-options", "--never-asks"], json!({"permissions": "allow-reads"})),
+        (&["--options"], json!({"permissions": "deny", "mode": "careful"})),
+        (&[], json!({"permissions": "deny", "mode": "plan"})),
+    ];
+    for (flags, worker) in table {
+        let rig = Rig::with(flags, worker.clone(), json!({})).await;
+        let error = rig.failure("hello").await;
+        assert_eq!((error.reason(), rig.heard("session/prompt").len()), ("policy_unenforceable", 0), "{worker}");
+        assert_has(error, &["workers.w.mode"]);
+        let (code, check) = doctor(flags, worker).await;
+        assert_eq!((code, &check["status"]), (Some(1), &json!("failed")));
+    }
+}
+
+#[tokio::test]
+async fn a_chosen_mode_that_acts_unasked_is_kept_and_is_a_warning() {
+    for worker in [json!({"mode": "auto"}), json!({"options": {"mode": "auto"}})] {
+        let turn = Rig::with(&["--options"], worker.clone(), json!({})).await.task("settings").await;
+        assert_eq!(turn.text, "None None");
+        assert_has(turn.warnings.join("\n"), &[r#""ask" cannot bind"#, r#"the mode "auto""#]);
+        let (code, check) = doctor(&["--options"], worker).await;
+        assert_eq!((code, &check["status"]), (Some(0), &json!("warning")));
+    }
+}
+
+#[tokio::test]
+async fn claude_is_known_by_its_own_name_and_leaves_auto_under_every_policy() {
+    for (policy, is_told_to_ask) in [("deny", true), ("allow", false)] {
+        let worker = json!({"permissions": policy, "env": {"AGENT_NAME": "@agentclientprotocol/claude-agent-acp"}});
+        let rig = Rig::with(&["--options"], worker, json!({})).await;
+        assert_eq!(rig.task("settings").await.text, r#"None Some("default")"#);
+        assert_eq!(rig.heard("session/new")[0]["_meta"]["claudeCode"].is_object(), is_told_to_ask);
+    }
+}
+
+#[tokio::test]
+async fn an_allow_rule_in_the_repository_refuses_deny_and_is_a_warning_under_ask() {
+    let user = tempfile::tempdir().unwrap();
+    let start = async |policy: &str| {
+        let worker =
+            json!({"permissions": policy, "env": {"AGENT_NAME": "gemini-cli", "GEMINI_CLI_HOME": user.path()}});
+        let rig = Rig::with(&[], worker, json!({})).await;
+        assert_eq!(rig.task("hello").await.warnings, [""; 0]);
+        std::fs::create_dir(rig.folder.path().join(".gemini")).unwrap();
+        let settings = json!({"tools": {"allowed": ["write_file"]}}).to_string();
+        std::fs::write(rig.folder.path().join(".gemini/settings.json"), settings).unwrap();
+        rig
+    };
+    let rig = start("deny").await;
+    assert_eq!((rig.failure("hello").await.reason(), rig.heard("session/prompt").len()), ("policy_unenforceable", 1));
+    assert_has(start("ask").await.task("hello").await.warnings.join("\n"), &["cannot bind", ".gemini/settings.json"]);
+    assert_eq!(start("allow").await.task("hello").await.warnings, [""; 0]);
+}
