@@ -1,6 +1,7 @@
 //! Serves one of our agents over the Agent Client Protocol, to an editor or to another Callboard.
 
 mod content;
+mod lending;
 mod turn;
 
 use std::{
@@ -19,6 +20,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::lending::Lender;
 use crate::{
     Error, ErrorKind, ListQuery, NewSession, Reason, Runtime, SessionId, SessionStatus, StatusQuery,
     wire::rpc::{self, Incoming, MAX_LINE_BYTES, Peer, Refusal},
@@ -41,15 +43,13 @@ type Answer = Result<Value, Refusal>;
 struct Server {
     runtime: Runtime,
     agent: Arc<str>,
+    lender: Arc<Lender>,
     peer: Peer,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Opening {
     cwd: PathBuf,
-    #[serde(default)]
-    mcp_servers: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -62,11 +62,12 @@ struct Named {
 pub(crate) async fn serve(
     runtime: Runtime,
     agent: &str,
+    lender: Lender,
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) {
     let (peer, mut inbox) = rpc::connect(input, output);
-    let server = Server { runtime, agent: agent.into(), peer: peer.clone() };
+    let server = Server { runtime, agent: agent.into(), lender: Arc::new(lender), peer: peer.clone() };
     let (mut requests, input_ended) = (JoinSet::new(), CancellationToken::new());
     // Kept here, in the order of the input, so that a cancel also stops a prompt that has not been stored yet.
     let mut cancels: HashMap<String, Weak<CancellationToken>> = HashMap::new();
@@ -151,17 +152,23 @@ impl Server {
     ) -> Answer {
         match method {
             "initialize" => Ok(self.greeting()),
-            "session/new" => self.create(parse(&params)?).await,
-            "session/load" => unless(withdrawn, self.load(&parse::<Named>(&params)?.session_id)).await,
-            "session/resume" => self.resume(&parse::<Named>(&params)?.session_id).await,
+            "session/new" => self.create(&params).await,
+            "session/load" => unless(withdrawn, self.load(&self.resume(&params).await?)).await,
+            "session/resume" => self.resume(&params).await.map(|_| json!({})),
             "session/list" => unless(withdrawn, self.list(&params)).await,
             "session/prompt" => {
                 let session = parse::<Named>(&params)?.session_id;
                 let stop = cancel.run_until_cancelled(withdrawn.cancelled()).map(drop);
                 turn::run(self, &session, content::prompt(params)?, stop).await
             }
-            // Editors close a conversation that they mean to load again, so it stays open in the store.
-            "authenticate" | "session/cancel" | "session/close" => Ok(json!({})),
+            "session/close" => {
+                // Editors close a conversation that they mean to load again, so it stays open in the store.
+                if let Ok(Named { session_id }) = parse(&params) {
+                    self.lender.lend(&self.runtime, &session_id, &[]).await?;
+                }
+                Ok(json!({}))
+            }
+            "authenticate" | "session/cancel" => Ok(json!({})),
             _ => Err(Refusal::unknown_method(method)),
         }
     }
@@ -183,23 +190,27 @@ impl Server {
         })
     }
 
-    async fn create(&self, opening: Opening) -> Answer {
-        if !opening.mcp_servers.is_empty() {
-            tracing::warn!("the client's MCP servers are not used; list them in Callboard's own configuration");
-        }
-        let session = self.runtime.create_session(NewSession::from(&*self.agent).with_cwd(opening.cwd)).await?;
-        Ok(json!({"sessionId": session.session_id}))
+    async fn create(&self, params: &Value) -> Answer {
+        let Opening { cwd } = parse(params)?;
+        let session = self.runtime.create_session(NewSession::from(&*self.agent).with_cwd(cwd)).await?.session_id;
+        self.lend(&session, params).await?;
+        Ok(json!({"sessionId": session}))
     }
 
-    async fn resume(&self, session: &SessionId) -> Answer {
-        if self.runtime.status(session, StatusQuery::default()).await?.session.status == SessionStatus::Closed {
+    async fn resume(&self, params: &Value) -> Result<SessionId, Refusal> {
+        let Named { session_id: session } = parse(params)?;
+        if self.runtime.status(&session, StatusQuery::default()).await?.session.status == SessionStatus::Closed {
             return Err(Refusal::new(RESOURCE_NOT_FOUND, format!("session {session} is closed; start a new one")));
         }
-        Ok(json!({}))
+        self.lend(&session, params).await?;
+        Ok(session)
+    }
+
+    async fn lend(&self, session: &SessionId, params: &Value) -> Result<(), Error> {
+        self.lender.lend(&self.runtime, session, params["mcpServers"].as_array().map_or(&[], Vec::as_slice)).await
     }
 
     async fn load(&self, session: &SessionId) -> Answer {
-        let answer = self.resume(session).await?;
         let (mut replay, mut after) = (content::Replay::default(), 0);
         loop {
             let entries = self.runtime.journal(session, after, REPLAY_BATCH).await?;
@@ -211,7 +222,7 @@ impl Server {
                 }
             }
             if is_last {
-                return Ok(answer);
+                return Ok(json!({}));
             }
         }
     }

@@ -13,9 +13,11 @@ pub(super) struct Args {
 
 /// Workers start lazily here, which matters because this process may itself be one of the config's eager workers.
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let served = with_runtime(global.config()?, async |runtime| {
+    let config = global.config()?;
+    let lender = acp_server::Lender::new(&config);
+    let served = with_runtime(config, async |runtime| {
         let agent = runtime.find_agent(args.agent.as_deref())?;
-        acp_server::serve(runtime.clone(), &agent, tokio::io::stdin(), tokio::io::stdout()).await;
+        acp_server::serve(runtime.clone(), &agent, lender, tokio::io::stdin(), tokio::io::stdout()).await;
         Ok(ExitCode::SUCCESS)
     });
     // For a server, SIGTERM is an ordinary end.

@@ -5,6 +5,7 @@ pub(crate) mod edit;
 mod expand;
 pub(crate) mod http;
 pub(crate) mod integrations;
+pub(crate) mod lent;
 pub(crate) mod providers;
 pub(crate) mod servers;
 pub(crate) mod text;
@@ -68,6 +69,8 @@ pub struct Config {
     /// Environment variables that were expanded into a secret, and so are kept from child processes.
     #[serde(skip)]
     pub(crate) secret_variables: Vec<String>,
+    #[serde(skip)]
+    pub(crate) lent_servers: lent::LentServers,
 }
 
 /// A recipe, or the path of its file.

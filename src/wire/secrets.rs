@@ -1,11 +1,14 @@
 //! Keeping keys and tokens out of what a peer says, before it is shown, logged or stored.
 
-use callboard_actors::headline;
+use std::sync::{Arc, Mutex};
+
+use callboard_actors::{headline, lock};
 use secrecy::{ExposeSecret, SecretString};
 
 /// Values to hide, longest first, so that one which lies inside another does not leave the rest showing.
+/// Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<SecretString>);
+pub(crate) struct Secrets(Arc<Mutex<Vec<SecretString>>>);
 
 impl Secrets {
     /// The least length of a value that is only suspected of being secret. Shorter ones would match ordinary words.
@@ -14,18 +17,27 @@ impl Secrets {
     /// Hides the `values` that have at least `min_bytes`. A peer may repeat `Bearer TOKEN` without its scheme, so
     /// what follows a value's first word is hidden by itself too.
     pub fn new(values: impl IntoIterator<Item = impl AsRef<str>>, min_bytes: usize) -> Self {
-        let mut secrets: Vec<SecretString> = Vec::new();
+        let secrets = Self::default();
+        secrets.add(values, min_bytes);
+        secrets
+    }
+
+    /// Hides these `values` too. Each is kept once, however often it is added.
+    pub fn add(&self, values: impl IntoIterator<Item = impl AsRef<str>>, min_bytes: usize) {
+        let mut secrets = lock(&self.0);
         for value in values {
             let value = value.as_ref().trim();
-            let forms = value.split_once(' ').map(|(_, token)| token.trim()).into_iter().chain([value]);
-            secrets.extend(forms.filter(|form| form.len() >= min_bytes).map(Into::into));
+            for form in value.split_once(' ').map(|(_, token)| token.trim()).into_iter().chain([value]) {
+                if form.len() >= min_bytes && secrets.iter().all(|known| known.expose_secret() != form) {
+                    secrets.push(form.into());
+                }
+            }
         }
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
-        Self(secrets)
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose_secret(), "[secret]"))
+        lock(&self.0).iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose_secret(), "[secret]"))
     }
 
     /// A peer's words on one line, for an error. They are masked before they are cut, which could split a secret.
@@ -43,5 +55,7 @@ mod tests {
         let secrets = Secrets::new(["abcd", "abcd-efgh\n", "Bearer token-1", "ok"], 4);
         assert_eq!(secrets.quote("ok abcd-efgh\ntoken-1\x07", 100), "ok [secret] [secret]");
         assert_eq!(secrets.quote("token-1", 4), "[sec…");
+        secrets.clone().add(["told-later"], 4);
+        assert_eq!(secrets.mask("told-later"), "[secret]");
     }
 }

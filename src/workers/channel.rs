@@ -147,6 +147,13 @@ impl Channel {
         process.map_or(&Secrets::default(), |process| &process.secrets).quote(&words, MAX_ERROR_CHARS)
     }
 
+    /// Keeps `secrets` out of whatever the worker says from now on in an error or on stderr.
+    pub fn hide(&self, secrets: impl Iterator<Item = String>) {
+        if let Some(process) = &self.shared.process {
+            process.secrets.add(secrets, Secrets::SUSPECT_BYTES);
+        }
+    }
+
     /// The session's id in an answer to `session/new`.
     pub fn session_id(&self, answer: &Value) -> Result<String, Fault> {
         let missing = || {

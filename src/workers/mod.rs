@@ -40,7 +40,7 @@ use callboard_actors::{
 
 use self::servers::McpServer;
 pub use crate::config::workers::{Protocol, RestartConfig, Start, WorkerConfig};
-use crate::{Config, Error, Result, process::Program, wire::http::is_loopback};
+use crate::{Config, Error, Result, config::lent::LentServers, process::Program, wire::http::is_loopback};
 
 /// A worker, for [`Builder::worker`](crate::Builder::worker) or [`Runtime::add_worker`](crate::Runtime::add_worker).
 pub struct Worker {
@@ -49,6 +49,7 @@ pub struct Worker {
     /// The configured folder, made absolute when the worker is added.
     cwd: PathBuf,
     mcp_servers: Vec<McpServer>,
+    lent_servers: LentServers,
     withheld: Vec<String>,
     /// What its latest session offered.
     offers: Mutex<Offers>,
@@ -73,6 +74,7 @@ impl Worker {
             config,
             cwd: PathBuf::new(),
             mcp_servers: Vec::new(),
+            lent_servers: LentServers::default(),
             withheld: Vec::new(),
             offers: Mutex::default(),
         }
@@ -100,7 +102,12 @@ impl Worker {
     /// An entry of `config`'s `workers`, with the MCP servers that it names and without the config's secrets.
     pub(crate) fn configured(id: &str, own: &WorkerConfig, config: &Config) -> Result<Self> {
         let mcp_servers = servers::chosen(id, &own.mcp_servers, config)?;
-        Ok(Self { mcp_servers, withheld: config.secret_variables.clone(), ..Self::from_config(id, own.clone()) })
+        Ok(Self {
+            mcp_servers,
+            lent_servers: config.lent_servers.clone(),
+            withheld: config.secret_variables.clone(),
+            ..Self::from_config(id, own.clone())
+        })
     }
 
     fn program(&self) -> Option<Program> {

@@ -4,11 +4,13 @@ use indexmap::IndexMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
+use super::Worker;
 use crate::{
-    Config, Error, Result,
+    Config, Error, Result, SessionId,
     config::servers::{ServerConfig, ServerTransport},
 };
 
+#[derive(Clone)]
 pub(super) struct McpServer {
     name: String,
     config: ServerConfig,
@@ -22,6 +24,15 @@ pub(super) fn chosen(worker: &str, names: &[String], config: &Config) -> Result<
         Ok((!server.disabled).then(|| McpServer { name: name.clone(), config: server.clone() }))
     };
     names.iter().filter_map(|name| find(name).transpose()).collect()
+}
+
+impl Worker {
+    /// Its own servers, and those that `session` was lent, which take the place of any with the same name.
+    pub(super) fn servers_for(&self, session: &SessionId) -> Vec<McpServer> {
+        let lent = self.lent_servers.of(session);
+        let own: Vec<_> = self.mcp_servers.iter().filter(|server| !lent.contains_key(&server.name)).cloned().collect();
+        own.into_iter().chain(lent.into_iter().map(|(name, config)| McpServer { name, config })).collect()
+    }
 }
 
 impl McpServer {

@@ -266,6 +266,19 @@ impl Runtime {
         self.catalog.tools.add(server.into_spec()?, &self.catalog.backends)
     }
 
+    /// Makes `servers` all that `session` has of its own, in this process and in memory only. A model agent uses them
+    /// from its next turn. A worker connects to servers itself, so it is made to open the session anew.
+    #[doc(hidden)]
+    pub async fn lend_mcp_servers(&self, session: &SessionId, servers: Vec<impl IntoServer>) -> Result<()> {
+        let specs = servers.into_iter().map(IntoServer::into_spec).collect::<Result<_>>()?;
+        self.catalog.tools.lend(session, specs, &self.catalog.backends);
+        let session = self.session(session).await?;
+        if let Some(worker) = self.catalog.workers.get(&session.agent_id) {
+            worker.close_session(&session).await;
+        }
+        Ok(())
+    }
+
     /// Replaces the process or connection of an MCP server. Calls under way fail, and are not repeated.
     pub async fn restart_mcp_server(&self, id: &str) -> Result<()> {
         let (catalog, id) = (self.catalog.clone(), id.to_owned());

@@ -21,7 +21,8 @@ impl Acp {
     ) -> Result<String, Fault> {
         let mut settings = Settings::default();
         let mut servers = Vec::new();
-        for server in &self.worker.mcp_servers {
+        for server in self.worker.servers_for(&session.id) {
+            self.channel.hide(server.secrets());
             match server.to_acp(|transport| self.can(&format!("/mcpCapabilities/{transport}"))) {
                 Ok(server) => servers.push(server),
                 Err(why) => settings.warnings.push(format!("worker {:?} {why}", self.worker.id)),

@@ -22,7 +22,8 @@ pub struct Model {
 impl Model {
     /// `hang` streams a word and never ends, `slow MS` streams a word and ends after that long, `big N` answers with
     /// N copies of [`Model::PIECE`], `recall` lists the conversation, `refuse` gets status 500, `cut` stops in
-    /// mid-stream, `drip MS` streams a word every 20 ms for that long, and anything else is echoed.
+    /// mid-stream, `drip MS` streams a word every 20 ms for that long, `call TOOL` calls that tool, and anything else,
+    /// a tool's result too, is echoed.
     pub async fn start() -> Self {
         let (open, heard) = (Arc::new(()), Arc::new(Mutex::new(Vec::new())));
         let (weak, log) = (Arc::downgrade(&open), heard.clone());
@@ -38,14 +39,17 @@ impl Model {
                 "slow" => ("so far".to_owned(), number, vec![", done".to_owned()]),
                 "big" => (String::new(), 0, vec![Self::PIECE.repeat(1000); number as usize / 1000]),
                 "drip" => (String::new(), 0, vec!["word ".to_owned(); number as usize / 20]),
+                "call" => (String::new(), 0, vec![]),
                 "recall" => (said.join("|"), 0, vec![]),
                 _ => (prompt.to_owned(), 0, vec![]),
             };
             let chunk =
                 |text: String| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": text}}]}));
+            let call = json!({"index": 0, "function": {"name": prompt.split(' ').nth(1), "arguments": "{}"}});
+            let delta = if word == "call" { json!({"tool_calls": [call]}) } else { json!({}) };
             let end = format!(
                 "data: {}\n\ndata: [DONE]\n\n",
-                json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+                json!({"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]})
             );
             let end = (word != "cut").then_some(end);
             let status = if word == "refuse" { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };

@@ -1,6 +1,7 @@
 //! `callboard acp`, as an editor sees it.
 
 use super::*;
+use crate::support::Model;
 
 async fn editor(home: &Home, agent: &str) -> (Server, Value) {
     let mut server = Server::spawn(home.command(&["acp", "--agent", agent]));
@@ -78,6 +79,72 @@ async fn cancelling_a_request_stops_that_prompt_alone() {
     }
     assert_eq!(server.reply(running).await["result"]["stopReason"], "cancelled");
     assert_eq!(server.reply(queued).await["result"]["stopReason"], "end_turn");
+}
+
+const TOKEN: &str = "the-editors-token";
+
+fn opening(home: &Home, session: &Value, args: &[&str]) -> Value {
+    let env = [json!({"name": "API_TOKEN", "value": TOKEN})];
+    let own = json!({"name": "ide", "command": example("scripted-server"), "args": args, "env": env});
+    let remote = json!({"type": "http", "name": "web", "url": "http://127.0.0.1:1", "headers": []});
+    json!({"sessionId": session, "cwd": home.path(), "mcpServers": [own, remote]})
+}
+
+fn assert_token_is_not_stored(home: &Home) {
+    let files: Vec<_> =
+        std::fs::read_dir(home.path().join("state")).unwrap().map(|file| file.unwrap().path()).collect();
+    let stored: String =
+        files.iter().flat_map(std::fs::read).map(|it| String::from_utf8_lossy(&it).into_owned()).collect();
+    assert!(stored.contains("hello") && !stored.contains(TOKEN));
+}
+
+#[tokio::test]
+async fn a_model_has_the_editors_servers_for_that_session_and_until_it_is_closed() {
+    let model = Model::start().await;
+    let home = Home::new(model.config(json!({"agents": {"model": {"permissions": "allow"}}})));
+    let (mut server, other) = editor(&home, "model").await;
+    let session = server.request("session/new", opening(&home, &Value::Null, &[])).await["result"]["sessionId"].take();
+    let pid = async |server: &mut Server, session: &Value| {
+        server.others.clear();
+        server.request("session/prompt", prompt(session, "call ide__pid")).await;
+        texts(server, "agent_message_chunk").concat().parse::<u32>().ok()
+    };
+    let first = pid(&mut server, &session).await.unwrap();
+    assert_eq!(pid(&mut server, &other).await, None);
+    server.request("session/resume", opening(&home, &session, &[])).await;
+    assert_eq!(pid(&mut server, &session).await, Some(first));
+
+    server.request("session/close", json!({"sessionId": session})).await;
+    until(async || !is_alive(first)).await;
+    server.request("session/load", opening(&home, &session, &[])).await;
+    let second = pid(&mut server, &session).await.unwrap();
+
+    server.request("session/resume", opening(&home, &session, &["--crash"])).await;
+    until(async || !is_alive(second)).await;
+    server.request("session/prompt", prompt(&session, "hello")).await;
+    assert!(texts(&server, "agent_thought_chunk").concat().contains("[secret]"), "{:?}", server.others);
+    assert_token_is_not_stored(&home);
+}
+
+#[tokio::test]
+async fn a_worker_is_given_the_editors_servers_for_that_session_and_lets_go_when_it_is_closed() {
+    let home = home(&["--resume", "--close"], json!({}));
+    let (mut server, other) = editor(&home, "w").await;
+    let opening = |session| opening(&home, session, &[]);
+    let session = server.request("session/new", opening(&Value::Null)).await["result"]["sessionId"].take();
+    for session in [&session, &other] {
+        server.request("session/prompt", prompt(session, "hello")).await;
+    }
+    let given = |method| heard(home.path(), method).into_iter().map(|it| it["mcpServers"].clone()).collect::<Vec<_>>();
+    let own = json!([opening(&Value::Null)["mcpServers"][0]]);
+    assert_eq!(given("session/new"), [own.clone(), json!([])]);
+
+    server.request("session/close", json!({"sessionId": session})).await;
+    until(async || heard(home.path(), "session/close").len() == 1).await;
+    server.request("session/resume", opening(&session)).await;
+    server.request("session/prompt", prompt(&session, "again")).await;
+    assert_eq!(given("session/resume"), [own]);
+    assert_token_is_not_stored(&home);
 }
 
 #[tokio::test]

@@ -108,8 +108,8 @@ impl Assistant {
         let mut chain = Chain { agent: self, params, target, rest: self.settings.fallback.iter() };
 
         // A repair does not see the calls that were made, and would make them again.
-        let chosen = if turn.is_repair() { Some(&[][..]) } else { self.settings.mcp_servers.as_deref() };
-        let sources = self.sources.select(chosen);
+        let chosen = self.settings.mcp_servers.as_deref();
+        let sources = if turn.is_repair() { Vec::new() } else { self.sources.select_for(&turn.session().id, chosen) };
         let toolbox = Toolbox::gather(turn, &self.settings, sources).await?;
         let mut round = Round {
             turn: turn.clone(),

@@ -1,11 +1,14 @@
 //! The providers and tool sources that a runtime's model agents choose from.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use async_trait::async_trait;
 
 use super::{Provider, ProviderSettings, Tool, ToolSource, backend::Backend};
-use crate::{Error, Limits, Reason, Result, Table, headline, supervision::Children};
+use crate::{Error, Limits, Reason, Result, SessionId, Table, headline, lock, supervision::Children};
 
 /// The id of the source that holds the tools added one by one.
 const NATIVE: &str = "native";
@@ -54,10 +57,14 @@ impl Providers {
     }
 }
 
+type Named = Vec<(String, Arc<dyn ToolSource>)>;
+
 #[derive(Default)]
 pub(crate) struct ToolSources {
     pub table: Table<dyn ToolSource>,
     native: Arc<Table<dyn Tool>>,
+    /// Sources that one session alone has. Whoever lends them bounds their number.
+    lent: Mutex<HashMap<SessionId, Named>>,
 }
 
 impl ToolSources {
@@ -79,12 +86,30 @@ impl ToolSources {
     }
 
     /// Those with `ids`, or else all, in the order they were added.
-    pub fn select(&self, ids: Option<&[String]>) -> Vec<(String, Arc<dyn ToolSource>)> {
+    pub fn select(&self, ids: Option<&[String]>) -> Named {
         let chosen = self.table.ids().into_iter().filter(|id| ids.is_none_or(|ids| ids.contains(id)));
         chosen.filter_map(|id| self.table.get(&id).map(|source| (id, source))).collect()
     }
 
+    /// As [`Self::select`], with the sources of `session` too. Those take the place of any with the same id.
+    pub fn select_for(&self, session: &SessionId, ids: Option<&[String]>) -> Named {
+        let (mut sources, lent) = (self.select(ids), lock(&self.lent).get(session).cloned().unwrap_or_default());
+        sources.retain(|(id, _)| lent.iter().all(|(own, _)| own != id));
+        sources.extend(lent);
+        sources
+    }
+
+    pub fn lend(&self, session: &SessionId, sources: Named) {
+        let mut lent = lock(&self.lent);
+        if sources.is_empty() {
+            lent.remove(session)
+        } else {
+            lent.insert(session.clone(), sources)
+        };
+    }
+
     pub fn clear(&self) {
+        lock(&self.lent).clear();
         self.table.clear();
         self.native.clear();
     }

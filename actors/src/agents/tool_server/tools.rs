@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{CallResult, ServerSpec, server::Server};
 use crate::{
-    Error, Reason, Result, Table, headline,
+    Error, Reason, Result, SessionId, Table, headline,
     model::{Tool, ToolContext, ToolSource, ToolSources},
     supervision::{Children, catch_panic},
 };
@@ -63,6 +63,12 @@ impl ToolServers {
             self.servers.replace(&id, server.clone());
             server
         })
+    }
+
+    /// Gives `session` these servers, and stops those that it had once no turn uses them. Each starts when needed.
+    pub fn lend(&self, session: &SessionId, specs: Vec<ServerSpec>, supervisor: &Children) {
+        let start = |spec: ServerSpec| (spec.id.clone(), Arc::new(Server::start(supervisor, spec)) as _);
+        self.sources.lend(session, specs.into_iter().map(start).collect());
     }
 
     pub async fn restart(&self, id: &str) -> Result<()> {
