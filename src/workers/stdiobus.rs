@@ -6,10 +6,9 @@ use async_trait::async_trait;
 use callboard_actors::{
     Attachment, Error, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
     link::{Attempt, Connection, Fault},
-    worker::{Applied, Update, Wire},
+    worker::{Applied, Feed, Update, Wire},
 };
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::{
     Worker,
@@ -46,6 +45,14 @@ impl Wire for Stdiobus {
         false
     }
 
+    fn streams(&self) -> bool {
+        false
+    }
+
+    fn keeps_cost(&self) -> bool {
+        false
+    }
+
     async fn open(&self, _: &SessionInfo, _: &RuntimeParams) -> Result<String, Fault> {
         self.0.session_id(&self.call("session/new", json!({"agentId": self.0.id})).await?)
     }
@@ -58,7 +65,7 @@ impl Wire for Stdiobus {
         Ok(Applied { model: None, warnings: ignored_params(&self.0.id, params, &[]).into_iter().collect() })
     }
 
-    async fn prompt(&self, remote: &str, input: &TurnInput, updates: mpsc::Sender<Update>) -> Result<Reply, Fault> {
+    async fn prompt(&self, remote: &str, input: &TurnInput, feed: &Feed) -> Result<Reply, Fault> {
         let mut text = input.prompt.clone();
         let mut left_out = 0;
         for attachment in &input.attachments {
@@ -69,11 +76,11 @@ impl Wire for Stdiobus {
         }
         if left_out > 0 {
             let warning = format!("worker {:?} takes only text, so {left_out} attachment(s) were left out", self.0.id);
-            let _ = updates.send(Update::Warning(warning)).await;
+            feed.send(Update::Warning(warning)).await;
         }
         let answer = self.call("session/prompt", json!({"sessionId": remote, "input": text})).await?;
         if let Some(usage) = usage_of(&answer["usage"]) {
-            let _ = updates.send(Update::Usage(usage)).await;
+            feed.send(Update::Usage(usage)).await;
         }
         let stop_reason = answer["stopReason"].as_str();
         if stop_reason.is_none() && !answer["text"].is_string() {
@@ -83,6 +90,10 @@ impl Wire for Stdiobus {
         let mut reply = Reply::from(answer["text"].as_str().unwrap_or_default());
         reply.stop_reason = stop_reason.map(super::acp::stop_reason).unwrap_or_default();
         Ok(reply)
+    }
+
+    async fn steer(&self, _: &str, _: &str) -> bool {
+        false
     }
 
     async fn cancel(&self, remote: &str) {

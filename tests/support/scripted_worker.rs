@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::print_stderr, clippy::exit)]
 
 use std::{
+    cell::Cell,
     collections::HashMap,
     fs::{self, File},
     io::{self, BufRead, BufReader, Write},
@@ -23,6 +24,11 @@ use std::{
 use serde_json::{Value, json};
 
 type Answer = Result<Value, Value>;
+
+thread_local! {
+    /// The steps of a `play` that follow the answer to this thread's prompt.
+    static ENCORE: Cell<Vec<Value>> = Cell::default();
+}
 
 struct Worker {
     output: Mutex<Box<dyn Write + Send>>,
@@ -109,6 +115,7 @@ impl Worker {
                 Ok(result) => worker.send(json!({"id": id, "result": result})),
                 Err(error) => worker.send(json!({"id": id, "error": error})),
             }
+            ENCORE.take().iter().for_each(|step| worker.act(&session, step));
             if method == "session/load" && flag("--late-replay") {
                 worker.replay(&session);
             }
@@ -155,6 +162,7 @@ impl Worker {
             }
             "session/close" => Ok(json!({})).inspect(|_| drop(self.sessions.lock().unwrap().remove(id))),
             "session/cancel" => Ok(json!({})),
+            "_session/steering" => Ok(json!({"outcome": "injected"})),
             "session/set_config_option" => set(params["configId"].as_str().unwrap(), &params["value"]),
             "session/set_mode" => set("mode", &params["modeId"]),
             "session/set_model" => set("model", &params["modelId"]),
@@ -247,6 +255,7 @@ impl Worker {
                 asks.into_iter().map(|ask| ask.join().unwrap()).collect::<Vec<_>>().join(" ")
             }),
             "report" => self.report(id, prompts.len()),
+            "play" => return self.play(id, rest, cancelled),
             "noise" => self.noise(id),
             "oversize" => {
                 let huge = "x".repeat(65 << 20);
@@ -293,6 +302,53 @@ impl Worker {
         ];
         updates.into_iter().for_each(|update| self.update(id, update));
         "reported".into()
+    }
+
+    /// Acts out a JSON list of steps. Those after `{"answer": …}` come once the prompt has that answer.
+    fn play(&self, id: &str, script: &str, cancelled: &mpsc::Receiver<()>) -> Answer {
+        let mut steps = serde_json::from_str::<Vec<Value>>(script).unwrap().into_iter();
+        while let Some(step) = steps.next() {
+            if step == "until cancelled" {
+                let _ = cancelled.recv();
+            } else if let Some(error) = step.get("error") {
+                return Err(error.clone());
+            } else if let Some(answer) = step.get("answer") {
+                ENCORE.set(steps.collect());
+                return Ok(answer.clone());
+            } else {
+                self.act(id, &step);
+            }
+        }
+        Ok(json!({"stopReason": "end_turn"}))
+    }
+
+    fn act(&self, id: &str, step: &Value) {
+        let question = |call: &Value| {
+            let options = ["allow_once", "reject_once"].map(|kind| json!({"optionId": kind, "kind": kind}));
+            json!({"sessionId": id, "toolCall": call, "options": options})
+        };
+        if let Some(text) = step.as_str() {
+            self.say(id, text);
+        } else if let Some(ms) = step.as_u64() {
+            thread::sleep(Duration::from_millis(ms));
+        } else if let Some(file) = step["await"].as_str() {
+            while !fs::exists(file).unwrap() {
+                thread::sleep(Duration::from_millis(10));
+            }
+        } else if let Some(call) = step.get("ask") {
+            let answer = self.request("session/request_permission", question(call));
+            self.say(id, answer["result"]["outcome"]["optionId"].as_str().unwrap_or("no decision"));
+        } else if let Some(number) = step["post"].as_u64() {
+            // Nothing waits for the answer, which is only in `heard`.
+            self.questions.lock().unwrap().insert(number, mpsc::channel().0);
+            self.send(json!({"id": number, "method": "session/request_permission", "params": question(&step["call"])}));
+        } else if step.get("method").is_some() {
+            let mut message = step.clone();
+            message["params"]["sessionId"] = id.into();
+            self.send(message);
+        } else {
+            self.update(id, step.clone());
+        }
     }
 
     fn noise(&self, id: &str) -> String {
@@ -342,6 +398,7 @@ fn greeting() -> Value {
     json!({
         "protocolVersion": if flag("--version-2") { 2 } else { 1 },
         "agentInfo": {"name": std::env::var("AGENT_NAME").unwrap_or("scripted".into()), "version": "1"},
+        "_meta": {"steering": {"supported": flag("--steering")}},
         "authMethods": [{"id": "browser", "name": "Log in", "description": "Run `scripted login`"}],
         "agentCapabilities": {
             "loadSession": flag("--load"),

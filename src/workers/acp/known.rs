@@ -22,6 +22,10 @@ pub(super) struct Known {
     pub folders: Folders,
     /// Settings of its own that let it act unasked, and that nothing we can send overrides.
     pub loopholes: &'static [Loophole],
+    /// Whether it passes on the messages of Claude's SDK that a session asks for.
+    pub relays_sdk: bool,
+    /// Whether it adds up a session's cost from its own records, so that a crash does not set it back.
+    pub keeps_cost: bool,
 }
 
 const PLAIN: Known = Known {
@@ -32,6 +36,8 @@ const PLAIN: Known = Known {
     needs_variable: false,
     folders: Folders { variable: "", base: "", user: "", project: &[] },
     loopholes: &[],
+    relays_sdk: false,
+    keeps_cost: false,
 };
 
 const CLAUDE: Known = Known {
@@ -39,6 +45,7 @@ const CLAUDE: Known = Known {
     asking_modes: &["default", "plan"],
     judging_modes: &[("auto", "default"), ("dontAsk", "default")],
     session_meta: Some(claude_meta),
+    relays_sdk: true,
     ..PLAIN
 };
 
@@ -84,6 +91,7 @@ const GEMINI: Known = Known {
 pub(super) const OPENCODE: Known = Known {
     names: &["opencode"],
     needs_variable: true,
+    keeps_cost: true,
     folders: Folders { variable: "XDG_CONFIG_HOME", base: ".config", user: "opencode", project: &["", ".opencode"] },
     loopholes: &[
         Loophole {

@@ -10,18 +10,18 @@ mod policy;
 mod routes;
 mod session;
 mod settings;
+mod signals;
 mod updates;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use callboard_actors::{
-    Error, ErrorKind, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
+    Error, ErrorKind, Reason, Reply, Result, RuntimeParams, SessionInfo, StopReason, TurnInput,
     link::{Attempt, Connection, Fault},
-    worker::{Applied, Update, Wire},
+    worker::{Applied, Feed, Update, Wire},
 };
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 pub(crate) use self::content::text_of;
 use self::routes::Routes;
@@ -30,7 +30,7 @@ pub(super) use self::{
     updates::{stop_reason, usage_of},
 };
 use super::{Worker, channel::Channel};
-use crate::wire::rpc::{METHOD_NOT_FOUND, Refusal};
+use crate::wire::rpc::{INTERNAL_ERROR, METHOD_NOT_FOUND, Refusal};
 
 pub(crate) const PROTOCOL_VERSION: u64 = 1;
 pub(crate) const AUTH_REQUIRED: i64 = -32000;
@@ -61,7 +61,9 @@ impl Acp {
 
     async fn handshake(&mut self, attempt: &Attempt) -> Result<()> {
         let client = json!({"name": "callboard", "version": env!("CARGO_PKG_VERSION")});
-        let hello = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client});
+        // An agent that may not send notices puts them in its answer.
+        let can = json!({"session": {"notices": {}}});
+        let hello = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": can, "clientInfo": client});
         self.greeting = attempt.within("answer initialize", self.call_alone("initialize", hello)).await?;
         let version = &self.greeting["protocolVersion"];
         if version != PROTOCOL_VERSION {
@@ -103,6 +105,12 @@ impl Acp {
 
     fn explain(&self, method: &str, refusal: &Refusal) -> Error {
         let id = &self.worker.id;
+        if signals::is_out_of_quota(refusal) {
+            return Reason::QuotaExhausted.error(format!(
+                "worker {id:?} has used up its quota: {}; wait until it is renewed, add credit, or use another agent",
+                self.channel.words_of(refusal)
+            ));
+        }
         if matches!(refusal.code, AUTH_REQUIRED | 401) {
             let ways = self.greeting["authMethods"].as_array().into_iter().flatten().take(10).map(|way| {
                 let words = ["name", "description"].into_iter().filter_map(|key| way[key].as_str()).collect::<Vec<_>>();
@@ -149,6 +157,14 @@ impl Wire for Acp {
         self.can("/sessionCapabilities/close") && (self.can("/sessionCapabilities/resume") || self.can("/loadSession"))
     }
 
+    fn streams(&self) -> bool {
+        true
+    }
+
+    fn keeps_cost(&self) -> bool {
+        signals::keeps_cost(&self.greeting)
+    }
+
     async fn open(&self, session: &SessionInfo, params: &RuntimeParams) -> Result<String, Fault> {
         self.set_up("session/new", None, session, params).await
     }
@@ -179,18 +195,37 @@ impl Wire for Acp {
         self.apply(remote, params).await
     }
 
-    async fn prompt(&self, remote: &str, input: &TurnInput, updates: mpsc::Sender<Update>) -> Result<Reply, Fault> {
+    async fn prompt(&self, remote: &str, input: &TurnInput, feed: &Feed) -> Result<Reply, Fault> {
         let (mut blocks, left_out) = content::blocks(input, |kind| self.can(&format!("/promptCapabilities/{kind}")));
         blocks.extend(self.role_block(remote));
         for what in left_out {
-            let _ = updates.send(Update::Warning(format!("worker {:?} {what}", self.worker.id))).await;
+            feed.send(Update::Warning(format!("worker {:?} {what}", self.worker.id))).await;
         }
-        let _listening = self.routes.listen(remote, updates.clone());
-        let answer = self.call("session/prompt", json!({"sessionId": remote, "prompt": blocks})).await?;
+        self.routes.begin_prompt(remote, feed);
+        let answer = self.call("session/prompt", json!({"sessionId": remote, "prompt": blocks})).await;
+        let (failure, answer) = (self.routes.end_prompt(remote), answer?);
         if let Some(usage) = usage_of(&answer["usage"]) {
-            let _ = updates.send(Update::Usage(usage)).await;
+            feed.send(Update::Usage(usage)).await;
         }
-        Ok(answer["stopReason"].as_str().map(stop_reason).unwrap_or_default().into())
+        let stop_reason = answer["stopReason"].as_str().map(stop_reason).unwrap_or_default();
+        match failure.filter(|_| stop_reason != StopReason::Cancelled) {
+            Some(words) => {
+                let refusal = Refusal::new(INTERNAL_ERROR, format!("its model's call failed. {}", words.trim()));
+                Err(Fault::Failed(self.explain("session/prompt", &refusal)))
+            }
+            None => Ok(stop_reason.into()),
+        }
+    }
+
+    async fn steer(&self, remote: &str, message: &str) -> bool {
+        if self.greeting["_meta"]["steering"]["supported"] != true {
+            return false;
+        }
+        // Without this an agent whose turn has just ended starts one of its own, which no answer would end.
+        let meta = json!({"steering": {"idleBehavior": "promptRequired"}});
+        let request = json!({"sessionId": remote, "prompt": [{"type": "text", "text": message}], "_meta": meta});
+        let answer = self.call("_session/steering", request).await;
+        answer.is_ok_and(|answer| answer["outcome"] == "injected" || answer["outcome"] == "startedNewTurn")
     }
 
     async fn cancel(&self, remote: &str) {

@@ -1,4 +1,4 @@
-//! Hands what an agent sends to the turn that it belongs to. Between turns, updates are dropped.
+//! Hands what an agent sends to the session that it belongs to. What comes before its first prompt is dropped.
 
 use std::{
     collections::HashMap,
@@ -8,39 +8,50 @@ use std::{
 
 use callboard_actors::{
     lock,
-    worker::{Asking, Update},
+    worker::{Asking, Feed, Update},
 };
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
 
-use super::{settings::Settings, updates};
+use super::{settings::Settings, signals, updates};
 use crate::{
     wire::rpc::{INVALID_PARAMS, Peer, Refusal},
     workers::channel::Listener,
 };
 
-/// Requests for permission that one process may have open. Further ones are denied.
+/// Requests for permission that one session may have open. Further ones are denied.
 const MAX_OPEN_QUESTIONS: usize = 256;
+/// How much is kept of the text that explains a failed turn.
+const FAILURE_BYTES: usize = 16 << 10;
+/// The answer to a request that was withdrawn.
+const REQUEST_CANCELLED: i64 = -32800;
 /// A replay should end before `session/load` is answered, but some agents answer first. It counts as over after
 /// this long with no update.
 const REPLAY_QUIET: Duration = Duration::from_millis(250);
 
+#[derive(Default)]
 pub(super) struct Routes {
     sessions: Mutex<HashMap<String, Route>>,
-    questions: Arc<Semaphore>,
+    /// What withdraws each open request, by its id as JSON.
+    questions: Arc<Mutex<HashMap<String, CancellationToken>>>,
 }
 
-#[derive(Default)]
 struct Route {
     settings: Settings,
-    turn: Option<mpsc::Sender<Update>>,
-    /// Updates that came with no turn to take them.
+    feed: Option<Feed>,
+    /// Updates that came before there was a feed.
     dropped: u64,
+    questions: Arc<Semaphore>,
+    /// What the agent has said since it showed that its turn failed.
+    failure: Option<String>,
+    is_prompted: bool,
 }
 
-impl Default for Routes {
+impl Default for Route {
     fn default() -> Self {
-        Self { sessions: Mutex::default(), questions: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)) }
+        let questions = Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS));
+        Self { settings: Settings::default(), feed: None, dropped: 0, questions, failure: None, is_prompted: false }
     }
 }
 
@@ -57,10 +68,19 @@ impl Routes {
         use_them(&mut lock(&self.sessions).entry(remote.to_owned()).or_default().settings)
     }
 
-    /// Sends the session's updates to `turn` until the guard is dropped.
-    pub fn listen<'a>(&'a self, remote: &'a str, turn: mpsc::Sender<Update>) -> Listening<'a> {
-        lock(&self.sessions).entry(remote.to_owned()).or_default().turn = Some(turn);
-        Listening { routes: self, remote }
+    /// Sends the session's updates to `feed` from now on.
+    pub fn begin_prompt(&self, remote: &str, feed: &Feed) {
+        let mut sessions = lock(&self.sessions);
+        let route = sessions.entry(remote.to_owned()).or_default();
+        (route.feed, route.failure, route.is_prompted) = (Some(feed.clone()), None, true);
+    }
+
+    /// Gives the agent's words if it showed that the turn failed.
+    pub fn end_prompt(&self, remote: &str) -> Option<String> {
+        let mut sessions = lock(&self.sessions);
+        let route = sessions.get_mut(remote)?;
+        route.is_prompted = false;
+        route.failure.take()
     }
 
     pub async fn outlast_replay(&self, remote: &str) {
@@ -71,24 +91,24 @@ impl Routes {
         }
     }
 
-    fn turn_of(&self, params: &Value) -> Option<mpsc::Sender<Update>> {
-        let mut sessions = lock(&self.sessions);
-        let route = sessions.get_mut(params["sessionId"].as_str()?)?;
-        route.settings.follow(&params["update"]);
-        route.dropped += u64::from(route.turn.is_none());
-        route.turn.clone()
+    fn with_route<T>(&self, params: &Value, use_it: impl FnOnce(&mut Route) -> Option<T>) -> Option<T> {
+        use_it(lock(&self.sessions).get_mut(params["sessionId"].as_str()?)?)
     }
 }
 
-pub(super) struct Listening<'a> {
-    routes: &'a Routes,
-    remote: &'a str,
-}
-
-impl Drop for Listening<'_> {
-    fn drop(&mut self) {
-        if let Some(route) = lock(&self.routes.sessions).get_mut(self.remote) {
-            route.turn = None;
+impl Route {
+    fn take_in(&mut self, raw: &Value, update: Update) -> Option<(Feed, Update)> {
+        self.settings.follow(raw);
+        self.dropped += u64::from(self.feed.is_none());
+        if let Some(failed) = signals::has_failed(raw).filter(|_| self.is_prompted) {
+            self.failure = self.failure.take().or(Some(String::new())).filter(|_| failed);
+        }
+        match (&mut self.failure, update) {
+            (Some(failure), Update::Text { text, .. }) => {
+                failure.push_str(&text[..text.floor_char_boundary(FAILURE_BYTES.saturating_sub(failure.len()))]);
+                None
+            }
+            (_, update) => Some((self.feed.clone()?, update)),
         }
     }
 }
@@ -101,31 +121,49 @@ impl Listener for Routes {
         let Some(options) = params.get_mut("options").map(Value::take).filter(Value::is_array) else {
             return peer.answer_now(id, Err(Refusal::new(INVALID_PARAMS, "the request has no readable options")));
         };
-        let (Some(turn), Ok(permit)) = (self.turn_of(&params), self.questions.clone().try_acquire_owned()) else {
+        let Some((feed, room)) = self.with_route(&params, |route| Some((route.feed.clone()?, route.questions.clone())))
+        else {
             return peer.answer_now(id, Ok(outcome(&options, Some(false))));
         };
+        let Ok(permit) = room.try_acquire_owned() else {
+            peer.answer_now(id, Ok(outcome(&options, Some(false))));
+            let warning = format!("the worker had {MAX_OPEN_QUESTIONS} requests open, so further ones were denied");
+            return feed.send(Update::Warning(warning)).await;
+        };
         let (reply, decision) = oneshot::channel();
+        let (call, closed) = (updates::tool(&params["toolCall"]), CancellationToken::new());
         let lasting = option_of_kind(&options, "allow_once").is_none();
-        let _ =
-            turn.send(Update::Permission(Asking { call: updates::tool(&params["toolCall"]), lasting, reply })).await;
-        let peer = peer.clone();
+        lock(&self.questions).insert(id.to_string(), closed.clone());
+        feed.send(Update::Permission(Asking { call, lasting, reply, closed: closed.clone() })).await;
+        let (peer, questions) = (peer.clone(), self.questions.clone());
         tokio::spawn(async move {
-            peer.answer(id, Ok(outcome(&options, decision.await.ok()))).await;
+            let answer = match closed.run_until_cancelled(decision).await {
+                Some(decision) if !closed.is_cancelled() => Ok(outcome(&options, decision.ok())),
+                _ => Err(Refusal::new(REQUEST_CANCELLED, "Request cancelled")),
+            };
+            // Once it has the answer, the agent may use the id again.
+            lock(&questions).remove(&id.to_string());
+            peer.answer(id, answer).await;
+            closed.cancel();
             drop(permit);
         });
     }
 
     async fn notification(&self, method: &str, params: Value) {
-        if let Some(turn) = self.turn_of(&params) {
-            let update = if method == "session/update" { updates::read(&params["update"]) } else { Update::Alive };
-            let _ = turn.send(update).await;
+        if method == "$/cancel_request" {
+            return lock(&self.questions).get(&params["requestId"].to_string()).into_iter().for_each(|it| it.cancel());
+        }
+        let raw = &params["update"];
+        let update = if method == "session/update" { updates::read(raw) } else { signals::read(method, &params) };
+        if let Some((feed, update)) = self.with_route(&params, |route| route.take_in(raw, update)) {
+            feed.send(update).await;
         }
     }
 
     async fn missed(&self, why: String) {
-        let turns: Vec<_> = lock(&self.sessions).values().filter_map(|route| route.turn.clone()).collect();
-        for turn in turns {
-            let _ = turn.send(Update::Warning(why.clone())).await;
+        let feeds: Vec<_> = lock(&self.sessions).values().filter_map(|route| route.feed.clone()).collect();
+        for feed in feeds.into_iter().filter(Feed::is_heard) {
+            feed.send(Update::Warning(why.clone())).await;
         }
     }
 }

@@ -44,6 +44,7 @@ impl Acp {
             request["systemPrompt"] = json!({"mode": "append", "content": [{"type": "text", "text": text}]});
             settings.system_prompt = Some(text.clone());
         }
+        super::signals::subscribe(&self.greeting, &mut request);
         let answer = self.call(method, request).await?;
         let remote = remote.map_or_else(|| self.channel.session_id(&answer), |remote| Ok(remote.to_owned()))?;
         settings.read(&answer);

@@ -1,22 +1,40 @@
 //! Reading what an agent reports.
 
 use callboard_actors::{
-    PlanStep, StopReason, Usage,
-    worker::{Cost, ToolUpdate, Update},
+    PlanStep, StopReason, Usage, headline,
+    worker::{Cost, Edit, ToolUpdate, Update},
 };
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::text_of;
+use super::{
+    signals::{COMMAND_FIELDS, DETACH_FIELDS, PATH_FIELDS},
+    text_of,
+};
+
+const NOTICE_CHARS: usize = 2000;
 
 pub(super) fn read(update: &Value) -> Update {
     match update["sessionUpdate"].as_str().unwrap_or_default() {
-        "agent_message_chunk" => Update::Text(text_of(&update["content"])),
+        "agent_message_chunk" => {
+            Update::Text { text: text_of(&update["content"]), message: update["messageId"].as_str().map(str::to_owned) }
+        }
         "agent_thought_chunk" => Update::Thought(text_of(&update["content"])),
         "tool_call" | "tool_call_update" => Update::Tool(tool(update)),
         "plan" => Update::Plan(update["entries"].as_array().into_iter().flatten().filter_map(step).collect()),
-        "usage_update" => Cost::deserialize(&update["cost"]).map_or(Update::Alive, Update::Cost),
+        "usage_update" => {
+            Update::Spent { context: update["used"].as_u64(), cost: Cost::deserialize(&update["cost"]).ok() }
+        }
+        "notice" => notice(update),
         _ => Update::Alive,
+    }
+}
+
+fn notice(update: &Value) -> Update {
+    let words: Vec<_> = ["title", "description"].into_iter().filter_map(|key| update[key].as_str()).collect();
+    match headline(&words.join(": ").replace(['\r', '\n'], " "), NOTICE_CHARS) {
+        words if words.is_empty() => Update::Alive,
+        words => Update::Warning(words),
     }
 }
 
@@ -32,6 +50,9 @@ pub(super) fn tool(call: &Value) -> ToolUpdate {
         _ => None,
     });
     let raw = || text("rawOutput").or_else(|| call.get("rawOutput").filter(|raw| !raw.is_null()).map(Value::to_string));
+    let input = &call["rawInput"];
+    let located = call["locations"].as_array().into_iter().flatten().map(|location| &location["path"]);
+    let paths = located.chain(PATH_FIELDS.map(|field| &input[field])).filter_map(Value::as_str);
     ToolUpdate {
         id: text("toolCallId").unwrap_or_default(),
         title: text("title"),
@@ -39,7 +60,27 @@ pub(super) fn tool(call: &Value) -> ToolUpdate {
         status: text("status"),
         input: call.get("rawInput").filter(|input| !input.is_null()).cloned(),
         output: shown.reduce(|all, more| all + "\n" + &more).or_else(raw),
+        command: COMMAND_FIELDS.into_iter().find_map(|field| command_line(&input[field])),
+        paths: paths.map(str::to_owned).collect(),
+        edits: call["content"].as_array().into_iter().flatten().filter_map(edit).collect(),
+        detaches: DETACH_FIELDS.into_iter().any(|field| input[field] == true),
     }
+}
+
+fn edit(item: &Value) -> Option<Edit> {
+    let text = |key: &str| item[key].as_str().filter(|_| item["type"] == "diff").map(str::to_owned);
+    Some(Edit { path: text("path")?, old: text("oldText"), new: text("newText").unwrap_or_default() })
+}
+
+/// A command that comes as a list of words is quoted as a shell would need it.
+fn command_line(command: &Value) -> Option<String> {
+    let Value::Array(words) = command else { return command.as_str().map(str::to_owned) };
+    let quoted = |word: &Value| {
+        let word = word.as_str().map_or_else(|| word.to_string(), str::to_owned);
+        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c));
+        if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.iter().map(quoted).reduce(|line, word| line + " " + &word)
 }
 
 pub(in crate::workers) fn stop_reason(word: &str) -> StopReason {

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod acp_server;
+mod afterwards;
 mod cancel;
 mod dialects;
 mod launch;
@@ -15,10 +16,12 @@ mod policy;
 mod presets;
 mod protocol;
 mod receipts;
+mod requests;
 mod restore;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
+mod spending;
 
 use std::{path::Path, time::Duration};
 
@@ -41,6 +44,23 @@ fn heard(folder: &Path, method: &str) -> Vec<Value> {
     let lines = std::fs::read_to_string(folder.join("heard")).unwrap_or_default();
     let messages = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     messages.filter(|message| message["method"] == method).map(|message| message["params"].clone()).collect()
+}
+
+/// A prompt that has the scripted worker act out `steps`.
+fn play(steps: Value) -> String {
+    format!("play {steps}")
+}
+
+/// The step that answers the prompt.
+fn answer(stop_reason: &str) -> Value {
+    json!({"answer": {"stopReason": stop_reason}})
+}
+
+/// The step that reports a tool call, with `more` laid over it.
+fn call(id: &str, kind: &str, more: Value) -> Value {
+    let mut call = json!({"sessionUpdate": "tool_call", "toolCallId": id, "title": id, "kind": kind});
+    call.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    call
 }
 
 fn signal(pid: u32, signal: Signal) {
@@ -121,6 +141,11 @@ impl Rig {
         let pid = self.health().await.pid.unwrap();
         signal(pid, Signal::KILL);
         until(async || !is_alive(pid)).await;
+    }
+
+    /// Lets a `play` go past its step `{"await": file}`.
+    fn cue(&self, file: &str) {
+        std::fs::write(self.folder.path().join(file), "").unwrap();
     }
 
     fn heard(&self, method: &str) -> Vec<Value> {

@@ -47,7 +47,7 @@ async fn claude_is_known_by_its_own_name_and_leaves_auto_under_every_policy() {
         let worker = json!({"permissions": policy, "env": {"AGENT_NAME": "@agentclientprotocol/claude-agent-acp"}});
         let rig = Rig::with(&["--options"], worker, json!({})).await;
         assert_eq!(rig.task("settings").await.text, r#"None Some("default")"#);
-        assert_eq!(rig.heard("session/new")[0]["_meta"]["claudeCode"].is_object(), is_told_to_ask);
+        assert_eq!(rig.heard("session/new")[0]["_meta"]["claudeCode"]["options"].is_object(), is_told_to_ask);
     }
 }
 

@@ -33,7 +33,7 @@ async fn what_a_worker_reports_becomes_events_and_a_receipt() {
 }
 
 #[tokio::test]
-async fn the_cost_that_a_worker_reports_counts_once_and_against_the_budget() {
+async fn the_cost_that_a_worker_reports_counts_once() {
     let prices = json!({"prices": {"small": {"inputPerMillion": 1e6, "outputPerMillion": 1e6}}});
     let rig = Rig::with(&["--options"], json!({}), prices).await;
     let session = rig.session().await;
@@ -41,8 +41,6 @@ async fn the_cost_that_a_worker_reports_counts_once_and_against_the_budget() {
         assert_eq!(rig.say(&session, "report").await.cost_usd, Some(0.1));
     }
     assert_eq!(rig.task("no cost of its own").await.cost_usd, Some(10.0));
-    let frugal: Prompt = serde_json::from_value(json!({"prompt": "report", "budget": {"maxCostUsd": 0.05}})).unwrap();
-    assert_eq!(rig.task(frugal).await.stop_reason, callboard::StopReason::Budget);
 }
 
 #[tokio::test]

@@ -2,31 +2,35 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::FutureExt;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::oneshot,
     time::{sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Asking, Fault, Update, WorkerSpec, crashed,
+    Fault, Feed, Update, WorkerSpec, crashed,
+    dialogue::{Dialogue, Ending},
     instance::{Open, Process},
     opening::{Context, Memo, Opening, cause_of, within},
     recap,
-    receipt::{Action, Receipt},
+    receipt::Receipt,
+    speech::Speech,
 };
 use crate::{
-    PermissionRequest, Reason, Reply, Result, StopReason, Turn,
+    Error, Reason, Reply, Result, StopReason, Turn, TurnInput, headline,
     link::{Lease, Link},
 };
 
 /// Processes that a turn may go through while its prompt has reached none of them.
 const ATTEMPTS: usize = 3;
-/// Updates on their way to the turn. Past it, reading from the worker pauses.
-const UPDATE_BACKLOG: usize = 64;
 /// How long a cancelled turn waits for the worker's last words. The session gives us one second in all.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// How long its receipt then waits for a running command to be ended.
+const LAST_COMMAND: Duration = Duration::from_millis(300);
+/// How much of a list of unfinished work a warning repeats.
+const WORK_CHARS: usize = 300;
 
 pub(super) struct Exchange {
     pub spec: Arc<WorkerSpec>,
@@ -38,18 +42,23 @@ pub(super) struct Exchange {
     pub answer: Option<(oneshot::Sender<Result<Reply>>, DropGuard)>,
 }
 
-type Prompting<'a> = futures::future::Fuse<BoxFuture<'a, Result<Reply, Fault>>>;
-type Questions = FuturesUnordered<BoxFuture<'static, (usize, Asking, bool)>>;
-
-/// How the wait for a worker's answer ended.
-enum Ending {
-    Answered(Result<Reply, Fault>),
-    Cancelled,
-    Silent(Duration),
+/// What became of the worker's session in a turn.
+#[derive(PartialEq)]
+enum Left {
+    Open,
+    Released,
 }
 
 impl Exchange {
     pub async fn run(mut self, mut memo: Option<Memo>) {
+        if self.turn.is_sequel() {
+            return self.sequel(memo).await;
+        }
+        // An answer that is sent back for repair may have spent the budget.
+        if self.turn.is_over_budget() {
+            self.turn.enforce_budgets();
+            return self.report(Ok(StopReason::Budget.into()));
+        }
         let mut unrestorable = None;
         for attempt in 1..=ATTEMPTS {
             let lease = match self.cancelled.run_until_cancelled(self.link.acquire()).await {
@@ -69,6 +78,27 @@ impl Exchange {
         }
     }
 
+    /// Journals what the worker does unasked. Only the process that is doing it will do, so none is started.
+    async fn sequel(mut self, memo: Option<Memo>) {
+        let lease = self.link.current().await;
+        let open = lease.as_ref().and_then(|lease| lease.take(&self.turn.session().id));
+        let (Some(lease), Some(mut open)) = (lease, open) else {
+            let message = format!("worker {:?} went on after its turn, and stopped before it was heard", self.spec.id);
+            return self.report(Err(crashed(message)));
+        };
+        let mut memo = memo.unwrap_or_default();
+        let receipt = Receipt::begin(&self.spec, &self.turn, memo.cost.clone()).await;
+        if !matches!(self.talk(&lease, &mut open, &mut memo, receipt, None).await, Ok(Left::Released)) {
+            self.put_back(&lease, open).await;
+        }
+    }
+
+    async fn put_back(&self, lease: &Lease<Process>, open: Open) {
+        if let Some(oldest) = lease.keep(self.turn.session().id.clone(), open) {
+            lease.release(&oldest.remote).await;
+        }
+    }
+
     /// Fails only if the worker has not seen the prompt, so that trying again repeats nothing.
     async fn attempt(
         &mut self,
@@ -85,10 +115,10 @@ impl Exchange {
         if !is_new {
             *known = Some(memo);
         }
-        if let Some(oldest) = lease.keep(self.turn.session().id.clone(), open) {
-            lease.release(&oldest.remote).await;
+        if !matches!(result, Ok(Left::Released)) {
+            self.put_back(lease, open).await;
         }
-        result
+        result.map(drop)
     }
 
     async fn converse(
@@ -98,7 +128,7 @@ impl Exchange {
         memo: &mut Memo,
         context: Option<Context>,
         is_new: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<Left, Fault> {
         let (spec, turn) = (self.spec.clone(), self.turn.clone());
         let params = turn.params();
         let applied = within(&spec, lease, "apply its settings", lease.wire.configure(&open.remote, &params)).await?;
@@ -112,7 +142,7 @@ impl Exchange {
         receipt.context = memo.lost.as_ref().map(|_| Context::Transcript).or(context).or(receipt.context);
         if self.cancelled.is_cancelled() {
             self.report(Ok(StopReason::Cancelled.into()));
-            return Ok(());
+            return Ok(Left::Open);
         }
 
         (open.turn, memo.turn) = (Some(turn.id().clone()), Some(turn.id().clone()));
@@ -124,84 +154,75 @@ impl Exchange {
         if context.is_some() || memo.lost.is_some() {
             turn.set_activity("working");
         }
-        let (sender, mut updates) = mpsc::channel(UPDATE_BACKLOG);
-        let remote = open.remote.clone();
-        let mut prompting = lease.wire.prompt(&remote, &input, sender).fuse();
-        let mut questions = Questions::new();
-        let result = match self.follow(lease, &mut prompting, &mut updates, &mut questions, &mut receipt).await {
+        self.talk(lease, open, memo, receipt, Some(input)).await
+    }
+
+    async fn talk(
+        &mut self,
+        lease: &Lease<Process>,
+        open: &mut Open,
+        memo: &mut Memo,
+        mut receipt: Receipt,
+        input: Option<Arc<TurnInput>>,
+    ) -> Result<Left, Fault> {
+        let (spec, turn, remote, feed) = (self.spec.clone(), self.turn.clone(), open.remote.clone(), open.feed.clone());
+        if feed.has_trailed() {
+            lease.past.trailed();
+        }
+        // A repair replaces the answer that it follows.
+        receipt.speech = Speech::default();
+        let mut dialogue = Dialogue::begin(&spec, &turn, lease, (&remote, &feed), input);
+        let result = match dialogue.follow(&mut receipt, &self.cancelled).await {
             Ending::Answered(Err(Fault::Unsent)) => return Err(Fault::Unsent),
             Ending::Answered(result) => result,
-            stop => {
+            why => {
                 let mut telling = pin!(lease.wire.cancel(&remote).fuse());
                 // The worker hears of the cancel first, and then that its questions are withdrawn.
                 let _ = futures::poll!(&mut telling);
-                questions.clear();
-                let stopping = Stopping { lease, prompting, updates, receipt, memo };
-                tokio::select! {
-                    () = self.stop(stop, stopping) => {}
-                    () = telling.then(|()| std::future::pending()) => {}
-                }
-                return Ok(());
+                dialogue.questions.cancel();
+                let stopping = Stopping { lease, remote: &remote, feed: &feed, dialogue, receipt, memo };
+                return tokio::select! {
+                    left = self.stop(why, stopping) => Ok(left),
+                    never = telling.then(|()| std::future::pending()) => never,
+                };
             }
         };
 
-        questions.clear();
-        while let Ok(update) = updates.try_recv() {
-            receipt.take_in(&turn, update);
+        dialogue.questions.cancel();
+        feed.expect_more(turn.sequel());
+        feed.expect_ends(receipt.left_running());
+        let unasked: Vec<_> = dialogue.let_go().filter_map(|update| receipt.take_in(&turn, update)).collect();
+        for asking in unasked {
+            feed.send(Update::Permission(asking)).await;
         }
         let result = self.judge(lease, result, &receipt).await;
-        self.settle(&mut receipt, memo, result.is_ok()).await;
-        open.receipt = input.output_schema.is_some().then(|| Box::new(receipt));
+        if result.is_ok() {
+            self.warn_of_work(&feed, &receipt);
+        }
+        self.settle(&mut receipt, memo, result.is_ok() && !turn.is_sequel()).await;
+        open.receipt = turn.input().output_schema.is_some().then(|| Box::new(receipt));
         self.report(result);
-        Ok(())
+        Ok(Left::Open)
     }
 
-    /// Passes on what the worker does until there is a reason to stop waiting.
-    async fn follow(
-        &self,
-        lease: &Lease<Process>,
-        mut prompting: &mut Prompting<'_>,
-        updates: &mut mpsc::Receiver<Update>,
-        questions: &mut Questions,
-        receipt: &mut Receipt,
-    ) -> Ending {
-        let mut ended = pin!(lease.ended());
-        let patience = self.spec.silence_timeout.unwrap_or(Duration::MAX);
-        loop {
-            tokio::select! {
-                biased;
-                result = &mut prompting => return Ending::Answered(result),
-                () = self.cancelled.cancelled() => return Ending::Cancelled,
-                _ = &mut ended => return Ending::Answered(Err(Fault::Gone)),
-                Some((entry, asking, allow)) = questions.next() => self.decided(receipt, entry, asking, allow),
-                Some(update) = updates.recv() => if let Some(asking) = receipt.take_in(&self.turn, update) {
-                    self.ask(asking, questions, receipt);
-                },
-                // A worker that waits for a decision is not silent, but patient.
-                () = sleep(patience), if questions.is_empty() => return Ending::Silent(patience),
-            }
+    /// Says what the worker has not finished, though its turn is over.
+    fn warn_of_work(&self, feed: &Feed, receipt: &Receipt) {
+        let work = feed.work();
+        // A worker that keeps a list of its own knows better than its tool calls do.
+        let titles = if work.busy.is_some() {
+            work.background
+        } else {
+            receipt.left_running().map(|(_, title)| title.to_owned()).collect()
+        };
+        if titles.is_empty() {
+            return;
         }
-    }
-
-    fn ask(&self, mut asking: Asking, questions: &mut Questions, receipt: &mut Receipt) {
-        let (entry, Action { title, kind, input }) = receipt.asked(&self.turn, std::mem::take(&mut asking.call));
-        if let Some(allow) = self.spec.permissions.decide(matches!(kind.as_str(), "read" | "search" | "think")) {
-            return self.decided(receipt, entry, asking, allow);
-        }
-        let (turn, request) = (self.turn.clone(), PermissionRequest::new(title, kind).with_detail(input));
-        questions.push(Box::pin(async move { (entry, asking, turn.ask(request).await.unwrap_or(false)) }));
-    }
-
-    fn decided(&self, receipt: &mut Receipt, entry: usize, asking: Asking, allow: bool) {
-        if allow {
-            receipt.granted(entry);
-        }
-        if allow && asking.lasting && self.spec.permissions.decide(false) != Some(true) {
-            let id = &self.spec.id;
-            self.turn
-                .warn(format!("worker {id:?} offered no way to allow an action only once, so it may not ask again"));
-        }
-        let _ = asking.reply.send(allow);
+        let (id, titles) = (&self.spec.id, headline(&titles.join("; "), WORK_CHARS));
+        let then = match self.turn.session().single_turn {
+            true => "the task has ended without its result",
+            false => "what comes of it will be a further turn of this session",
+        };
+        self.turn.warn(format!("worker {id:?} left work running in the background ({titles}); {then}"));
     }
 
     async fn judge(&self, lease: &Lease<Process>, result: Result<Reply, Fault>, receipt: &Receipt) -> Result<Reply> {
@@ -209,7 +230,10 @@ impl Exchange {
         match result {
             Ok(reply) => {
                 lease.proved();
-                if !receipt.spoke && reply.text.trim().is_empty() && reply.stop_reason != StopReason::Cancelled {
+                lease.past.answered();
+                receipt.meter.conclude(&self.turn, id);
+                let is_mute = !receipt.speech.has_words() && !self.turn.is_sequel();
+                if is_mute && reply.stop_reason != StopReason::Cancelled {
                     self.turn.warn(format!("worker {id:?} ended its turn with no text; the receipt shows what it did"));
                 }
                 Ok(reply)
@@ -223,49 +247,69 @@ impl Exchange {
     }
 
     /// Ends the turn soon, and then gives the worker the rest of its grace.
-    async fn stop(&mut self, why: Ending, stopping: Stopping<'_, '_>) {
-        let Stopping { lease, mut prompting, mut updates, mut receipt, memo } = stopping;
+    async fn stop(&mut self, why: Ending, stopping: Stopping<'_, '_>) -> Left {
+        let Stopping { lease, remote, feed, mut dialogue, mut receipt, memo } = stopping;
         let (id, turn) = (self.spec.id.clone(), self.turn.clone());
         let grace = Duration::from_millis(turn.limits().cancel_grace_ms);
-        let mut out_of_grace = pin!(sleep(grace));
-        let last_words = drain(lease, &mut prompting, &mut updates, |update| drop(receipt.take_in(&turn, update)));
-        let reply = timeout(LAST_WORDS.min(grace), last_words).await;
-        reply.iter().flatten().for_each(|reply| turn.write(&reply.text));
+        let out_of_grace = sleep(grace);
         let result = match why {
-            Ending::Silent(patience) => {
-                let message = format!(
-                    "worker {id:?} gave no sign of life for {patience:?}, so its turn was stopped; if it needs longer, \
-                     raise workers.{id}.silenceTimeoutMs"
-                );
-                Err(Reason::WorkerSilent.error(lease.wire.with_stderr(&message)))
-            }
+            Ending::Silent(patience) => Err(self.silence(lease, feed, patience)),
             _ => Ok(StopReason::Cancelled.into()),
         };
+        let last_words = dialogue.drain(|update| drop(receipt.take_in(&turn, update)));
+        let obeyed = timeout(LAST_WORDS.min(grace), last_words).await.is_ok();
+        // Codex answers a cancel and lets its command run on. Closing the session ends that, and touches no other
+        // session's. A worker that lists its background work has no such loose ends.
+        let must_release = receipt.has_open_command() && feed.work().busy.is_none() && lease.wire.can_unload();
+        let released = CancellationToken::new();
         let report = async {
+            if must_release && obeyed {
+                let _ = timeout(LAST_COMMAND, released.cancelled()).await;
+            }
             self.settle(&mut receipt, memo, false).await;
             self.report(result);
         };
-        let enforce = async {
+        let wind_up = async {
             tokio::select! {
                 biased;
-                _ = drain(lease, &mut prompting, &mut updates, drop) => {}
-                () = &mut out_of_grace => {
+                () = dialogue.drain(drop) => {}
+                () = out_of_grace => {
                     lease.restart(crashed(format!("worker {id:?} ignored a cancel for {grace:?} and was restarted")));
                     lease.ended().await;
                 }
             }
+            if must_release {
+                lease.release(remote).await;
+                released.cancel();
+            } else if feed.has_background() {
+                feed.expect_more(turn.sequel());
+            }
         };
-        if reply.is_ok() { report.await } else { tokio::join!(report, enforce).0 }
+        tokio::join!(report, wind_up);
+        if must_release { Left::Released } else { Left::Open }
+    }
+
+    fn silence(&self, lease: &Lease<Process>, feed: &Feed, patience: Duration) -> Error {
+        let (id, background) = (&self.spec.id, feed.work().background);
+        let pending = match background.is_empty() {
+            true => String::new(),
+            false => format!(" with work in the background ({})", headline(&background.join("; "), WORK_CHARS)),
+        };
+        Reason::WorkerSilent.error(lease.wire.with_stderr(&format!(
+            "worker {id:?} gave no sign of life for {patience:?}{pending}, so its turn was stopped; if it needs \
+             longer, raise workers.{id}.silenceTimeoutMs"
+        )))
     }
 
     /// Gives the turn its receipt, and the journal what later turns need to know.
     async fn settle(&self, receipt: &mut Receipt, memo: &mut Memo, answered: bool) {
         let delivered = answered && memo.lost.take().is_some();
-        if delivered || receipt.session_cost != memo.cost {
-            memo.cost.clone_from(&receipt.session_cost);
+        if delivered || receipt.meter.session_cost != memo.cost {
+            memo.cost.clone_from(&receipt.meter.session_cost);
             memo.remember(&self.turn);
         }
         receipt.issue(&self.turn).await;
+        self.turn.enforce_budgets_above();
     }
 
     fn report(&mut self, result: Result<Reply>) {
@@ -276,32 +320,11 @@ impl Exchange {
     }
 }
 
-struct Stopping<'a, 'p> {
+struct Stopping<'a, 'd> {
     lease: &'a Lease<Process>,
-    prompting: Prompting<'p>,
-    updates: mpsc::Receiver<Update>,
+    remote: &'a str,
+    feed: &'a Feed,
+    dialogue: Dialogue<'d>,
     receipt: Receipt,
     memo: &'a mut Memo,
-}
-
-/// Waits until the worker has answered the prompt or is gone.
-async fn drain(
-    lease: &Lease<Process>,
-    mut prompting: &mut Prompting<'_>,
-    updates: &mut mpsc::Receiver<Update>,
-    mut take_in: impl FnMut(Update),
-) -> Option<Reply> {
-    let mut ended = pin!(lease.ended());
-    let reply = loop {
-        tokio::select! {
-            biased;
-            result = &mut prompting => break result.ok(),
-            _ = &mut ended => break None,
-            Some(update) = updates.recv() => take_in(update),
-        }
-    };
-    while let Ok(update) = updates.try_recv() {
-        take_in(update);
-    }
-    reply
 }

@@ -4,20 +4,28 @@
 //! This module decides the rest: which process has a session, how a session comes back after a restart, what is
 //! allowed, when a process is stuck, and what goes on the receipt.
 
+mod action;
 mod agent;
+mod dialogue;
 mod exchange;
+mod feed;
 mod instance;
+mod meter;
 mod opening;
+mod questions;
 mod recap;
 mod receipt;
+mod speech;
+mod stay;
 mod wire;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub(crate) use self::agent::WorkerAgent;
 pub use self::{
+    feed::Feed,
     receipt::{Change, Disk, FileChange, Snapshot},
-    wire::{Applied, Asking, Cost, Dialer, ToolUpdate, Update, Wire},
+    wire::{Applied, Asking, Cost, Dialer, Edit, ToolUpdate, Update, Wire},
 };
 use super::link::{Fault, LinkOptions};
 use crate::{Error, PermissionPolicy, Reason, Result};

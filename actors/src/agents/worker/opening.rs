@@ -73,13 +73,14 @@ impl Opening<'_> {
             match within(spec, lease, "restore a session", lease.wire.restore(&memo.remote, session, &params)).await {
                 Ok(()) => {
                     let open = Open::new(memo.remote.clone(), memo.turn.clone());
-                    return Ok((open, memo.clone(), Some(Context::Restored)));
+                    let cost = lease.count_from(&memo.remote, memo.cost.clone());
+                    return Ok((open, Memo { cost, ..memo.clone() }, Some(Context::Restored)));
                 }
                 Err(Fault::Failed(error)) if error.kind() == ErrorKind::Timeout => {
                     *unrestorable = Some("it hung while restoring the session".to_owned());
                     return Err(Fault::Gone);
                 }
-                Err(Fault::Failed(error)) if error.kind() != ErrorKind::Auth => lost = Some(error.to_string()),
+                Err(Fault::Failed(error)) if !is_about_the_account(&error) => lost = Some(error.to_string()),
                 Err(fault) => return Err(fault),
             }
         }
@@ -89,9 +90,15 @@ impl Opening<'_> {
             lost = Some("another agent of that name began the session".to_owned());
         }
         let remote = within(spec, lease, "open a session", lease.wire.open(session, &params)).await?;
-        let memo = Memo { remote: remote.clone(), lost: lost.filter(|_| !history.is_empty()), ..Memo::default() };
+        let (lost, cost) = (lost.filter(|_| !history.is_empty()), lease.count_from(&remote, None));
+        let memo = Memo { remote: remote.clone(), lost, cost, ..Memo::default() };
         Ok((Open::new(remote, None), memo, None))
     }
+}
+
+/// A missing login or a spent quota says nothing about the session, which must not be given up for it.
+fn is_about_the_account(error: &Error) -> bool {
+    error.kind() == ErrorKind::Auth || error.is(Reason::QuotaExhausted)
 }
 
 /// Runs a call that should be quick. A process that lets it wait is of no use to anybody, and is restarted.

@@ -7,15 +7,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Asking, Cost, ToolUpdate, Update, WorkerSpec, opening::Context};
-use crate::{JsonObject, ToolCall, ToolResult, Turn, Usage, headline, millis};
+use super::{
+    Asking, Cost, ToolUpdate, Update, WorkerSpec, action::Action, meter::Meter, opening::Context, speech::Speech,
+};
+use crate::{JsonObject, ToolCall, ToolResult, Turn, headline, millis};
 
 /// A receipt rides on a tool result, so its lists are short. What is left out is counted under `omitted`.
 const LISTED_ACTIONS: usize = 50;
 const LISTED_FILES: usize = 200;
-const TITLE_CHARS: usize = 120;
 /// How much of a tool call's title, input and output is journalled.
 const KEPT_BYTES: usize = 16 << 10;
+/// What is held of a turn's open calls, which a request for permission may need whole.
+const HELD_BYTES: usize = 256 << 20;
 /// Tool calls, and requests for permission, that one turn keeps track of.
 const MAX_TRACKED: usize = 10_000;
 
@@ -52,14 +55,6 @@ pub enum Change {
     Deleted,
 }
 
-/// Something that a worker wants to do.
-#[derive(Clone, Default)]
-pub(super) struct Action {
-    pub title: String,
-    pub kind: String,
-    pub input: Value,
-}
-
 #[derive(Default)]
 struct Call {
     id: String,
@@ -68,21 +63,33 @@ struct Call {
     output: String,
     announced: bool,
     ended: bool,
+    /// The worker has said that it is in progress.
+    started: bool,
+    detaches: bool,
+    /// The place of its latest request for permission.
+    request: Option<usize>,
+    /// The size of its largest update.
+    held: usize,
+    /// An update was dropped for lack of room.
+    is_partial: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Granted,
+    Denied,
+    Withdrawn,
 }
 
 pub(super) struct Receipt {
     pub context: Option<Context>,
-    /// Whether the worker has said anything.
-    pub spoke: bool,
-    pub session_cost: Option<Cost>,
-    cost_before: Option<Cost>,
-    cost_reported: bool,
+    pub speech: Speech,
+    pub meter: Meter,
     started: Instant,
     calls: Vec<Call>,
     call_by_id: HashMap<String, usize>,
-    /// Each request, and whether it was granted.
-    permissions: Vec<(Value, bool)>,
-    usage: Option<Usage>,
+    held: usize,
+    permissions: Vec<(Value, Verdict)>,
     before: Option<Arc<dyn Snapshot>>,
 }
 
@@ -94,15 +101,13 @@ impl Receipt {
         };
         Self {
             context: None,
-            spoke: false,
-            session_cost: cost_before.clone(),
-            cost_before,
-            cost_reported: false,
+            speech: Speech::default(),
+            meter: Meter::new(cost_before),
             started: Instant::now(),
             calls: Vec::new(),
             call_by_id: HashMap::new(),
             permissions: Vec::new(),
-            usage: None,
+            held: 0,
             before: before.flatten(),
         }
     }
@@ -110,82 +115,115 @@ impl Receipt {
     /// Records an update, unless it needs a decision.
     pub fn take_in(&mut self, turn: &Turn, update: Update) -> Option<Asking> {
         match update {
-            Update::Text(text) => {
-                self.spoke |= !text.trim().is_empty();
+            Update::Text { text, .. } if text.is_empty() => {}
+            Update::Text { text, message } => {
+                self.meter.worked();
+                turn.write(self.speech.add(&text, message));
                 turn.write(&text);
             }
             Update::Thought(text) => turn.think(&text),
             Update::Plan(steps) => turn.set_plan(steps),
-            Update::Tool(update) => self.track(turn, update, false),
+            Update::Tool(update) => self.track(turn, update, None),
             Update::Permission(asking) => return Some(asking),
-            Update::Usage(usage) => {
-                *self.usage.get_or_insert_default() += usage;
-                // A worker that has named its own price is not priced again from the config.
-                if self.cost_reported && self.session_cost.as_ref().is_some_and(Cost::is_usd) {
-                    turn.spend(usage, None);
-                } else {
-                    turn.add_usage(usage);
-                }
-            }
-            Update::Cost(cost) => {
-                let more = spent(self.session_cost.as_ref(), &cost);
-                if more.is_usd() && more.amount > 0.0 {
-                    turn.spend(Usage::default(), Some(more.amount));
-                }
-                (self.session_cost, self.cost_reported) = (Some(cost), true);
+            Update::Usage(usage) => self.meter.tokens(turn, usage),
+            Update::Spent { context, cost } => {
+                context.into_iter().for_each(|tokens| self.meter.context(turn, tokens, cost.is_some()));
+                cost.into_iter().for_each(|cost| self.meter.cost(turn, cost));
             }
             Update::Warning(text) => turn.warn(text),
-            Update::Alive => {}
+            Update::Busy(_) | Update::Background(_) | Update::Alive => {}
         }
         None
     }
 
-    /// Records a request as denied until it is granted. A request may leave out what its tool call already said.
-    pub fn asked(&mut self, turn: &Turn, update: ToolUpdate) -> (usize, Action) {
-        let known = self.call_by_id.get(&update.id).map(|index| self.calls[*index].action.clone());
-        let mut action = known.unwrap_or_else(Action::unnamed);
-        action.amend(&update);
-        self.track(turn, update, true);
-        let entry = self.permissions.len();
-        if entry < MAX_TRACKED {
-            self.permissions.push((action.summary(), false));
+    pub fn is_new_action(&self, update: &Update) -> bool {
+        match update {
+            Update::Tool(call) => !self.call_by_id.contains_key(&call.id),
+            other => matches!(other, Update::Permission(_)),
         }
-        (entry, action)
+    }
+
+    /// Records a request as denied until it is granted. A request may leave out what its tool call already said, so
+    /// this gives its place, the two merged, and whether that is all that the worker sent.
+    pub fn asked(&mut self, turn: &Turn, update: ToolUpdate) -> (usize, Action, bool) {
+        // Requests without an id have nothing to do with each other.
+        let known = self.call_by_id.get(&update.id).filter(|_| !update.id.is_empty()).map(|index| &self.calls[*index]);
+        let is_whole = known.map_or(self.calls.len() < MAX_TRACKED, |call| !call.is_partial);
+        let mut action = known.map(|call| call.action.clone()).unwrap_or_default();
+        action.amend(&update);
+        let entry = self.permissions.len();
+        self.track(turn, update, Some(entry));
+        if entry < MAX_TRACKED {
+            self.permissions.push((action.summary(), Verdict::Denied));
+        }
+        (entry, action, is_whole)
     }
 
     pub fn granted(&mut self, entry: usize) {
-        if let Some((_, granted)) = self.permissions.get_mut(entry) {
-            *granted = true;
-        }
+        self.permissions.get_mut(entry).into_iter().for_each(|(_, verdict)| *verdict = Verdict::Granted);
     }
 
-    fn track(&mut self, turn: &Turn, update: ToolUpdate, asked: bool) {
+    pub fn withdrawn(&mut self, entry: usize) {
+        self.permissions.get_mut(entry).into_iter().for_each(|(_, verdict)| *verdict = Verdict::Withdrawn);
+    }
+
+    /// Whether the call's request was granted, if it made one.
+    fn is_granted(&self, call: &Call) -> Option<bool> {
+        self.permissions.get(call.request?).map(|(_, verdict)| *verdict == Verdict::Granted)
+    }
+
+    /// The ids and titles of the commands that the worker says it started, and has reported no end of.
+    pub fn left_running(&self) -> impl Iterator<Item = (&str, &str)> {
+        let is_running = |call: &&Call| {
+            let goes_on = if call.ended { call.detaches && call.status == "completed" } else { call.started };
+            goes_on && call.action.is_command() && self.is_granted(call) != Some(false)
+        };
+        self.calls.iter().filter(is_running).map(|call| (call.id.as_str(), call.action.title.as_str()))
+    }
+
+    /// Whether a command has no end yet, and may have begun.
+    pub fn has_open_command(&self) -> bool {
+        let is_open = |call: &Call| !call.ended && self.is_granted(call).unwrap_or(call.started);
+        self.calls.iter().any(|call| call.action.is_command() && is_open(call))
+    }
+
+    fn track(&mut self, turn: &Turn, update: ToolUpdate, request: Option<usize>) {
         if self.calls.len() == MAX_TRACKED && !self.call_by_id.contains_key(&update.id) {
             return turn.warn(format!("only the first {MAX_TRACKED} tool calls of the turn were recorded"));
         }
         let index = *self.call_by_id.entry(update.id.clone()).or_insert(self.calls.len());
         if index == self.calls.len() {
-            let (id, status) = (update.id.clone(), "pending".to_owned());
-            self.calls.push(Call { id, action: Action::unnamed(), status, ..Call::default() });
+            self.calls.push(Call { id: update.id.clone(), status: "pending".into(), ..Call::default() });
+            self.speech.interrupt();
+            self.meter.worked();
         }
         let call = &mut self.calls[index];
         if call.ended {
             return;
         }
-        call.action.amend(&update);
+        let more = update.bytes().saturating_sub(call.held);
+        if self.held + more > HELD_BYTES {
+            call.is_partial = true;
+        } else {
+            (self.held, call.held) = (self.held + more, call.held + more);
+            call.action.amend(&update);
+        }
         if let Some(status) = update.status {
             call.status = headline(&status, 40);
         }
         if let Some(output) = update.output {
             call.output = shortened(&output);
         }
-        // An agent that streams a call's input first reports it with an empty one and a stand-in title.
-        let forming = call.status == "pending" && call.action.input.as_object().is_some_and(JsonObject::is_empty);
-        if asked || !forming {
+        call.started |= call.status == "in_progress";
+        call.detaches |= update.detaches;
+        call.request = request.or(call.request);
+        if request.is_some() || call.status != "pending" || !call.action.is_forming() {
             call.announce(turn);
         }
         if matches!(call.status.as_str(), "completed" | "failed") {
+            self.held -= call.held;
             call.end(turn);
+            self.meter.tool_ended();
         }
     }
 
@@ -196,6 +234,8 @@ impl Receipt {
             call.announce(turn);
             call.end(turn);
         }
+        self.held = 0;
+        self.speech.conclude(turn);
         // Looking at the disk can outlast a cancelled turn, which then has the rest at least.
         turn.set_receipt(self.render(None));
         if let Some(before) = self.before.clone() {
@@ -210,18 +250,18 @@ impl Receipt {
             omitted.extend(Some(items.count()).filter(|rest| *rest > 0).map(|rest| (name.to_owned(), rest.into())));
             listed
         };
-        let decided = |how: bool| {
-            self.permissions.iter().filter(move |(_, granted)| *granted == how).map(|(what, _)| what.clone())
+        let decided = |how: Verdict| {
+            self.permissions.iter().filter(move |(_, verdict)| *verdict == how).map(|(what, _)| what.clone())
         };
         let mut receipt = json!({
             "durationMs": millis(self.started.elapsed()),
             "toolCalls": list("toolCalls", LISTED_ACTIONS, &mut self.calls.iter().map(Call::summary)),
             "permissions": {
-                "granted": list("granted", LISTED_ACTIONS, &mut decided(true)),
-                "denied": list("denied", LISTED_ACTIONS, &mut decided(false)),
+                "granted": list("granted", LISTED_ACTIONS, &mut decided(Verdict::Granted)),
+                "denied": list("denied", LISTED_ACTIONS, &mut decided(Verdict::Denied)),
             },
-            "usage": self.usage,
-            "cost": self.session_cost.as_ref().filter(|_| self.cost_reported).map(|now| spent(self.cost_before.as_ref(), now)),
+            "usage": self.meter.usage,
+            "cost": self.meter.turn_cost(),
             "filesChanged": files.map(|files| list("filesChanged", LISTED_FILES, &mut files.iter().map(|file| json!(file)))),
             "context": self.context,
             "omitted": (!omitted.is_empty()).then_some(omitted),
@@ -233,34 +273,12 @@ impl Receipt {
     }
 }
 
-impl Action {
-    fn unnamed() -> Self {
-        Self { title: "an unnamed action".into(), kind: "other".into(), input: Value::Null }
-    }
-
-    fn amend(&mut self, update: &ToolUpdate) {
-        if let Some(title) = &update.title {
-            self.title = shortened(title);
-        }
-        if let Some(kind) = &update.kind {
-            self.kind = headline(kind, 40);
-        }
-        if let Some(input) = &update.input {
-            let json = input.to_string();
-            let too_much = json.len() > KEPT_BYTES || crate::nests_deeper(input, 64);
-            self.input = if too_much { shortened(&json).into() } else { input.clone() };
-        }
-    }
-
-    fn summary(&self) -> Value {
-        json!({"title": headline(&self.title.replace(['\r', '\n'], " ⏎ "), TITLE_CHARS), "kind": self.kind})
-    }
-}
-
 impl Call {
     fn as_event(&self) -> ToolCall {
-        let Action { title, kind, input } = self.action.clone();
-        ToolCall { kind: Some(kind), ..ToolCall::new(&self.id, title, input) }
+        let Action { title, kind, input, .. } = &self.action;
+        let json = input.to_string();
+        let input = if json.len() > KEPT_BYTES { shortened(&json).into() } else { input.clone() };
+        ToolCall { kind: Some(kind.clone()), ..ToolCall::new(&self.id, shortened(title), input) }
     }
 
     fn announce(&mut self, turn: &Turn) {
@@ -270,7 +288,8 @@ impl Call {
     }
 
     fn end(&mut self, turn: &Turn) {
-        (self.ended, self.action.input) = (true, Value::Null);
+        self.ended = true;
+        self.action.keep_only(shortened(&self.action.title));
         let result = ToolResult::new(&self.as_event(), std::mem::take(&mut self.output));
         turn.tool_result(ToolResult { is_error: self.status != "completed", ..result });
     }
@@ -280,19 +299,6 @@ impl Call {
         summary["status"] = self.status.as_str().into();
         summary
     }
-}
-
-impl Cost {
-    fn is_usd(&self) -> bool {
-        self.currency.eq_ignore_ascii_case("USD")
-    }
-}
-
-/// Workers report the cost of the whole session. One that has fallen was counted anew after a restart.
-fn spent(before: Option<&Cost>, now: &Cost) -> Cost {
-    let before = before.filter(|before| before.currency == now.currency && before.amount <= now.amount);
-    let amount = now.amount - before.map_or(0.0, |before| before.amount);
-    Cost { amount: (amount * 1e9).round() / 1e9, currency: now.currency.clone() }
 }
 
 fn shortened(text: &str) -> String {

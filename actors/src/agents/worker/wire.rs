@@ -3,8 +3,10 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
+use super::Feed;
 use crate::{
     PlanStep, Reply, Result, RuntimeParams, SessionInfo, TurnInput, Usage,
     agents::link::{Attempt, Connection, Fault},
@@ -26,6 +28,12 @@ pub trait Wire: Connection {
     /// Whether a session that is released frees anything, and can be restored afterwards.
     fn can_unload(&self) -> bool;
 
+    /// Whether the worker sends anything but the answers to prompts.
+    fn streams(&self) -> bool;
+
+    /// Whether the worker's count of a session's cost outlives a crash.
+    fn keeps_cost(&self) -> bool;
+
     /// Opens an empty session, and gives its id.
     async fn open(&self, session: &SessionInfo, params: &RuntimeParams) -> Result<String, Fault>;
 
@@ -35,8 +43,11 @@ pub trait Wire: Connection {
     /// Applies a turn's settings.
     async fn configure(&self, remote: &str, params: &RuntimeParams) -> Result<Applied, Fault>;
 
-    /// Runs one turn. Every update that came before the answer is in `updates` when this returns.
-    async fn prompt(&self, remote: &str, input: &TurnInput, updates: mpsc::Sender<Update>) -> Result<Reply, Fault>;
+    /// Sends a prompt. Every update that came before the answer is in `feed` when this returns, and later ones follow.
+    async fn prompt(&self, remote: &str, input: &TurnInput, feed: &Feed) -> Result<Reply, Fault>;
+
+    /// Adds a message to the running turn, and says whether the worker took it.
+    async fn steer(&self, remote: &str, message: &str) -> bool;
 
     /// Asks the worker to end the running turn, which it does by answering the prompt.
     async fn cancel(&self, remote: &str);
@@ -57,11 +68,16 @@ pub struct Applied {
     pub warnings: Vec<String>,
 }
 
-/// News from a running turn.
+/// News from a session.
 #[derive(Debug)]
 pub enum Update {
     /// More of the answer.
-    Text(String),
+    Text {
+        /// The chunk.
+        text: String,
+        /// The worker's id for the message that it belongs to.
+        message: Option<String>,
+    },
     /// More reasoning.
     Thought(String),
     /// The plan, whole.
@@ -72,8 +88,17 @@ pub enum Update {
     Permission(Asking),
     /// Tokens that this turn used.
     Usage(Usage),
-    /// What the whole session has cost so far.
-    Cost(Cost),
+    /// What has been spent so far.
+    Spent {
+        /// The tokens in the model's context.
+        context: Option<u64>,
+        /// The cost of the whole session.
+        cost: Option<Cost>,
+    },
+    /// Whether the worker's model is at work, with a prompt or without.
+    Busy(bool),
+    /// All that runs in the background, for people.
+    Background(Vec<String>),
     /// Something was left out or lost.
     Warning(String),
     /// Nothing that we use, but a sign of life.
@@ -95,6 +120,34 @@ pub struct ToolUpdate {
     pub input: Option<Value>,
     /// Its result as text.
     pub output: Option<String>,
+    /// The command line that it runs.
+    pub command: Option<String>,
+    /// Files that it touches.
+    pub paths: Vec<String>,
+    /// The changes that it makes.
+    pub edits: Vec<Edit>,
+    /// Whether its command goes on after the call has ended.
+    pub detaches: bool,
+}
+
+impl ToolUpdate {
+    /// Roughly what it takes to keep what it says of the action.
+    pub(super) fn bytes(&self) -> usize {
+        let edits = self.edits.iter().flat_map(|edit| edit.old.iter().chain([&edit.path, &edit.new]));
+        let texts = self.title.iter().chain(&self.command).chain(&self.paths).chain(edits);
+        texts.map(String::len).sum::<usize>() + self.input.as_ref().map_or(0, |input| input.to_string().len())
+    }
+}
+
+/// A change to one file.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    /// The file.
+    pub path: String,
+    /// The text before, unless the file is new.
+    pub old: Option<String>,
+    /// The text after.
+    pub new: String,
 }
 
 /// A request for permission.
@@ -106,6 +159,8 @@ pub struct Asking {
     pub lasting: bool,
     /// Takes the decision. Dropping it says that the turn was cancelled.
     pub reply: oneshot::Sender<bool>,
+    /// Cancelled once the worker has withdrawn the request, or has been sent the decision.
+    pub closed: CancellationToken,
 }
 
 /// An amount of money.

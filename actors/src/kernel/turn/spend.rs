@@ -9,6 +9,11 @@ impl Turn {
     /// Adds to the turn's token count and, if the model named by [`Turn::answered_by`] has a price, to its cost.
     /// A turn whose budget this spends is stopped.
     pub fn add_usage(&self, usage: Usage) {
+        self.spend(usage, self.price_of(usage));
+    }
+
+    /// What `usage` costs by the config. A budget in dollars is warned if there is no price.
+    pub(crate) fn price_of(&self, usage: Usage) -> Option<f64> {
         let (provider, model) = {
             let draft = &self.live.state().draft;
             (draft.provider.clone(), draft.model.clone())
@@ -21,7 +26,7 @@ impl Turn {
                 "budget.maxCostUsd does not count {unpriced:?}, which is not under \"prices\" in the config"
             ));
         }
-        self.spend(usage, price.map(|price| price.of(usage)));
+        price.map(|price| price.of(usage))
     }
 
     /// The tokens that the tightest budget over this turn has left.
@@ -30,17 +35,30 @@ impl Turn {
     }
 
     pub(crate) fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
+        self.account(usage, cost_usd);
+        self.enforce_budgets();
+    }
+
+    /// Counts what was spent, and stops nothing.
+    pub(crate) fn account(&self, usage: Usage, cost_usd: Option<f64>) {
         for live in self.family() {
-            let mut spent = false;
-            live.amend(|outcome| {
-                outcome.spend(usage, cost_usd);
-                spent = live.budget.is_spent(outcome.usage.unwrap_or_default(), outcome.cost_usd.unwrap_or_default());
-            });
+            live.amend(|outcome| outcome.spend(usage, cost_usd));
             live.record(Event::Usage { usage, cost_usd });
-            if spent {
-                live.stop(Ok(StopReason::Budget));
-            }
         }
+    }
+
+    /// Whether this turn or one above it has spent its budget.
+    pub(crate) fn is_over_budget(&self) -> bool {
+        self.family().any(is_spent)
+    }
+
+    pub(crate) fn enforce_budgets(&self) {
+        self.family().for_each(stop_if_spent);
+    }
+
+    /// For a turn that has finished its work, and so keeps its own ending.
+    pub(crate) fn enforce_budgets_above(&self) {
+        self.family().skip(1).for_each(stop_if_spent);
     }
 
     /// The top-level turn that this one works for, which may be itself.
@@ -51,5 +69,17 @@ impl Turn {
     /// This turn and those above it.
     pub(super) fn family(&self) -> impl Iterator<Item = &Arc<Live>> {
         std::iter::successors(Some(&self.live), |live| live.parent.as_ref())
+    }
+}
+
+fn is_spent(live: &Arc<Live>) -> bool {
+    let state = live.state();
+    let (usage, cost_usd) = (state.draft.usage.unwrap_or_default(), state.draft.cost_usd.unwrap_or_default());
+    !state.sealed && live.budget.is_spent(usage, cost_usd)
+}
+
+fn stop_if_spent(live: &Arc<Live>) {
+    if is_spent(live) {
+        live.stop(Ok(StopReason::Budget));
     }
 }

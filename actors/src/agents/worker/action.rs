@@ -1,0 +1,140 @@
+//! What a worker wants to do, merged from all that it has sent about one tool call.
+
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+use similar::TextDiff;
+use tokio::time::Instant;
+
+use super::{Edit, ToolUpdate};
+use crate::{JsonObject, PermissionRequest, headline};
+
+/// How long a title on a receipt may be.
+const TITLE_CHARS: usize = 120;
+/// Deeper input could not be read back from the store, so it is given as text.
+const MAX_DEPTH: usize = 64;
+/// The time for finding a request's smallest diff. After it the diff is longer, and still whole.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(super) struct Action {
+    pub title: String,
+    pub kind: String,
+    pub input: Value,
+    is_titled: bool,
+    command: Option<String>,
+    paths: IndexSet<String>,
+    edits: Vec<Edit>,
+}
+
+impl Default for Action {
+    fn default() -> Self {
+        Self {
+            title: "an unnamed action".into(),
+            kind: "other".into(),
+            input: Value::Null,
+            is_titled: false,
+            command: None,
+            paths: IndexSet::new(),
+            edits: Vec::new(),
+        }
+    }
+}
+
+impl Action {
+    /// Later news replaces earlier, but nothing is unsaid by being left out or empty.
+    pub fn amend(&mut self, update: &ToolUpdate) {
+        if let Some(title) = &update.title {
+            (self.title, self.is_titled) = (title.clone(), true);
+        }
+        if let Some(kind) = &update.kind {
+            self.kind = headline(kind, 40);
+        }
+        if let Some(input) = update.input.as_ref().filter(|input| self.input.is_null() || !is_empty(input)) {
+            self.input = if crate::nests_deeper(input, MAX_DEPTH) { input.to_string().into() } else { input.clone() };
+        }
+        if update.command.is_some() {
+            self.command.clone_from(&update.command);
+        }
+        if !update.edits.is_empty() {
+            self.edits.clone_from(&update.edits);
+        }
+        self.paths.extend(update.paths.iter().chain(update.edits.iter().map(|edit| &edit.path)).cloned());
+    }
+
+    /// Frees what a call that has ended no longer needs.
+    pub fn keep_only(&mut self, title: String) {
+        *self = Self { title, kind: std::mem::take(&mut self.kind), ..Self::default() };
+    }
+
+    /// An agent that streams a call's input first reports it with an empty one and a stand-in title.
+    pub fn is_forming(&self) -> bool {
+        is_empty(&self.input)
+    }
+
+    pub fn is_command(&self) -> bool {
+        self.kind == "execute"
+    }
+
+    pub fn only_reads(&self) -> bool {
+        matches!(self.kind.as_str(), "read" | "search" | "think")
+    }
+
+    pub fn summary(&self) -> Value {
+        json!({"title": headline(&self.title.replace(['\r', '\n'], " ⏎ "), TITLE_CHARS), "kind": self.kind})
+    }
+
+    /// The request for it, with nothing left out. There is none if the diff could not be made.
+    pub async fn into_request(self) -> Option<PermissionRequest> {
+        // Some agents give a command nowhere but in the title.
+        let titled = (self.is_command() && self.is_titled).then(|| self.title.clone());
+        let mut request = PermissionRequest::new(self.title, self.kind)
+            .with_detail(self.input)
+            .with_paths(self.paths.into_iter().collect());
+        if let Some(command) = self.command.or(titled) {
+            request = request.with_command(command);
+        }
+        if !self.edits.is_empty() {
+            request = request.with_diff(tokio::task::spawn_blocking(move || unified(&self.edits)).await.ok()?);
+        }
+        Some(request)
+    }
+}
+
+fn is_empty(input: &Value) -> bool {
+    input.as_object().is_some_and(JsonObject::is_empty)
+}
+
+fn unified(edits: &[Edit]) -> String {
+    let deadline = (Instant::now() + DIFF_TIME).into_std();
+    let of_file = |Edit { path, old, new }: &Edit| {
+        // A line break in a name must not pass for a line of the diff.
+        let path = if path.contains(char::is_control) { format!("{path:?}") } else { path.clone() };
+        let lines = TextDiff::configure().deadline(deadline).diff_lines(old.as_deref().unwrap_or(""), new.as_str());
+        format!("--- {}\n+++ {path}\n{}", if old.is_some() { &path } else { "/dev/null" }, lines.unified_diff())
+    };
+    edits.iter().map(of_file).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_file_gets_a_header_and_its_hunks() {
+        let edit = |path: &str, old: Option<&str>, new: &str| Edit {
+            path: path.into(),
+            old: old.map(Into::into),
+            new: new.into(),
+        };
+        let table = [
+            (edit("a", Some("1\n2\n"), "1\n3\n"), "--- a\n+++ a\n@@ -1,2 +1,2 @@\n 1\n-2\n+3\n"),
+            (edit("a", None, "1\n"), "--- /dev/null\n+++ a\n@@ -0,0 +1 @@\n+1\n"),
+            (edit("a\n+b", None, ""), "--- /dev/null\n+++ \"a\\n+b\"\n"),
+        ];
+        for (edit, expected) in table {
+            assert_eq!(unified(&[edit]), expected);
+        }
+    }
+}
