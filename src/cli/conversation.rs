@@ -63,6 +63,11 @@ pub(crate) async fn with_conversation(
     let roaming = roaming.map(|(id, _)| id.clone()).collect();
     let for_models = config.stand_in().filter(|_| provider.is_some() || model.is_some());
     let agent = agent.or(for_models.map(|(_, model_agent)| model_agent.to_owned()));
+    let is_unnamed = agent.is_none() && model.is_none() && resumed.is_none();
+    if is_unnamed && config.workers.is_empty() && config.default_lacks_model() {
+        let unadapted = crate::setup::presets::PRESETS.iter().filter(|preset| preset.lacks_adapter());
+        unadapted.for_each(|preset| super::terminal::warn(preset.remedy()));
+    }
     let stored = config.store() != "memory";
     with_runtime(config, async |runtime| {
         let mut conversation = Conversation {

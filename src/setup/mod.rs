@@ -59,20 +59,23 @@ impl Config {
 
     /// The first worker and the first model agent, if the latter would be the default and has no model to answer with.
     pub(crate) fn stand_in(&self) -> Option<(&str, &str)> {
+        let worker = self.workers.keys().next().filter(|_| self.default_lacks_model())?;
+        Some((worker, self.agents.keys().next().map_or(DEFAULT_AGENT, String::as_str)))
+    }
+
+    /// Whether work that names nothing would go to a model agent that has no model to answer with.
+    pub(crate) fn default_lacks_model(&self) -> bool {
         // Ollama picks one of its models by itself. With no file it is listed even when there is no sign of it.
         let picks_one = |id: &str, provider: &ProviderConfig| {
             provider.kind(id) == Ok(ProviderType::Ollama)
                 && (self.path.is_some() || provider.base_url.is_some() || detect::has_ollama())
         };
-        let has_model = self.agents.values().take(1).any(|agent| agent.defaults.model.is_some())
-            || self
-                .providers
-                .iter()
-                .any(|(id, it)| !it.models.is_empty() || it.defaults.model.is_some() || picks_one(id, it));
-        if has_model || self.providers.is_empty() || self.default_agent_id.is_some() {
-            return None;
-        }
-        Some((self.workers.keys().next()?, self.agents.keys().next().map_or(DEFAULT_AGENT, String::as_str)))
+        let has_one = |(id, provider): (&String, &ProviderConfig)| {
+            !provider.models.is_empty() || provider.defaults.model.is_some() || picks_one(id, provider)
+        };
+        let has_model = self.agents.first().is_some_and(|(_, agent)| agent.defaults.model.is_some())
+            || self.providers.iter().any(has_one);
+        self.default_agent_id.is_none() && !self.providers.is_empty() && !has_model
     }
 
     fn add_models(&self, builder: Builder) -> Builder {

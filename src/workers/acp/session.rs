@@ -69,8 +69,8 @@ impl Acp {
         // nothing undoes it.
         let model =
             params.model.clone().or_else(|| config.model.clone()).or_else(|| self.option_for(remote, Role::Model));
-        warnings.extend(match model.filter(|model| Some(model) != settings.first_model.as_ref()) {
-            Some(model) => self.apply_model(remote, &model).await?,
+        warnings.extend(match model {
+            Some(model) => self.apply_model(remote, &model, settings.first_model.as_deref()).await?,
             None => self.go_back(remote, Role::Model, settings.first_model).await?,
         });
         warnings.extend(self.apply_effort(remote, params.effort).await?);
@@ -85,12 +85,15 @@ impl Acp {
         Ok(Applied { model: self.selector(remote, Role::Model).map(|model| model.current), warnings })
     }
 
-    async fn apply_model(&self, remote: &str, wish: &str) -> Result<Option<String>, Fault> {
+    async fn apply_model(&self, remote: &str, wish: &str, first: Option<&str>) -> Result<Option<String>, Fault> {
         let id = &self.worker.id;
         let Some(selector) = self.selector(remote, Role::Model) else {
             return Ok(Some(format!("worker {id:?} has no way to choose a model, so {wish:?} was ignored")));
         };
         let refused = |cause: String| self.refused(&format!("the model {wish:?}"), &cause);
+        if first == Some(wish) && selector.current != wish {
+            return self.select(remote, &selector, wish).await?.map(|_| None).map_err(refused);
+        }
         // An agent may know an alias of a model that it lists. But `session/set_model` takes any name without a word.
         if selector.find(wish).is_some() || selector.current == wish || !selector.is_option() {
             return self.choose(remote, &selector, wish).await?.map(|()| None).map_err(refused);

@@ -62,6 +62,10 @@ async fn a_missing_adapter_is_named_everywhere_and_installed_only_when_asked() {
     for args in [&["doctor"][..], &["run", "--agent", "claude", "hello"], &["init"], &["doctor"]] {
         assert_has(machine.run(args).await.1, &["`callboard agents add claude`"]);
     }
+    let bare = Machine::with(&["claude"]).await;
+    let mut unnamed = bare.command(&["run", "hello"]);
+    unnamed.env_remove("OLLAMA_HOST").env("ANTHROPIC_API_KEY", "k").env("ANTHROPIC_BASE_URL", &bare.ollama);
+    assert_has(said(soon(unnamed.output()).await.unwrap()).1, &["`callboard agents add claude`"]);
     let npm_heard = machine.home.path().join("npm-heard");
     assert!(!npm_heard.exists());
 
