@@ -9,7 +9,7 @@ mod runtime;
 pub mod supervision;
 mod values;
 
-pub use agents::{flow, link, model, tool_server, worker};
+pub use agents::{flow, link, model, tool_server, worker, workspace};
 pub use kernel::{
     Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Health, Measurement, NodeSummary, PermissionRequest,
     ProviderInfo, Relayed, Reply, RequestCounts, Sequel, SessionCounts, SessionPage, SessionSummary, SessionView, Turn,

@@ -13,6 +13,7 @@
 
 mod environment;
 mod program;
+mod run;
 mod stderr;
 
 use std::{fmt, io, time::Duration};
@@ -23,12 +24,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::program::Program;
 use self::stderr::Tail;
+pub(crate) use self::{program::Program, run::run};
 pub(crate) use crate::platform::children::Unread;
 use crate::{
     Error, Reason, Result,
-    platform::children::{self, Exit, Keeper},
+    platform::children::{self, Exit, Keeper, Started},
     wire::Secrets,
 };
 
@@ -69,6 +70,15 @@ pub(crate) struct Process {
 
 /// Starts a program. An error calls it `who`, and if it is missing sends the user to `setting`.
 pub(crate) async fn spawn(program: &Program, who: &str, setting: &str) -> Result<Spawned> {
+    let (exit_sender, exit) = watch::channel(None);
+    let (stop, secrets) = (CancellationToken::new(), program.secret_values());
+    let started = start(program, who, setting, Keeper { exit: exit_sender, stop: stop.clone() }).await?;
+    let stderr = Tail::follow(started.stderr, started.pid, secrets.clone());
+    let process = Process { pid: started.pid, secrets, exit, stop, stderr };
+    Ok(Spawned { process, stdin: started.stdin, stdout: started.stdout })
+}
+
+async fn start(program: &Program, who: &str, setting: &str, keeper: Keeper) -> Result<Started> {
     use io::ErrorKind::{InvalidInput, NotFound, Other, PermissionDenied};
     let failed = |error: io::Error| {
         let message = format!("{who} could not start: {error}");
@@ -79,13 +89,7 @@ pub(crate) async fn spawn(program: &Program, who: &str, setting: &str) -> Result
         }
     };
     let launch = program.resolve().map_err(failed)?;
-    let (exit_sender, exit) = watch::channel(None);
-    let (stop, secrets) = (CancellationToken::new(), program.secret_values());
-    let started = children::start(&launch, Keeper { exit: exit_sender, stop: stop.clone() }).await;
-    let started = started.map_err(|error| failed(launch.explain(&error)))?;
-    let stderr = Tail::follow(started.stderr, started.pid, secrets.clone());
-    let process = Process { pid: started.pid, secrets, exit, stop, stderr };
-    Ok(Spawned { process, stdin: started.stdin, stdout: started.stdout })
+    children::start(&launch, keeper).await.map_err(|error| failed(launch.explain(&error)))
 }
 
 impl Process {

@@ -37,7 +37,7 @@ const CALLBOARD: Rules = Rules {
 const ACTORS: Rules = Rules {
     layers: &[
         ("", &[&["runtime"], &["agents"], &["kernel"], &["supervision"], &["values"]]),
-        ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model"]]),
+        ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model", "workspace"]]),
     ],
     walls: &[(
         "agents",

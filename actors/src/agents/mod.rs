@@ -5,3 +5,4 @@ pub mod link;
 pub mod model;
 pub mod tool_server;
 pub mod worker;
+pub mod workspace;

@@ -35,9 +35,10 @@ reasons! {
     Transport: CallCancelled CircuitOpen ClaimLost ClosedPipe ConnectionFailed Interrupted MachineGone OutputFailed
         Overloaded ServerCrashed SessionBusy ShuttingDown StartFailed StoreFailed StreamCut TerminalFailed
         Terminated Unavailable Unreachable WorkerCrashed;
-    Upstream: AgentError AgentNotFound AllTargetsFailed Budget Cancelled ContextOverflow HttpError InvalidOutput
+    Upstream: AgentError AgentNotFound AllTargetsFailed Budget Cancelled Conflict ContextOverflow HttpError InvalidOutput
         NotFound PermissionNotFound ProviderError QuotaExhausted RateLimited RequestNotFound RequestRefused
-        ServerError SessionClosed SessionNotFound TooDeep TooLarge ToolFailed ToolNotFound WriteFailed;
+        ServerError SessionClosed SessionNotFound TooDeep TooLarge ToolFailed ToolNotFound WriteFailed
+        GitFailed NoWorkspace NotARepository SetupFailed;
 }
 
 impl Reason {
