@@ -26,6 +26,9 @@ mod api;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+#[doc(hidden)]
+pub mod copies;
+mod git;
 pub mod host;
 #[cfg(feature = "http")]
 pub mod http;

@@ -9,7 +9,6 @@ use std::{
     hash::{DefaultHasher, Hasher},
     io::{self, Read},
     path::{Path, PathBuf},
-    process::Stdio,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -158,16 +157,7 @@ async fn committed(root: &Path, old: Option<&str>, new: &str) -> io::Result<Vec<
 }
 
 async fn git(root: &Path, arguments: &[&str]) -> io::Result<String> {
-    let mut git = tokio::process::Command::new("git");
-    // A file monitor is a program that the repository names, and it would stay behind as a daemon.
-    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(arguments).current_dir(root);
-    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let output = tokio::time::timeout(GIT_DEADLINE, git.stdin(Stdio::null()).kill_on_drop(true).output())
-        .await
-        .map_err(|_| io::Error::other(format!("git took more than {GIT_DEADLINE:?}")))?
-        .map_err(|error| io::Error::other(format!("git could not be run: {error}")))?;
-    if !output.status.success() {
-        return Err(io::Error::other(callboard_actors::headline(&String::from_utf8_lossy(&output.stderr), 200)));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    let git = crate::git::Git::new(root, &[]).within(GIT_DEADLINE);
+    let output = async { git.without_filters().await?.run(arguments).await }.await;
+    Ok(crate::git::text(&output.map_err(|error| io::Error::other(error.message()))?))
 }
