@@ -50,7 +50,7 @@ async fn ask(server: &Server, turn: &TurnHandle, permission: Permission, call: O
         ],
     });
     let asking = async {
-        let answer = server.peer.call("session/request_permission", request).await.unwrap_or_default();
+        let answer = server.peer.call_or_withdraw("session/request_permission", request).await.unwrap_or_default();
         Ok(Some(answer["outcome"]["outcome"] == "selected" && answer["outcome"]["optionId"] == "allow"))
     };
     // Whatever comes of it, the journal says how the turn goes on.

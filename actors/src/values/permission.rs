@@ -51,7 +51,7 @@ impl Permission {
             "{} asks for permission ({}): {}\n",
             self.agent_id.as_deref().unwrap_or("An agent"),
             self.kind,
-            self.title
+            self.title.trim_end().replace('\n', "\n  ")
         );
         // Further lines are indented, so that a value cannot pass for another field.
         let mut field = |name: &str, value: &str| {

@@ -129,6 +129,15 @@ async fn write_all(
 
 impl Peer {
     pub async fn call(&self, method: &str, params: Value) -> Result<Value, CallError> {
+        self.request(method, params, false).await
+    }
+
+    /// As [`Peer::call`], but giving up sends ACP's `$/cancel_request`, so that the other side can close its dialog.
+    pub async fn call_or_withdraw(&self, method: &str, params: Value) -> Result<Value, CallError> {
+        self.request(method, params, true).await
+    }
+
+    async fn request(&self, method: &str, params: Value, withdraws: bool) -> Result<Value, CallError> {
         let (reply, mut answer) = oneshot::channel();
         let call = {
             let mut calls = lock(&self.calls);
@@ -138,7 +147,7 @@ impl Peer {
             let id = calls.next_id;
             calls.next_id += 1;
             calls.open.insert(id, reply);
-            OpenCall { id, calls: &self.calls }
+            OpenCall { id, peer: self, withdraws }
         };
         let request = json!({"jsonrpc": "2.0", "id": call.id, "method": method, "params": params});
         let (answer, end) = tokio::select! {
@@ -212,12 +221,17 @@ fn line(message: &Value) -> Vec<u8> {
 /// Forgets a call whose caller has gone.
 struct OpenCall<'a> {
     id: u64,
-    calls: &'a Mutex<Calls>,
+    peer: &'a Peer,
+    withdraws: bool,
 }
 
 impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
-        lock(self.calls).open.remove(&self.id);
+        let is_unanswered = lock(&self.peer.calls).open.remove(&self.id).is_some();
+        if is_unanswered && self.withdraws {
+            let notice = json!({"jsonrpc": "2.0", "method": "$/cancel_request", "params": {"requestId": self.id}});
+            let _ = self.peer.outbox.try_send(Outgoing { line: line(&notice), written: None });
+        }
     }
 }
 

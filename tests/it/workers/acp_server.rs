@@ -81,6 +81,16 @@ async fn cancelling_a_request_stops_that_prompt_alone() {
     assert_eq!(server.reply(queued).await["result"]["stopReason"], "end_turn");
 }
 
+#[tokio::test]
+async fn a_question_that_is_answered_elsewhere_is_withdrawn_from_the_editor() {
+    let home = home(&[], json!({}));
+    let (mut server, session) = editor(&home, "w").await;
+    server.send("session/prompt", prompt(&session, "ask edit")).await;
+    let asked = server.expect("session/request_permission").await;
+    assert!(soon(home.command(&["sessions", "permit", "last", "--allow"]).output()).await.unwrap().status.success());
+    assert_eq!(server.expect("$/cancel_request").await["params"]["requestId"], asked["id"]);
+}
+
 const TOKEN: &str = "the-editors-token";
 
 fn opening(home: &Home, session: &Value, args: &[&str]) -> Value {
