@@ -1,7 +1,7 @@
-// Gemini CLI and claude-agent-acp as workers.
+// Gemini CLI, Claude, Codex and opencode as workers.
 import { isolated } from './isolated.mjs';
 
-for (const agent of ['gemini', 'claude']) {
-  const title = `${agent}: a prompt, permissions, a cancel, kills with the context restored, and no process left`;
+for (const agent of ['gemini', 'claude', 'codex', 'opencode']) {
+  const title = `${agent}: an edit, a command, a denial, a cancel, kills with the context restored, and no process left`;
   isolated(title, 'workers/real-agent.mjs', { args: [agent] });
 }

@@ -2,62 +2,16 @@
 // own, which keeps the agent from its vendor and shows which processes are left.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { test } from 'node:test';
 import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { sentToWorker, tapped, until, validate } from './support.mjs';
+import { agents, settle } from './agents.mjs';
+import { processes, sentToWorker, tapped, until, validate } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-agents.test.mjs');
-
-const agents = {
-  gemini: (url) => ({
-    command: ['gemini', '--acp'],
-    shell: 'run_shell_command',
-    model: ['gemini-2.5-pro', /gemini-2\.5-pro/],
-    restore: 'LoadSessionRequest',
-    env: {
-      GEMINI_API_KEY: 'mock',
-      GOOGLE_GEMINI_BASE_URL: url,
-      GEMINI_CLI_TRUST_WORKSPACE: 'true',
-      GEMINI_TELEMETRY_ENABLED: 'false',
-      METADATA_SERVER_DETECTION: 'none',
-      NO_BROWSER: '1',
-    },
-  }),
-  claude: (url) => ({
-    command: ['claude-agent-acp'],
-    shell: 'Bash',
-    model: ['haiku', /haiku/],
-    restore: 'ResumeSessionRequest',
-    env: {
-      ANTHROPIC_API_KEY: 'mock',
-      ANTHROPIC_BASE_URL: url,
-      AWS_EC2_METADATA_DISABLED: 'true',
-      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
-      CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: '1',
-      DISABLE_AUTOUPDATER: '1',
-      DISABLE_ERROR_REPORTING: '1',
-      DISABLE_TELEMETRY: '1',
-      NO_BROWSER: '1',
-    },
-  }),
-};
-
-/** The command lines of the other live processes in this namespace. */
-function processes() {
-  const own = readlinkSync('/proc/self/ns/net');
-  return readdirSync('/proc').flatMap((pid) => {
-    try {
-      const ours = /^\d+$/.test(pid) && Number(pid) !== process.pid && readlinkSync(`/proc/${pid}/ns/net`) === own;
-      return ours ? [readFileSync(`/proc/${pid}/cmdline`, 'utf8').replaceAll('\0', ' ').trim()] : [];
-    } catch {
-      return [];
-    }
-  });
-}
 
 const sleeping = () => processes().includes('sleep 600');
 const id = process.argv[2];
@@ -68,44 +22,50 @@ test(id, async (t) => {
   t.after(() => mock.stop());
   const agent = agents[id](mock.url);
 
-  // The model calls the shell once for each "Step N." and otherwise says "Ready." Agents make extra calls for titles
+  // The model makes one tool call for each "Step N." and otherwise says "Ready." Agents make extra calls for titles
   // and suggestions, so it goes by the conversation and not by counting.
-  const commands = [];
+  const steps = [];
   const requests = [];
-  const offersShell = (request) => request.tools?.some((tool) => tool.function?.name === agent.shell);
+  const offersShell = (request) => request.tools?.some((tool) => tool.function?.name === agent.shell('')[0]);
   mock.on({ predicate: offersShell }, (request) => {
     requests.push(request);
-    const [conversation, step] = [JSON.stringify(request.messages), commands.length];
-    const isDue = conversation.includes(`Step ${step}.`) && !/Go on\.|Which word/.test(conversation.split(`Step ${step}.`).at(-1));
-    if (!isDue || conversation.includes(`doing-step-${step}`)) return { content: 'Ready.' };
-    const call = { command: commands.at(-1), description: `doing-step-${step}` };
-    return { toolCalls: [{ name: agent.shell, arguments: JSON.stringify(call) }] };
+    const [, ...after] = JSON.stringify(request.messages).split(`Step ${steps.length}.`);
+    if (!after.length || /Go on\.|Which word/.test(after.at(-1)) || after.join().includes('"tool_calls"')) return { content: 'Ready.' };
+    const [name, input] = steps.at(-1);
+    return { toolCalls: [{ name, arguments: JSON.stringify(input) }] };
   });
   mock.on({ predicate: () => true }, { content: 'a title' });
 
-  const worker = { ...tapped(...agent.command), env: agent.env, startTimeoutMs: 120_000 };
+  // Codex's sandbox leaves folders, `.git` among them, in the temporary folder.
+  const worker = { ...tapped(...agent.command), env: { ...agent.env, TMPDIR: home().path }, startTimeoutMs: 120_000 };
   const place = home({ workers: { [id]: worker }, limits: { defaultWaitMs: null, cancelGraceMs: 30_000 } }, { CLAUDECODE: '1', CALLBOARD_LOG: 'error' });
   const cwd = join(place.path, 'project');
   execFileSync('git', ['init', '--quiet', cwd]);
-  mkdirSync(join(place.path, '.gemini'));
-  const settings = {
-    security: { auth: { selectedType: 'gemini-api-key' } },
-    model: { name: 'gemini-2.5-flash' },
-    general: { enableAutoUpdate: false },
-    privacy: { usageStatisticsEnabled: false },
-    tools: { useRipgrep: false },
-  };
-  writeFileSync(join(place.path, '.gemini/settings.json'), JSON.stringify(settings));
+  settle(place.path, agent.files);
 
   let { call, pid } = await connect(t, place);
   const { sessionId } = await call('sessions_create', { agentId: id, cwd });
   const prompt = (prompt, options) => call('sessions_prompt', { sessionId, prompt, ...options });
+  const unexpected = ({ warnings = [] }) => warnings.filter((warning) => !agent.notice?.test(warning));
   const health = async () => (await call('bridge_health')).workers[0];
-  const run = async (line, allow, options) => {
-    const asked = await prompt(`Step ${commands.push(line)}.`);
+  const ask = async (step, kind) => {
+    const asked = await prompt(`Step ${steps.push(step)}.`);
     assert.equal(asked.stopReason, 'permission', JSON.stringify(asked));
-    assert.deepEqual([asked.permission.title, asked.permission.kind], [line, 'execute']);
-    return call('sessions_permit', { sessionId, permissionId: asked.permission.permissionId, allow, ...options });
+    assert.deepEqual([asked.permission.agentId, asked.permission.kind], [id, kind]);
+    return asked.permission;
+  };
+  const permit = ({ permissionId }, allow, options) => call('sessions_permit', { sessionId, permissionId, allow, ...options });
+  const run = async (line, allow, options) => {
+    const permission = await ask(agent.shell(line), 'execute');
+    assert.ok(permission.command.includes(line), JSON.stringify(permission));
+    return permit(permission, allow, options);
+  };
+  const write = async (name, allow) => {
+    const permission = await ask(agent.write(join(cwd, name), 'first line\nsecond line\n'), 'edit');
+    assert.deepEqual(permission.paths.map((path) => resolve(cwd, path)), [join(cwd, name)]);
+    assert.match(permission.diff, /^\+first line\n\+second line$/m);
+    assert.ok(!existsSync(join(cwd, name)));
+    return permit(permission, allow);
   };
   const startLongCommand = async () => {
     await run('touch long.txt; sleep 600', true, { waitMs: 0 });
@@ -114,22 +74,31 @@ test(id, async (t) => {
   const assertRemembers = async () => {
     requests.length = 0;
     const turn = await prompt('Which word was it?');
-    assert.deepEqual([turn.text, turn.warnings, turn.receipt?.context], ['Ready.', undefined, 'restored']);
+    assert.deepEqual([turn.text, unexpected(turn), turn.receipt?.context], ['Ready.', [], 'restored']);
     assert.ok(requests.some(({ messages }) => /rhubarb.*Which word/.test(JSON.stringify(messages))));
   };
 
   await t.test('answers a prompt', async () => {
     const turn = await prompt('Remember the word rhubarb.');
-    assert.deepEqual([turn.text, turn.stopReason, turn.warnings], ['Ready.', 'end_turn', undefined], JSON.stringify(turn));
+    assert.deepEqual([turn.text, turn.stopReason, unexpected(turn)], ['Ready.', 'end_turn', []], JSON.stringify(turn));
   });
 
-  await t.test('runs a command only when it is permitted, and the receipt has the file', async () => {
-    const denied = await run('touch denied.txt', false);
-    assert.deepEqual([denied.stopReason, denied.receipt.filesChanged], ['end_turn', []]);
-    assert.deepEqual(denied.receipt.permissions.denied, [{ title: 'touch denied.txt', kind: 'execute' }]);
-    const allowed = await run('touch allowed.txt', true);
+  await t.test('shows an edit as a path and a diff, and makes it when it is permitted', async () => {
+    const allowed = await write('written.txt', true);
+    assert.deepEqual(allowed.receipt.filesChanged, [{ path: 'written.txt', change: 'added' }]);
+    assert.equal(readFileSync(join(cwd, 'written.txt'), 'utf8'), 'first line\nsecond line\n');
+  });
+
+  await t.test('shows the whole of a long command, and runs it when it is permitted', async () => {
+    const allowed = await run(`true ${'padding '.repeat(80)}&& touch allowed.txt`, true);
     assert.deepEqual(allowed.receipt.filesChanged, [{ path: 'allowed.txt', change: 'added' }]);
-    assert.deepEqual(allowed.receipt.toolCalls, [{ title: 'touch allowed.txt', kind: 'execute', status: 'completed' }]);
+    assert.deepEqual(allowed.receipt.toolCalls.map(({ kind, status }) => [kind, status]), [['execute', 'completed']]);
+  });
+
+  await t.test('does nothing that is denied, and the receipt says what was', async () => {
+    for (const [kind, { done, receipt }] of [['execute', await run('touch denied.txt', false)], ['edit', await write('denied.txt', false)]]) {
+      assert.deepEqual([done, receipt.filesChanged, receipt.permissions.denied.map((denied) => denied.kind)], [true, [], [kind]]);
+    }
     assert.ok(!existsSync(join(cwd, 'denied.txt')));
   });
 
@@ -170,7 +139,7 @@ test(id, async (t) => {
   });
 
   // After the schema check, since Gemini CLI takes a model only through session/set_model, which ACP does not list.
-  await t.test('uses the model that a prompt names', async () => {
+  await t.test('uses the model that a prompt names', { skip: !agent.model && 'it offers only its vendor\'s models' }, async () => {
     const [model, requested] = agent.model;
     const turn = await call('tasks_delegate', { agentId: id, cwd, prompt: 'Hello.', runtimeParams: { model } });
     assert.deepEqual([turn.model, turn.warnings], [model, undefined]);

@@ -1,6 +1,6 @@
 // Records what Callboard sends over ACP, and checks it against the JSON Schema that the ACP SDK ships.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import Ajv from 'ajv/dist/2020.js';
@@ -33,6 +33,19 @@ export const messagesIn = (text) => text.split('\n').filter(Boolean).map((line) 
 export const tapped = (...command) => ({ command: 'bash', args: ['-c', 'exec "$@" < <(tee -a "$HOME/sent")', 'tap', ...command] });
 
 export const sentToWorker = (home) => messagesIn(readFileSync(join(home.path, 'sent'), 'utf8'));
+
+/** The command lines of the other live processes in this network namespace. */
+export function processes() {
+  const own = readlinkSync('/proc/self/ns/net');
+  return readdirSync('/proc').flatMap((pid) => {
+    try {
+      const ours = /^\d+$/.test(pid) && Number(pid) !== process.pid && readlinkSync(`/proc/${pid}/ns/net`) === own;
+      return ours ? [readFileSync(`/proc/${pid}/cmdline`, 'utf8').replaceAll('\0', ' ').trim()] : [];
+    } catch {
+      return [];
+    }
+  });
+}
 
 export async function until(what, check, patience = 60_000) {
   for (const deadline = Date.now() + patience; !(await check()); await pause(50)) {
