@@ -84,7 +84,7 @@ describe('the dashboard', { skip: !executablePath && 'chromium is not on PATH' }
     await page.keyboard.press('Enter');
     await lastTurn().getByText('I will allow five.').waitFor();
     await tabTo(button('Allow'));
-    assert.match(await lastTurn().locator('.permission').innerText(), /coder asks for permission \(edit\): Edit upload\.toml[^]*retries = 5/);
+    assert.match(await lastTurn().locator('.permission').innerText(), /coder asks for permission \(edit\): Edit upload\.toml[^]*-retries = 1\n\+retries = 5\\u202e/);
     await shoot('permission');
     await page.keyboard.press('Enter');
     await ends('done');

@@ -53,7 +53,15 @@ test('a question that is answered elsewhere leaves the terminal', options, async
   enter('callboard run ask edit');
   await shows(/Allow\?.*:$/);
   callboard('sessions', 'permit', 'last', '--deny');
-  await shows(/denied elsewhere\n<reject_once>[^]*\$$/);
+  await shows(/denied elsewhere\n[^]*<reject_once>[^]*\$$/);
+});
+
+test('a request that is taller than the window says so', options, async (t) => {
+  const { enter, shows } = terminal(t, 80, 2);
+  enter('callboard run ask edit');
+  await shows(/scroll up to read it from its start\n {2}Allow\?/);
+  enter('y');
+  await shows(/\$$/);
 });
 
 test('chat edits wide text, outlives Ctrl-C and failures, and remembers its lines', options, async (t) => {

@@ -23,7 +23,8 @@ async function turn({ sessionId, prompt }) {
   update('tool_call', { toolCallId: 'read', title: `Read upload.toml${marked}`, kind: 'read', status: 'completed', rawOutput: before + marked });
   plan('completed', 'in_progress');
   say(`The upload gives up after one try. I will allow five.${marked}`);
-  const toolCall = { toolCallId: 'edit', title: `Edit upload.toml${marked}`, kind: 'edit', rawInput: `retries = 5${marked}` };
+  const content = [{ type: 'diff', path: 'upload.toml', oldText: 'retries = 1\n', newText: `retries = 5\u202e${marked}\n` }];
+  const toolCall = { toolCallId: 'edit', content, title: `Edit upload.toml${marked}`, kind: 'edit', rawInput: `retries = 5${marked}` };
   update('tool_call', toolCall);
   const options = ['allow_once', 'reject_once'].map((kind) => ({ optionId: kind, name: kind, kind }));
   send({ id: sessionId, method: 'session/request_permission', params: { sessionId, toolCall, options } });

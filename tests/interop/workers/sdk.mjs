@@ -28,7 +28,7 @@ describe('workers', { concurrency: true }, () => {
       return call('sessions_status', { sessionId, waitMs: 30_000 });
     };
     const [allowed, denied, cancelled] = await Promise.all([decide(true), decide(false), cancel()]);
-    assert.match(allowed.text, /^I'll help you.*changes have been applied\.$/);
+    assert.match(allowed.text, /^I'll help you.*changes have been applied\.$/s);
     assert.deepEqual(allowed.receipt.toolCalls.map((call) => [call.kind, call.status]), [['read', 'completed'], ['edit', 'completed']]);
     assert.match(denied.text, /skip the configuration update\.$/);
     assert.equal(cancelled.stopReason, 'cancelled');
