@@ -42,6 +42,7 @@ pub mod store;
 mod wire;
 pub mod workers;
 pub mod workflows;
+pub mod workspaces;
 
 pub use async_trait::async_trait;
 pub use callboard_actors::{

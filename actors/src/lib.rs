@@ -11,7 +11,7 @@ mod values;
 
 pub use agents::{flow, link, model, tool_server, worker, workspace};
 pub use kernel::{
-    Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Health, Measurement, NodeSummary, PermissionRequest,
+    Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Footing, Health, Measurement, NodeSummary, PermissionRequest,
     ProviderInfo, Relayed, Reply, RequestCounts, Sequel, SessionCounts, SessionPage, SessionSummary, SessionView, Turn,
     TurnHandle, TurnView, agent_fn, store,
 };

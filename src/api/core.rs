@@ -8,21 +8,25 @@ use serde_json::json;
 
 use super::{
     Answer, Arguments, Effect, Operation, Pending, Role,
-    schemas::{fan_out, millis, new_session, object, session_id, text, turn_options},
+    schemas::{checking, fan_out, millis, new_session, object, session_id, text, turn_options},
     wait,
 };
 use crate::{Decision, NewSession, PermissionId, Prompt, Result, Runtime, SessionId, StatusQuery, TurnHandle, TurnId};
 
-pub(super) fn operations() -> Vec<Operation> {
+/// With a slip in one of these, a job would run in the user's tree, or unchecked.
+const GUARDED: &[&[&str]] = &[&["workspace", "worktree", "isolated", "isolation"], &["check", "checkCommand"]];
+
+pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
+    let checking = || checking(&runtime.check_names());
     let delegate = Operation::new(
         ("tasks_delegate", "Delegate a task"),
         Effect::Acts,
         "Give one self-contained task to an agent and get its answer in text. The agent sees none of your \
          conversation. If the result has done:false or nextCursor, make the call that its next field names.",
-        object([turn_options(), new_session()], &["prompt"]),
+        object([turn_options(), checking(), new_session()], &["prompt"]),
         delegate,
     );
-    vec![
+    let mut all = vec![
         Operation::new(
             ("bridge_health", "Check health"),
             Effect::Reads,
@@ -48,14 +52,17 @@ pub(super) fn operations() -> Vec<Operation> {
             Effect::Adds,
             "Start a conversation with an agent, for sessions_prompt. For a single task use tasks_delegate.",
             object([new_session()], &[]),
-            |runtime, arguments| async move { now(&runtime.create_session(arguments.get::<NewSession>()?).await?) },
+            |runtime, arguments| async move {
+                arguments.refuse_slips(GUARDED)?;
+                now(&runtime.create_session(arguments.get::<NewSession>()?).await?)
+            },
         ),
         Operation::new(
             ("sessions_prompt", "Send a prompt"),
             Effect::Acts,
             "Send a prompt in a session and get the answer in text. The agent remembers earlier prompts; on a busy \
              session it queues. If the result has done:false or nextCursor, make the call that its next field names.",
-            object([session_id(), turn_options()], &["sessionId", "prompt"]),
+            object([session_id(), turn_options(), checking()], &["sessionId", "prompt"]),
             prompt,
         ),
         Operation::new(
@@ -121,11 +128,14 @@ pub(super) fn operations() -> Vec<Operation> {
             ("tasks_fanout", "Ask several agents"),
             Effect::Acts,
             "Give one task to several agents or models side by side. results has an answer or an error for each \
-             target; text lists the answers, or is the judge's.",
-            object([turn_options(), fan_out()], &["prompt", "targets"]),
+             target; text lists the answers, or is the judge's. With workspace isolated or a check, best is the index of the \
+             result to take.",
+            object([turn_options(), checking(), fan_out()], &["prompt", "targets"]),
             fanout,
         ),
-    ]
+    ];
+    all.extend(super::changes::operations());
+    all
 }
 
 #[derive(Deserialize)]
@@ -171,6 +181,7 @@ pub(crate) async fn start_turn<F>(
 where
     F: Future<Output = Result<TurnHandle>>,
 {
+    arguments.refuse_slips(GUARDED)?;
     let (prompt, warnings) = (arguments.get::<Prompt>()?, arguments.warnings());
     drop(arguments);
     let (keyed, wait_ms) = (prompt.idempotency_key.is_some(), prompt.wait_ms);

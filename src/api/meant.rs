@@ -46,7 +46,7 @@ pub(super) fn mend(fields: &mut JsonObject, schema: &JsonObject, author: Author)
 }
 
 fn mend_value(value: &mut Value, schema: &Value, author: Author) {
-    if let Some(meant) = meant(value, schema) {
+    if let Some(meant) = meant(value, schema, author) {
         *value = meant;
     }
     match (value, schema) {
@@ -57,7 +57,12 @@ fn mend_value(value: &mut Value, schema: &Value, author: Author) {
 }
 
 /// What `value` stands for, if it is not what `schema` asks for already.
-fn meant(value: &Value, schema: &Value) -> Option<Value> {
+fn meant(value: &Value, schema: &Value, author: Author) -> Option<Value> {
+    // Where a text will do as well, only a list that was sent as its JSON is mended.
+    if let Some(text) = value.as_str().filter(|_| author == Author::Callboard && schema["anyOf"][0]["type"] == "array")
+    {
+        return serde_json::from_str(text).ok().filter(Value::is_array);
+    }
     match (schema["type"].as_str()?, value) {
         ("integer", Value::Number(number)) => whole(number),
         ("integer", Value::String(text)) => whole(&text.trim().parse().ok()?),

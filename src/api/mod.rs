@@ -1,5 +1,6 @@
 //! Callboard's tools: JSON arguments in, one JSON object out. MCP is one way to call them.
 
+mod changes;
 mod core;
 mod meant;
 mod schemas;
@@ -8,7 +9,10 @@ mod workflows;
 
 use std::{sync::Arc, time::Duration};
 
-use callboard_actors::{flow::SPECIALIST_AGENT, parse_at};
+use callboard_actors::{
+    flow::{SPECIALIST_AGENT, near_miss},
+    parse_at,
+};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -87,14 +91,32 @@ impl Arguments {
         parse_at("", &self.value)
     }
 
-    /// Some clients add arguments of their own, so an unknown one is reported and not refused.
-    pub fn warnings(&self) -> Vec<String> {
+    fn unknown(&self) -> impl Iterator<Item = &String> {
         let known =
             |name: &str| name == "workerId" || self.schema.get("properties").is_some_and(|all| all.get(name).is_some());
-        let unknown = self.value.as_object().into_iter().flat_map(JsonObject::keys).filter(|name| !known(name));
+        self.value.as_object().into_iter().flat_map(JsonObject::keys).filter(move |name| !known(name))
+    }
+
+    /// Refuses an unknown argument that is probably meant for one that protects the user. Each of `guarded` is such a
+    /// name, and then the other words that a caller may take for it.
+    pub fn refuse_slips(&self, guarded: &[&[&str]]) -> Result<()> {
+        let slip = self.unknown().find_map(|typed| {
+            let meant =
+                guarded.iter().find(|names| near_miss(&typed.replace(['_', '-'], ""), names.iter().copied()).is_some());
+            Some((callboard_actors::headline(typed, 60), *meant?.first()?))
+        });
+        let Some((typed, meant)) = slip else { return Ok(()) };
+        Err(Error::invalid(match self.schema.get("properties").and_then(|all| all.get(meant)) {
+            Some(_) => format!("there is no argument {typed:?}; did you mean {meant:?}?"),
+            None => format!("this tool takes no {typed:?}; workspace belongs to a new session, and check to a prompt"),
+        }))
+    }
+
+    /// Some clients add arguments of their own, so an unknown one is reported and not refused.
+    pub fn warnings(&self) -> Vec<String> {
         let warn =
             |name: &String| format!("the unknown argument {:?} was ignored", callboard_actors::headline(name, 60));
-        unknown.take(8).map(warn).collect()
+        self.unknown().take(8).map(warn).collect()
     }
 }
 
@@ -192,11 +214,11 @@ pub enum ToolSet {
 
 /// The tools of `sets`.
 pub(crate) fn operations(runtime: &Runtime, sets: &[ToolSet]) -> Vec<Operation> {
-    let mut all = if sets.contains(&ToolSet::Core) { core::operations() } else { Vec::new() };
+    let mut all = if sets.contains(&ToolSet::Core) { core::operations(runtime) } else { Vec::new() };
     if sets.contains(&ToolSet::Specialists) {
         // A long call and a gate both send the caller to these.
         if all.is_empty() {
-            all = core::operations();
+            all = core::operations(runtime);
             all.retain(|tool| matches!(&*tool.name, "sessions_status" | "sessions_cancel" | "sessions_permit"));
         }
         all.extend(specialists::operations(runtime).chain(workflows::operations(runtime)));

@@ -1,6 +1,7 @@
 //! Input schemas. They are written out, not derived: some providers refuse `$ref`, type lists and root combinators,
 //! and every byte here is spent from the calling model's context.
 
+use callboard_actors::headline;
 use serde_json::{Value, json};
 
 use crate::JsonObject;
@@ -37,6 +38,7 @@ pub(super) fn new_session() -> Value {
             "description": "Handed to the agent. Its provider and runtimeParams are the session's defaults."
         },
         "cwd": text("Absolute path of the folder to work in."),
+    "workspace": workspace(),
     })
 }
 
@@ -45,8 +47,29 @@ pub(super) fn fan_out() -> Value {
     let target = json!({"agentId": string, "metadata": open, "runtimeParams": open, "timeout": {"type": "integer"}});
     json!({
         "targets": {"type": "array", "items": object([target], &["agentId"])},
-        "judgeAgentId": text("An agent that combines the answers."),
+        "judgeAgentId": text("An agent that combines the answers, or picks the best change."),
         "cwd": string,
+        "workspace": workspace(),
+    })
+}
+
+fn workspace() -> Value {
+    json!({
+        "type": "string", "enum": ["shared", "isolated"],
+        "description": "For coding jobs use isolated: a private copy of cwd's git repository, until sessions_apply."
+    })
+}
+
+/// The options of a turn that is checked, given the `names` in the config.
+pub(super) fn checking(names: &[String]) -> Value {
+    let named =
+        if names.is_empty() { String::new() } else { format!(", or one of: {}", headline(&names.join(", "), 200)) };
+    json!({
+        "check": {
+            "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "string"}],
+            "description": format!("Run after the answer, giving receipt.check. A command, as [\"npm\", \"test\"]{named}."),
+        },
+        "attempts": {"type": "integer", "description": "Tries in all. A failed check goes back to the agent."},
     })
 }
 

@@ -94,7 +94,7 @@ async fn command(talk: &mut Conversation, name: &str, argument: &str, ctrl_c: &m
         told = slash::run(talk, name, argument, KEYS) => told?,
         Some(()) = futures::future::OptionFuture::from(pressed) => String::new(),
     };
-    terminal::write_stderr(terminal::clean(told.trim_end()) + "\n");
+    terminal::write_stderr(super::changes::coloured(&terminal::clean(&(told.trim_end().to_owned() + "\n"))));
     Ok(())
 }
 

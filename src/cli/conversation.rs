@@ -3,14 +3,20 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use super::{Global, ask::Permissions, lifetime::with_runtime, sessions, transcript::read_journal};
-use crate::{AgentInfo, Error, Event, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle};
+use crate::{
+    AgentInfo, Error, Event, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle,
+    workspaces::{Check, Workspace},
+};
 
 /// The flags that start a conversation.
 #[derive(clap::Args, Default)]
 pub(crate) struct Opening {
-    /// The agent [default: the default agent]
+    /// The agent. `run` takes several, which work side by side [default: the default agent]
     #[arg(short, long, value_name = "ID")]
-    agent: Option<String>,
+    pub agent: Vec<String>,
+    /// Work on a private copy of the git repository, until the changes are applied
+    #[arg(long)]
+    isolated: bool,
     /// The folder that a worker works in [default: its own cwd setting, or this folder]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
@@ -31,6 +37,12 @@ pub(crate) struct Settings {
     /// What to do when the agent asks for permission
     #[arg(long, value_enum, default_value_t, value_name = "ANSWER")]
     permissions: Permissions,
+    /// Run this after each answer: a name from the config's checks, or a command line
+    #[arg(long, value_name = "CHECK")]
+    check: Option<String>,
+    /// Send a failed check back to the agent, for this many tries in all [default: 1]
+    #[arg(long, value_name = "N", requires = "check")]
+    attempts: Option<u32>,
 }
 
 pub(crate) struct Conversation {
@@ -45,7 +57,9 @@ pub(crate) struct Conversation {
     pub session: Option<SessionId>,
     /// Whether sessions outlast this process.
     pub stored: bool,
-    cwd: Option<PathBuf>,
+    pub cwd: Option<PathBuf>,
+    pub workspace: Option<Workspace>,
+    check: Option<(Check, u32)>,
     /// Workers that follow this process's folder. Their sessions record it, to go on there when resumed elsewhere.
     roaming: Vec<String>,
 }
@@ -54,15 +68,19 @@ pub(crate) struct Conversation {
 pub(crate) async fn with_conversation(
     global: &Global,
     resumed: Option<&str>,
-    Opening { agent, cwd }: Opening,
-    Settings { provider, model, files, permissions }: Settings,
+    Opening { agent, isolated, cwd }: Opening,
+    Settings { provider, model, files, permissions, check, attempts }: Settings,
     work: impl AsyncFnOnce(Conversation) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
+    if agent.len() > 1 {
+        return Err(Error::invalid("a conversation has one agent; `callboard run` takes several"));
+    }
     let config = global.config()?;
+    let check = check.map(|typed| typed_check(&typed, config.checks.contains_key(&typed))).transpose()?;
     let roaming = config.workers.iter().filter(|(_, worker)| worker.cwd.is_none() && config.roots.is_empty());
     let roaming = roaming.map(|(id, _)| id.clone()).collect();
     let for_models = config.stand_in().filter(|_| provider.is_some() || model.is_some());
-    let agent = agent.or(for_models.map(|(_, model_agent)| model_agent.to_owned()));
+    let agent = agent.into_iter().next().or(for_models.map(|(_, model_agent)| model_agent.to_owned()));
     let is_unnamed = agent.is_none() && model.is_none() && resumed.is_none();
     if is_unnamed && config.workers.is_empty() && config.default_lacks_model() {
         let unadapted = crate::setup::presets::PRESETS.iter().filter(|preset| preset.lacks_adapter());
@@ -80,6 +98,8 @@ pub(crate) async fn with_conversation(
             session: None,
             stored,
             cwd,
+            workspace: isolated.then_some(Workspace::Isolated),
+            check: check.zip(Some(attempts.unwrap_or(1))),
             roaming,
         };
         match resumed {
@@ -94,6 +114,19 @@ pub(crate) async fn with_conversation(
         work(conversation).await
     })
     .await
+}
+
+/// A person types a command line as for their shell, with `&&` and variables.
+fn typed_check(typed: &str, is_configured: bool) -> Result<Check> {
+    let is_word = typed.chars().all(|char| char.is_alphanumeric() || "-_:".contains(char));
+    match typed {
+        _ if is_configured => Ok(typed.into()),
+        // A misspelt name would otherwise show only when the agent has used up its attempts.
+        _ if typed.trim().is_empty() || (is_word && which::which(typed).is_err()) => Err(Error::invalid(format!(
+            "--check {typed:?} is neither one of the config's checks nor a program on PATH"
+        ))),
+        _ => Ok(Check::command(if cfg!(windows) { ["cmd", "/C", typed] } else { ["sh", "-c", typed] })),
+    }
 }
 
 impl Conversation {
@@ -143,15 +176,23 @@ impl Conversation {
         Ok(())
     }
 
-    /// Submits a prompt, with the attached files.
-    pub async fn send(&mut self, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
-        let mut prompt = prompt.into();
+    /// Adds the attached files, and what holds for every prompt.
+    pub fn complete(&mut self, mut prompt: Prompt) -> Prompt {
         prompt.files = std::mem::take(&mut self.files);
         (prompt.runtime_params.provider, prompt.runtime_params.model) = (self.provider.clone(), self.model.clone());
+        match self.check.clone() {
+            Some((check, attempts)) => prompt.with_check(check).with_attempts(attempts),
+            None => prompt,
+        }
+    }
+
+    pub async fn send(&mut self, prompt: impl Into<Prompt>) -> Result<TurnHandle> {
+        let prompt = self.complete(prompt.into());
         if let Some(session) = &self.session {
             return self.runtime.submit(session, prompt).await;
         }
         let mut new = NewSession::from(self.agent.as_str());
+        new.workspace = self.workspace;
         let here = || std::env::current_dir().ok().filter(|here| here.to_str().is_some());
         new.cwd = self.cwd.clone().or_else(|| self.roaming.contains(&self.agent).then(here)?);
         let session = self.runtime.create_session(new).await?.session_id;

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     BackendStatus, Config, Error, ListQuery, Reason, Result, Runtime,
+    copies::GitCopies,
     providers::{ProviderConfig, ProviderType},
     setup::presets::{PRESETS, Preset},
 };
@@ -52,6 +53,9 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
     let source = config.path.as_ref().map_or(found.to_owned(), |path| path.display().to_string());
     report.add(Check { kind: "config", id: String::new(), verdict: Verdict::Good(source) })?;
     report.add(Check { kind: "store", id: String::new(), verdict: check_store(&config).await.into() })?;
+    if let Some(verdict) = check_copies().await {
+        report.add(Check { kind: "workspaces", id: String::new(), verdict })?;
+    }
     // The rest is worth knowing even when the store is broken.
     config.store = Some("memory".into());
 
@@ -144,6 +148,21 @@ async fn check_store(config: &Config) -> Result<String> {
         "memory" => "memory, so sessions end with the process".to_owned(),
         _ => "PostgreSQL".to_owned(),
     })
+}
+
+/// What the isolated sessions' copies take up, if there are any.
+async fn check_copies() -> Option<Verdict> {
+    let folder = crate::setup::copies_folder().ok().filter(|folder| folder.is_dir())?;
+    let copies = match GitCopies::new(folder.clone(), Vec::new(), Vec::new(), Vec::new()).usage().await {
+        Ok(copies) => Some(copies).filter(|copies| !copies.is_empty())?,
+        Err(error) => return Some(Verdict::Failed(error)),
+    };
+    let megabytes = copies.iter().map(|copy| copy.bytes).sum::<u64>() as f64 / 1e6;
+    let mut detail = format!("{} in {}, with {megabytes:.1} MB", count(copies.len(), "session"), folder.display());
+    for copy in copies.iter().filter(|copy| copy.unapplied) {
+        detail += &format!("\nnot applied: callboard sessions diff {}", copy.session);
+    }
+    Some(Verdict::Good(detail))
 }
 
 async fn check_provider(runtime: &Runtime, id: &str, config: &ProviderConfig) -> Verdict {

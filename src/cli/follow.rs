@@ -78,7 +78,7 @@ impl Followed {
         Ok(match turn.stop_reason {
             _ if self.interrupted => ExitCode::from(INTERRUPTED),
             StopReason::Cancelled => ExitCode::FAILURE,
-            _ if turn.denied_all => ExitCode::FAILURE,
+            _ if turn.fell_short() => ExitCode::FAILURE,
             _ => ExitCode::SUCCESS,
         })
     }

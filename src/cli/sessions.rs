@@ -2,10 +2,13 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Global, export, lifetime::with_runtime, terminal, wording};
-use crate::{Decision, Error, ListQuery, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery};
+use super::{Global, changes, export, lifetime::with_runtime, terminal, wording};
+use crate::{
+    Decision, Error, ListQuery, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery,
+    workspaces::Apply,
+};
 
 /// The shortest end of an id that may stand for it. Ids start with their time, so it is their ends that differ.
 const SHORTEST_END: usize = 4;
@@ -55,6 +58,23 @@ enum Action {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
+    /// Print what an isolated session changed, as a patch
+    Diff {
+        session: String,
+        /// Only these files or folders, from the top of the repository
+        paths: Vec<String>,
+    },
+    /// Merge what an isolated session changed into your tree
+    Apply {
+        session: String,
+        /// Only these files or folders, from the top of the repository
+        paths: Vec<String>,
+        /// Commit them on this new branch, and leave your tree as it is
+        #[arg(long, value_name = "NAME")]
+        branch: Option<String>,
+    },
+    /// Delete an isolated session's copy, with its changes
+    Discard { session: String },
     /// Delete sessions, and stop what they are running
     Rm {
         #[arg(required = true, value_name = "SESSION")]
@@ -81,11 +101,42 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
                 let decision = Decision::from(allow).with_reason(reason.unwrap_or_default());
                 permit(runtime, &find(runtime, &session).await?, permission.map(Into::into), decision, json).await
             }
+            Action::Diff { session, paths } => {
+                changes::diff(runtime, &find_copy(runtime, &session).await?, paths, json).await
+            }
+            Action::Apply { session, paths, branch } => {
+                let mut how = Apply::default();
+                (how.paths, how.branch) = (paths, branch);
+                changes::apply(runtime, &find_copy(runtime, &session).await?, how, json).await
+            }
+            Action::Discard { session } => changes::discard(runtime, &find_copy(runtime, &session).await?, json).await,
             Action::Rm { sessions } => remove(runtime, &sessions, json).await,
         }?;
         Ok(ExitCode::SUCCESS)
     })
     .await
+}
+
+/// As [`find`], where a fan-out stands for its best result, and a copy may have outlived its session.
+async fn find_copy(runtime: &Runtime, name: &str) -> Result<SessionId> {
+    let mut id = match find(runtime, name).await {
+        Err(error) if error.is(Reason::SessionNotFound) && uuid::Uuid::try_parse(name).is_ok() => {
+            return Ok(name.into());
+        }
+        found => found?,
+    };
+    // A fan-out can end in the same millisecond as its last target, which may be one that failed its check.
+    if let Some(Value::String(parent)) = runtime.session(&id).await?.metadata.get("parentSessionId")
+        && name.trim().eq_ignore_ascii_case("last")
+    {
+        id = parent.as_str().into();
+    }
+    let turn = runtime.status(&id, StatusQuery::default()).await?.turn;
+    let best = turn.and_then(|turn| {
+        let best = usize::try_from(turn.extra.get("best")?.as_u64()?).ok()?;
+        turn.extra.get("sessionIds")?[best].as_str().map(SessionId::from)
+    });
+    Ok(best.unwrap_or(id))
 }
 
 /// The session that a person means by `name`: its id, the end of its id, or `last`.
@@ -144,6 +195,7 @@ fn show(SessionView { session, turn, .. }: &SessionView) -> Result<()> {
     field("agent", &session.agent_id)?;
     field("status", &session.status.to_string())?;
     field("title", &session.title)?;
+    field("copy", session.workspace.as_ref().and_then(|copy| copy["path"].as_str()).unwrap_or_default())?;
     field("active", &wording::ago(session.last_activity_at))?;
     let Some(turn) = turn else { return Ok(()) };
     field("doing", turn.activity.as_deref().filter(|_| !turn.done).unwrap_or_default())?;

@@ -4,16 +4,22 @@ use std::{fmt::Write, path::PathBuf};
 
 use callboard_actors::headline;
 
-use super::conversation::Conversation;
-use crate::{Error, Result};
+use super::{changes, conversation::Conversation};
+use crate::{
+    Error, Result,
+    workspaces::{Apply, DiffQuery},
+};
 
 /// Each command's name, its argument and what it does.
-pub(crate) const COMMANDS: [(&str, &str, &str); 8] = [
+pub(crate) const COMMANDS: [(&str, &str, &str); 11] = [
     ("/agent", "[ID]", "list the agents, or start a session with one"),
     ("/provider", "[ID]", "list the providers, or change to one"),
     ("/model", "[NAME]", "list the models, or change to one"),
     ("/tools", "", "list the hosted tools"),
     ("/file", "PATH", "attach a file to the next prompt"),
+    ("/diff", "", "show what an isolated session changed"),
+    ("/apply", "[BRANCH]", "merge it into your tree, or commit it on a new branch"),
+    ("/discard", "", "delete it"),
     ("/new", "", "start a new session"),
     ("/help", "", "show this"),
     ("/quit", "", "leave"),
@@ -57,6 +63,7 @@ pub(crate) async fn run(conversation: &mut Conversation, name: &str, argument: &
             conversation.attach(typed_path(path))?;
             return Ok(format!("{path} goes with the next prompt"));
         }
+        ("/diff" | "/apply" | "/discard", _) => return review(conversation, name, argument).await,
         ("/new", _) => conversation.session = None,
         ("/agent", id) => conversation.start_with(Some(id))?,
         ("/provider", _) => conversation.set_provider(choice).await?,
@@ -68,6 +75,24 @@ pub(crate) async fn run(conversation: &mut Conversation, name: &str, argument: &
     }
     let fresh = if matches!(name, "/new" | "/agent") { ", in a new session" } else { "" };
     Ok(format!("talking to {}{fresh}", conversation.label()))
+}
+
+async fn review(conversation: &Conversation, name: &str, argument: &str) -> Result<String> {
+    let none = || Error::invalid("nothing was changed, since no prompt was sent yet");
+    let (runtime, id) = (&conversation.runtime, conversation.session.as_ref().ok_or_else(none)?);
+    match name {
+        "/apply" => {
+            let mut how = Apply::default();
+            how.branch = Some(argument.to_owned()).filter(|branch| !branch.is_empty());
+            Ok(changes::applied(&runtime.apply(id, how.clone()).await?, how.branch.as_deref()))
+        }
+        _ if !argument.is_empty() => Err(Error::invalid(format!("{name} takes no argument"))),
+        "/discard" => runtime.discard(id).await.map(|()| "discarded; the next prompt starts from your tree".into()),
+        _ => {
+            let patch = runtime.diff(id, DiffQuery::default()).await?.text;
+            Ok(if patch.is_empty() { "nothing was changed".into() } else { changes::legible(&patch) })
+        }
+    }
 }
 
 /// A path as it is typed or dropped on a terminal: in quotes, with escaped spaces, or under `~`.

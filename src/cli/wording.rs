@@ -89,7 +89,23 @@ pub(crate) fn facts(outcome: &Outcome) -> Vec<String> {
         let changed = receipt["filesChanged"].as_array()?.len() as u64 + more;
         (changed > 0).then(|| format!("{changed} file{} changed", if changed == 1 { "" } else { "s" }))
     });
-    [source, tokens, files].into_iter().flatten().collect()
+    [source, tokens, files, outcome.receipt.as_ref().and_then(check)].into_iter().flatten().collect()
+}
+
+/// How the check on a `receipt` went.
+pub(crate) fn check(receipt: &Value) -> Option<String> {
+    let verdict = if receipt["check"]["passed"].as_bool()? { "passed" } else { "failed" };
+    Some(match receipt["check"]["attempts"].as_u64() {
+        Some(0) => "the check did not run".to_owned(),
+        Some(attempts @ 2..) => format!("the check {verdict} at attempt {attempts}"),
+        _ => format!("the check {verdict}"),
+    })
+}
+
+/// How much the `workspace` of a result has changed.
+pub(crate) fn size(workspace: &Value) -> Option<String> {
+    let (files, plural) = (workspace["files"].as_u64()?, if workspace["files"] == 1 { "" } else { "s" });
+    Some(format!("{files} file{plural}, +{} -{}", workspace["additions"], workspace["deletions"]))
 }
 
 /// A spinner's frame, and the words beside it.

@@ -10,6 +10,7 @@ pub(crate) mod providers;
 pub(crate) mod servers;
 pub(crate) mod text;
 pub(crate) mod workers;
+pub(crate) mod workspaces;
 
 use std::path::{Path, PathBuf};
 
@@ -45,6 +46,10 @@ pub struct Config {
     pub(crate) integrations: Integrations,
     /// Recipes, by name: each given whole, or as the path of its file.
     pub(crate) workflows: IndexMap<String, RecipeConfig>,
+    /// Commands that a turn can name as its `check`.
+    pub(crate) checks: IndexMap<String, workspaces::CheckConfig>,
+    /// How an isolated workspace is made.
+    pub(crate) workspaces: workspaces::WorkspacesConfig,
     /// Settings for `serve --http`.
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(crate) http: http::HttpConfig,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use callboard_actors::millis;
+use callboard_actors::{Workspace, millis};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,6 +24,8 @@ pub struct WorkerConfig {
     pub env: BTreeMap<String, String>,
     /// Where it starts, and where a session works unless it names a folder. By default, where Callboard runs.
     pub cwd: Option<PathBuf>,
+    /// Whether its sessions work on a private copy, unless they choose.
+    pub workspace: Workspace,
     /// A sentence that helps a caller choose it.
     pub description: Option<String>,
     /// Words that callers can filter agents by.
@@ -70,6 +72,7 @@ impl Default for WorkerConfig {
             args: Vec::new(),
             env: BTreeMap::new(),
             cwd: None,
+            workspace: Workspace::default(),
             description: None,
             capabilities: Vec::new(),
             protocol: Protocol::default(),

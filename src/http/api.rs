@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The tools that have a route of their own. Any other is at `POST /api/tools/NAME`.
-const PLACES: [(&str, Method, &str); 10] = [
+const PLACES: [(&str, Method, &str); 13] = [
     ("bridge_health", Method::GET, "/api/health"),
     ("agents_discover", Method::GET, "/api/agents"),
     ("sessions_list", Method::GET, "/api/sessions"),
@@ -28,6 +28,9 @@ const PLACES: [(&str, Method, &str); 10] = [
     ("sessions_prompt", Method::POST, "/api/sessions/{id}/prompts"),
     ("sessions_cancel", Method::POST, "/api/sessions/{id}/cancel"),
     ("sessions_permit", Method::POST, "/api/sessions/{id}/permit"),
+    ("sessions_diff", Method::GET, "/api/sessions/{id}/diff"),
+    ("sessions_apply", Method::POST, "/api/sessions/{id}/apply"),
+    ("sessions_discard", Method::POST, "/api/sessions/{id}/discard"),
     ("tasks_delegate", Method::POST, "/api/tasks"),
 ];
 

@@ -69,6 +69,8 @@ fn result(tool: &str, types: &mut SchemaGenerator) -> Value {
         "sessions_create" => types.subschema_for::<SessionSummary>().into(),
         "sessions_status" => types.subschema_for::<SessionView>().into(),
         "sessions_cancel" => receipt("cancelled", "sessionId"),
+        "sessions_apply" => receipt("applied", "sessionId"),
+        "sessions_discard" => receipt("discarded", "sessionId"),
         "sessions_close" => receipt("closed", "sessionId"),
         "sessions_prompt" | "sessions_permit" | "tasks_delegate" | "tasks_fanout" | "workflow_run"
         | "compose_and_run" => types.subschema_for::<TurnView>().into(),

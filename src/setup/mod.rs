@@ -18,10 +18,16 @@ use crate::{
     host::McpServer,
     providers::{ModelAgent, ProviderConfig, ProviderType, Tool, ToolSource},
     workers::Worker,
+    workspaces::Workspaces,
 };
 
 /// The agent that stands in when providers are configured and no agent is.
 const DEFAULT_AGENT: &str = "assistant";
+
+/// Where isolated sessions have their copies.
+pub(crate) fn copies_folder() -> Result<std::path::PathBuf> {
+    Ok(crate::store::state_dir()?.join("workspaces"))
+}
 
 impl Config {
     /// Reads the file that `CALLBOARD_CONFIG` names, or else `callboard.json` in the user's config folder. With
@@ -53,6 +59,7 @@ impl Config {
         builder =
             presets::PRESETS.iter().fold(builder, |builder, it| builder.remedy(it.id, it.remedy(), it.lacks_adapter()));
         builder = self.add_recipes(self.add_specialists(self.add_mcp_servers(builder)))?;
+        builder = builder.workspaces(Workspaces::configured(copies_folder().ok(), self));
         // Last, so that a fault above leaves no store open.
         select_store(builder, self).await
     }

@@ -140,7 +140,13 @@ impl IntoWorker for Worker {
             .map_err(|error| Error::config(format!("workers.{id}.cwd: {error}")))?;
         // Without a command the worker may be on another machine, and this one's files say nothing about it.
         let shares_disk = config.command.is_some() || self.tcp_address().is_some_and(|(host, _)| is_loopback(host));
+        let strays = match config.protocol {
+            Protocol::Stdiobus => Some("its protocol cannot name a folder"),
+            Protocol::Acp => (!shares_disk).then_some("it may be on another machine"),
+        };
         Ok(WorkerSpec {
+            strays,
+            workspace: config.workspace,
             id,
             cwd: config.cwd.clone(),
             instances: config.instances,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Turn;
+use super::{Footing, Turn};
 use crate::{Offers, Result, SessionInfo, StopReason};
 
 /// Something that answers prompts.
@@ -55,6 +55,12 @@ pub trait Agent: Send + Sync + 'static {
     #[doc(hidden)]
     fn is_internal(&self) -> bool {
         false
+    }
+
+    /// How it stands to this machine's files.
+    #[doc(hidden)]
+    fn footing(&self) -> Footing {
+        Footing::default()
     }
 
     /// Something among a waiting turn's `needs` that this process does not have, such as `the agent "x"`.

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Agent, Kernel, Measurement, WeakKernel,
+    Agent, Kernel, Layer, Measurement, WeakKernel,
     admission::Admission,
     bell::Bells,
     files::Access,
@@ -51,6 +51,8 @@ pub(crate) struct Settings {
     pub here: Option<PathBuf>,
     /// Whether to leave alone the turns that other processes left queued.
     pub adopts_nothing: bool,
+    /// What wraps every agent.
+    pub layer: Option<Arc<dyn Layer>>,
 }
 
 pub(crate) struct Core {

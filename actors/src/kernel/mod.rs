@@ -9,6 +9,7 @@ mod bell;
 mod client;
 mod core;
 mod files;
+mod layer;
 mod measure;
 mod placement;
 mod router;
@@ -26,5 +27,7 @@ pub use client::{
     TurnHandle, TurnView,
 };
 pub(crate) use client::{Kernel, WeakKernel};
+pub use layer::Footing;
+pub(crate) use layer::Layer;
 pub use measure::Measurement;
 pub use turn::{PermissionRequest, Sequel, Turn};

@@ -7,7 +7,7 @@ use super::{
     core::Core,
     store::{NodeAgent, Taker, TurnRecord, unknown_feature},
 };
-use crate::{Error, NewSession, Origin, Reason, Result, RuntimeParams, SessionInfo, headline};
+use crate::{Error, NewSession, Origin, Reason, Result, RuntimeParams, SessionInfo, Workspace, headline};
 
 /// Where a turn can run.
 #[derive(Clone)]
@@ -37,6 +37,13 @@ impl Place {
         };
         let refusal = || format!("the agent {:?} only serves other tools; see agents_discover", self.agent_id());
         if internal { Err(Error::invalid(refusal())) } else { Ok(self) }
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        match self {
+            Self::Here(agent) => agent.footing().workspace,
+            Self::Elsewhere(agent) => agent.workspace,
+        }
     }
 
     pub fn is_resumable(&self) -> bool {
@@ -93,9 +100,10 @@ impl Core {
         })
     }
 
-    /// This node, as the one that runs a turn of `agent`.
-    pub fn taker(&self, agent: &dyn Agent) -> Taker {
-        let machine = self.store.machine().filter(|_| agent.stays_on_machine()).map(str::to_owned);
+    /// This node, as the one that runs a turn of `agent` in `session`.
+    pub fn taker(&self, agent: &dyn Agent, session: &SessionInfo) -> Taker {
+        let stays = agent.stays_on_machine() || !session.workspace.is_shared();
+        let machine = self.store.machine().filter(|_| stays).map(str::to_owned);
         Taker { machine, profile: self.settings.profile.clone() }
     }
 

@@ -12,6 +12,7 @@ use crate::{
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
         tool_server::IntoServer,
         worker::IntoWorker,
+        workspace::{IntoWorkshop, Workshop},
     },
     kernel::{
         Agent, ECHO, Kernel, Settings, echo,
@@ -30,6 +31,7 @@ pub struct Builder {
     store: Option<Arc<dyn Store>>,
     roots: Vec<PathBuf>,
     parent: Option<ActorCell>,
+    workshop: Workshop,
     installs: Vec<(Stage, Install)>,
 }
 
@@ -104,6 +106,14 @@ impl Builder {
     pub fn recipe(self, name: impl Into<String>, recipe: impl Into<Recipe>) -> Self {
         let (name, recipe) = (name.into(), recipe.into());
         self.install(Stage::Backends, move |runtime| runtime.catalog.add_recipe(&name, recipe))
+    }
+
+    /// Lets sessions be isolated, and turns be checked.
+    pub fn workspaces(self, workspaces: impl IntoWorkshop) -> Self {
+        match workspaces.into_workshop() {
+            Ok(workshop) => Self { workshop, ..self },
+            Err(error) => self.fail(error),
+        }
     }
 
     /// Names the agent for work that names none. Otherwise it is the first one added, in-process agents first.
@@ -184,7 +194,9 @@ impl Builder {
 
     /// Starts the actors on the current tokio runtime. Nothing is contacted until it is needed.
     pub async fn start(self) -> Result<Runtime> {
-        let Self { mut settings, store, roots, parent, mut installs } = self;
+        let Self { mut settings, store, roots, parent, workshop, mut installs } = self;
+        let workshop = Arc::new(workshop);
+        settings.layer = Some(workshop.clone());
         settings.limits.check()?;
         settings.prices.iter().try_for_each(|(model, price)| price.check(model))?;
         let real =
@@ -198,7 +210,7 @@ impl Builder {
 
         let (agents, backends) = (Arc::<Table<dyn Agent>>::default(), Children::default());
         let kernel = Kernel::start(settings, store, agents.clone(), backends.clone(), parent).await?;
-        let catalog = Arc::new(Catalog::new(&kernel, agents, backends));
+        let catalog = Arc::new(Catalog::new(&kernel, agents, backends, workshop));
         flow::agents(catalog.clone()).into_iter().try_for_each(|agent| catalog.add_agent(agent))?;
         let runtime = Runtime { kernel, catalog };
         installs.sort_by_key(|(stage, _)| *stage);

@@ -8,12 +8,13 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
-    Error, Limits, Reason, Result, Table,
+    Error, Limits, Reason, Result, SessionId, Table,
     agents::{
         flow::{Directory, Recipe, Specialists},
         model::{Assistant, ModelAgent, Provider, ProviderSettings, Providers},
         tool_server::{CallResult, ToolList, ToolServers},
         worker::{WorkerAgent, WorkerSpec},
+        workspace::Workshop,
     },
     headline,
     kernel::{Agent, AgentInfo, Kernel, WeakKernel},
@@ -32,13 +33,14 @@ pub(super) struct Catalog {
     pub tools: ToolServers,
     pub specialists: Specialists,
     pub recipes: Table<Recipe>,
+    pub workshop: Arc<Workshop>,
 }
 
 impl Catalog {
-    pub fn new(kernel: &Kernel, agents: Arc<Table<dyn Agent>>, backends: Children) -> Self {
+    pub fn new(kernel: &Kernel, agents: Arc<Table<dyn Agent>>, backends: Children, workshop: Arc<Workshop>) -> Self {
         let (workers, providers, tools, specialists, recipes) = Default::default();
         let (limits, kernel) = (kernel.limits().clone(), kernel.downgrade());
-        Self { kernel, limits, backends, agents, workers, providers, tools, specialists, recipes }
+        Self { kernel, limits, backends, agents, workers, providers, tools, specialists, recipes, workshop }
     }
 
     pub fn add_agent(&self, agent: Arc<dyn Agent>) -> Result<()> {
@@ -111,6 +113,14 @@ impl Directory for Catalog {
 
     fn has_server(&self, id: &str) -> bool {
         self.tools.sources.table.get(id).is_some()
+    }
+
+    fn strays(&self, id: &str) -> bool {
+        self.agents.get(id).is_some_and(|agent| agent.footing().strays.is_some())
+    }
+
+    async fn patch(&self, session: &SessionId) -> Result<String> {
+        self.workshop.copies()?.patch(session, &[]).await
     }
 
     async fn agents(&self) -> Result<Vec<AgentInfo>> {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod catalog;
+mod changes;
 mod runs;
 
 use std::{sync::Arc, time::Duration};
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 pub use builder::Builder;
 use catalog::Catalog;
+use changes::Changes;
 
 use crate::{
     Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, PermissionId, Prompt, Result, RuntimeEvent,
@@ -20,6 +22,7 @@ use crate::{
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
         tool_server::{CallResult, HostedTool, IntoServer, ToolList},
         worker::IntoWorker,
+        workspace::{Apply, ChangedFile, Diff, DiffQuery},
     },
     kernel::{
         Agent, AgentInfo, Health, Kernel, Measurement, SessionPage, SessionSummary, SessionView, TurnHandle, TurnView,
@@ -94,7 +97,7 @@ impl Runtime {
 
     /// Starts a conversation with an agent.
     pub async fn create_session(&self, session: impl Into<NewSession>) -> Result<SessionSummary> {
-        self.kernel.create_session(session.into()).await
+        Ok(changes::locate(self, self.kernel.create_session(session.into()).await?))
     }
 
     /// What a session was created with.
@@ -104,12 +107,14 @@ impl Runtime {
 
     /// A session with its named or latest turn. A failed turn is `Ok` here, with its `failure` set.
     pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {
-        self.kernel.status(id, query).await
+        let SessionView { session, turn } = self.kernel.status(id, query).await?;
+        Ok(SessionView { session: changes::locate(self, session), turn })
     }
 
     /// Stored sessions, by latest activity.
     pub async fn list(&self, query: ListQuery) -> Result<SessionPage> {
-        self.kernel.list(query).await
+        let SessionPage { sessions, next_cursor } = self.kernel.list(query).await?;
+        Ok(SessionPage { sessions: sessions.into_iter().map(|one| changes::locate(self, one)).collect(), next_cursor })
     }
 
     /// Up to `limit` entries of a session's journal, after the one numbered `after`.
@@ -132,9 +137,30 @@ impl Runtime {
         self.kernel.close(session, reason).await
     }
 
-    /// Closes a session and deletes it from the store.
+    /// Closes a session and deletes it from the store. One with changes that were not applied is refused.
     pub async fn remove(&self, session: &SessionId) -> Result<()> {
-        self.kernel.remove(session).await
+        changes::remove(self, session).await
+    }
+
+    /// What an isolated session has changed in its copy. It may be closed, or another process's on this machine.
+    pub async fn diff(&self, session: &SessionId, query: DiffQuery) -> Result<Diff> {
+        Changes::of(self, session).await?.diff(query).await
+    }
+
+    /// Merges those changes into the user's tree, all or nothing. A clash fails with the reason `conflict`.
+    pub async fn apply(&self, session: &SessionId, apply: Apply) -> Result<Vec<ChangedFile>> {
+        Changes::of(self, session).await?.apply(apply).await
+    }
+
+    /// Deletes an isolated session's copy, with its changes. A further prompt starts from a new one.
+    pub async fn discard(&self, session: &SessionId) -> Result<()> {
+        Changes::of(self, session).await?.discard().await
+    }
+
+    /// The names of the configured checks.
+    #[doc(hidden)]
+    pub fn check_names(&self) -> Vec<String> {
+        self.catalog.workshop.checks.iter().flat_map(|checks| checks.names()).collect()
     }
 
     /// Sends a prompt and waits until its turn ends, needs a decision, or outlasts the prompt's `wait_ms`.

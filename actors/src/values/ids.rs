@@ -67,7 +67,7 @@ id! {
 /// Stored ids are derived under this namespace, so it can never change.
 const NAMESPACE: Uuid = Uuid::from_u128(0x6c1f_0b0e_52c4_4a57_9d0a_7e3b_8f21_c4d6);
 
-pub(super) fn digest(parts: &impl Serialize) -> Uuid {
+pub(crate) fn digest(parts: &impl Serialize) -> Uuid {
     Uuid::new_v5(&NAMESPACE, &serde_json::to_vec(parts).unwrap_or_default())
 }
 

@@ -6,14 +6,18 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Attachment, Budget, JsonObject, Result, RuntimeParams, SessionId, ids::digest, parse_at};
+use super::{
+    Attachment, Budget, Checking, JsonObject, Result, RuntimeParams, SessionId, Workspace, ids::digest, parse_at,
+};
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: &[&str] = &[EFFORT, JOB, SEQUEL];
+pub(crate) const FEATURES: &[&str] = &[CHECK, EFFORT, JOB, SEQUEL, WORKSPACE];
+const CHECK: &str = "check";
 const EFFORT: &str = "effort";
 const JOB: &str = "job";
 const SEQUEL: &str = "sequel";
+const WORKSPACE: &str = "workspace";
 
 /// What a session was created with. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +34,9 @@ pub struct SessionInfo {
     /// The folder to work in: absolute, with links resolved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
+    /// Whether it works on a private copy. An agent then finds the copy's folder in `cwd`.
+    #[serde(default, skip_serializing_if = "Workspace::is_shared")]
+    pub workspace: Workspace,
     /// The named caller that created it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub principal: Option<String>,
@@ -67,6 +74,12 @@ impl SessionInfo {
         }
     }
 
+    /// The [`FEATURES`] that a process needs to run any of its turns.
+    pub(crate) fn requires(&self) -> Vec<String> {
+        let effort = self.params().is_ok_and(|params| params.effort.is_some());
+        in_use([(EFFORT, effort), (WORKSPACE, !self.workspace.is_shared())])
+    }
+
     /// The session's defaults, from `metadata.runtimeParams` and `metadata.provider`.
     pub fn params(&self) -> Result<RuntimeParams> {
         if self.metadata.is_empty() {
@@ -78,11 +91,6 @@ impl SessionInfo {
         params.check("metadata.runtimeParams")?;
         params.provider = params.provider.or(parse_at("metadata.provider", field("provider"))?);
         Ok(params)
-    }
-
-    /// The one of the [`FEATURES`] that its defaults need, if any.
-    pub(crate) fn requires(&self) -> Option<&'static str> {
-        self.params().ok()?.effort.map(|_| EFFORT)
     }
 }
 
@@ -116,6 +124,8 @@ pub struct TurnInput {
     pub traceparent: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Job>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) checking: Option<Box<Checking>>,
     /// Whether nobody sent it, and it stands for work that the agent did unasked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) sequel: bool,
@@ -164,8 +174,13 @@ impl TurnInput {
 
     /// The [`FEATURES`] that a process needs to run it.
     pub(crate) fn requires(&self) -> Vec<String> {
-        let used = [(EFFORT, self.runtime_params.effort.is_some()), (JOB, self.job.is_some()), (SEQUEL, self.sequel)];
-        used.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature.to_owned()).collect()
+        let used = [
+            (CHECK, self.checking.is_some()),
+            (EFFORT, self.runtime_params.effort.is_some()),
+            (JOB, self.job.is_some()),
+            (SEQUEL, self.sequel),
+        ];
+        in_use(used)
     }
 
     pub(crate) fn is_understood(&self) -> bool {
@@ -180,4 +195,8 @@ impl TurnInput {
         let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
         digest(&(&self.prompt, attachments, agent_id, files)).simple().to_string()
     }
+}
+
+fn in_use<const N: usize>(features: [(&str, bool); N]) -> Vec<String> {
+    features.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature.to_owned()).collect()
 }

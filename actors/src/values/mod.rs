@@ -15,12 +15,14 @@ mod permission;
 mod reason;
 mod requests;
 mod table;
+mod workspace;
 
 pub use backend::{BackendKind, BackendState, BackendStatus, Offers};
 pub use budget::{Budget, Price};
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Entry, Event, PlanStep, RuntimeEvent};
+pub(crate) use ids::digest;
 pub use ids::{NodeId, PermissionId, SessionId, TurnId};
 pub(crate) use input::{FEATURES, Job, Origin};
 pub use input::{SessionInfo, TurnInput};
@@ -31,6 +33,8 @@ pub use permission::{Decision, Permission, PermissionPolicy};
 pub use reason::Reason;
 pub use requests::{Caller, ListQuery, NewSession, Prompt, StatusQuery};
 pub(crate) use table::Table;
+pub(crate) use workspace::Checking;
+pub use workspace::{Check, Workspace};
 
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
@@ -45,6 +49,11 @@ pub fn now_ms() -> u64 {
 #[doc(hidden)]
 pub fn millis(duration: std::time::Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+/// `text` between tags, for a prompt. A closing tag inside it cannot end the section early.
+pub(crate) fn section(name: &str, text: &str) -> String {
+    format!("<{name}>\n{}\n</{name}>\n", text.replace(&format!("</{name}>"), &format!("<\\/{name}>")))
 }
 
 /// The first line of `text` that is not blank, cut to `max_chars` with a visible mark.

@@ -117,6 +117,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether a turn that did not fail still left its job undone: it got no permission, or its check did not pass.
+    #[doc(hidden)]
+    pub fn fell_short(&self) -> bool {
+        self.denied_all || self.receipt.as_ref().is_some_and(|receipt| receipt["check"]["passed"] == false)
+    }
+
     #[cfg(test)]
     pub(crate) fn stopped(stop_reason: StopReason) -> Self {
         Self { stop_reason, ..Self::default() }

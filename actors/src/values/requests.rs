@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Attachment, Budget, Error, Job, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId, TurnInput,
-    compile_schema, millis, nests_deeper,
+    Attachment, Budget, Check, Checking, Error, Job, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId,
+    TurnInput, Workspace, compile_schema, millis, nests_deeper,
 };
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -88,6 +88,8 @@ pub struct NewSession {
     pub metadata: JsonObject,
     /// The folder to work in.
     pub cwd: Option<PathBuf>,
+    /// Whether to work on a private copy. With none, as the agent is configured.
+    pub workspace: Option<Workspace>,
 }
 
 impl From<&str> for NewSession {
@@ -109,6 +111,12 @@ impl NewSession {
     pub fn with_cwd(mut self, cwd: impl Into<PathBuf>) -> Self {
         self.cwd = Some(cwd.into());
         self
+    }
+
+    /// Chooses whose files it works on.
+    #[must_use]
+    pub fn with_workspace(self, workspace: Workspace) -> Self {
+        Self { workspace: Some(workspace), ..self }
     }
 
     pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
@@ -145,6 +153,13 @@ pub struct Prompt {
     /// What the turn and all that it starts may spend.
     #[serde(default)]
     pub budget: Budget,
+    /// What to run in the session's folder after the answer. A command is first judged as the agent's own would be.
+    pub check: Option<Check>,
+    /// How often the agent may answer while the check fails. The default is once.
+    pub attempts: Option<u32>,
+    /// The check that was given in Rust. It is kept whole, so that the trust cannot pass to another put in its place.
+    #[serde(skip)]
+    pub(crate) vouched: Option<Check>,
     #[serde(skip)]
     pub(crate) job: Option<Job>,
     #[serde(skip)]
@@ -221,7 +236,29 @@ impl Prompt {
         self
     }
 
+    /// Runs `check` after the answer. Nobody is asked about it, so a command must come from you and not from a model.
+    #[must_use]
+    pub fn with_check(self, check: impl Into<Check>) -> Self {
+        let check = Some(check.into());
+        Self { vouched: check.clone(), check, ..self }
+    }
+
+    /// Sends a failed check back to the agent, until it has answered this often.
+    #[must_use]
+    pub fn with_attempts(self, attempts: u32) -> Self {
+        Self { attempts: Some(attempts), ..self }
+    }
+
+    /// With the check of another turn.
+    pub(crate) fn checked_as(self, other: &TurnInput) -> Self {
+        let Some(Checking { check, attempts, vouched }) = other.checking.as_deref() else { return self };
+        let check = Some(check.clone());
+        Self { vouched: check.clone().filter(|_| *vouched), check, attempts: Some(*attempts), ..self }
+    }
+
     pub(crate) fn into_input(self, caller: &Caller, depth: u32) -> TurnInput {
+        let (attempts, vouched) = (self.attempts.unwrap_or(1), self.vouched == self.check);
+        let checking = self.check.map(|check| Box::new(Checking { check, attempts, vouched }));
         let Self { prompt, attachments, runtime_params, output_schema, budget, job, sequel, .. } = self;
         let (remote, traceparent, newer) = (caller.remote, caller.traceparent.clone(), JsonObject::new());
         TurnInput {
@@ -234,6 +271,7 @@ impl Prompt {
             depth,
             traceparent,
             job,
+            checking,
             sequel,
             newer,
         }
@@ -242,6 +280,7 @@ impl Prompt {
     /// A turn may pass on the attachments that it was `given`. Files among them grew when they were encoded.
     pub(crate) fn check(&self, limits: &Limits, given: &[Attachment]) -> Result<()> {
         self.budget.check()?;
+        Checking::validate(self.check.as_ref(), self.attempts)?;
         let parts = self.files.len() + self.attachments.len();
         if self.prompt.trim().is_empty() && parts == 0 {
             return Err(Error::invalid("prompt is empty; say what the agent should do"));

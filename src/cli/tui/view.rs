@@ -85,7 +85,16 @@ fn conversation(frame: &mut Frame, app: &mut App, area: Rect) {
 /// What stands below the last turn.
 fn tail(app: &App, width: usize) -> Vec<Line<'static>> {
     let text = match &app.notice {
-        Some(Ok(text)) => text.trim_end().into(),
+        Some(Ok(text)) => {
+            let paint = |(sign, line): (Option<char>, &str)| match sign {
+                Some('+') => line.to_owned().green(),
+                Some('-') => line.to_owned().red(),
+                Some(_) => line.to_owned().bold(),
+                None => line.to_owned().into(),
+            };
+            let lines = crate::cli::changes::signed(text.trim_end()).map(paint);
+            return lines.flat_map(|line| wrap(&[line], width, &Span::default(), &Span::default())).collect();
+        }
         Some(Err(error)) => error.as_str().red(),
         None if app.transcript.closed => "This session is closed. /new starts another.".dim(),
         None if app.session.is_none() => WELCOME.dim(),

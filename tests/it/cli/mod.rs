@@ -1,5 +1,6 @@
 //! The command line, as the real binary on pipes. What needs a terminal is in `tests/interop/terminal.test.mjs`.
 
+mod changes;
 mod chat;
 mod run;
 mod sessions;

@@ -8,7 +8,10 @@ use crate::support::{example, until};
 #[tokio::test]
 async fn every_route_answers_as_the_openapi_document_says() {
     let folder = tempfile::tempdir().unwrap();
-    let rig = Rig::new(json!({"workers": {"w": {"command": example("scripted-worker"), "cwd": folder.path()}}})).await;
+    let project = crate::support::repository::project(folder.path());
+    let config = json!({"workers": {"w": {"command": example("scripted-worker"), "cwd": project}}});
+    let copies = callboard::workspaces::Workspaces::new(folder.path().join("copies"));
+    let rig = Rig::built(config, |builder| builder.workspaces(copies)).await;
     let document = rig.client.get("/api/openapi.json").await.ok().await;
     let mut visited = BTreeSet::new();
     let mut call = async |method: &str, path: &str, (id, query): (&str, &str), body: Value| {
@@ -45,7 +48,14 @@ async fn every_route_answers_as_the_openapi_document_says() {
     call("GET", "/api/agents", none, nothing()).await;
     call("POST", "/api/workers/{id}/restart", ("w", ""), nothing()).await;
     assert_eq!(call("GET", "/api/health", none, nothing()).await["workers"][0]["id"], "w");
-    assert_eq!(visited.len(), 11);
+    let job = json!({"agentId": "w", "prompt": "sh touch a b", "workspace": "isolated"});
+    let job = call("POST", "/api/tasks", none, job).await;
+    let id = job["sessionId"].as_str().unwrap();
+    assert_eq!(call("GET", "/api/sessions/{id}/diff", (id, "?paths=b"), nothing()).await["files"][0]["path"], "b");
+    call("POST", "/api/sessions/{id}/apply", (id, ""), json!({"paths": ["a"]})).await;
+    call("POST", "/api/sessions/{id}/discard", (id, ""), nothing()).await;
+    assert!(project.join("a").exists() && !project.join("b").exists());
+    assert_eq!(visited.len(), 14);
 
     let restarts = r#"backend_restarts_total{kind="worker",id="w",process="0"}"#;
     until(async || rig.client.metric(restarts).await == Some(1.)).await;

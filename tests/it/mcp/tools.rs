@@ -8,12 +8,12 @@ async fn the_tool_list_is_small_flat_and_annotated() {
     let (_model, home) = home(json!({})).await;
     let tools = home.serve().await.request("tools/list", json!({})).await["result"]["tools"].take();
     let compact = tools.to_string();
-    assert!(compact.len() <= 12_000 && !compact.contains("$ref"), "{} bytes", compact.len());
+    assert!(compact.len() <= 17_000 && !compact.contains("$ref"), "{} bytes", compact.len());
     for tool in tools.as_array().unwrap() {
         let schema = tool["inputSchema"].as_object().unwrap();
         assert!(schema["type"] == "object" && !schema.keys().any(|key| key.ends_with("Of")), "{tool}");
         assert!(jsonschema::meta::is_valid(&tool["inputSchema"]));
-        let reads = ["bridge_health", "agents_discover", "sessions_status", "sessions_list"]
+        let reads = ["bridge_health", "agents_discover", "sessions_status", "sessions_list", "sessions_diff"]
             .contains(&tool["name"].as_str().unwrap());
         assert_eq!(tool["annotations"]["readOnlyHint"], reads, "{tool}");
     }

@@ -1,5 +1,6 @@
 //! The runtime through the library, with an in-process agent.
 
+mod checks;
 mod children;
 mod files;
 mod keys;

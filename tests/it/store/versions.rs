@@ -81,8 +81,8 @@ async fn a_journal_with_what_only_a_newer_version_knows_is_read_whole_and_goes_o
 #[tokio::test]
 async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
     for (change, says_why) in [
-        ("UPDATE sessions SET state = json_set(state, '$.open[0].requires', json('[\"workspace\"]'))", true),
-        ("UPDATE journal SET event = json_set(event, '$.workspace', 'isolated') WHERE event LIKE '%recall%'", false),
+        ("UPDATE sessions SET state = json_set(state, '$.open[0].requires', json('[\"teleport\"]'))", true),
+        ("UPDATE journal SET event = json_set(event, '$.teleport', 'isolated') WHERE event LIKE '%recall%'", false),
     ] {
         let (shared, agent) = (Shared::new(), Scripted::default());
         let id = shared.with_queued_turn().await;
@@ -106,7 +106,7 @@ async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
 #[tokio::test]
 async fn a_session_that_needs_a_newer_version_takes_no_prompt() {
     for change in [
-        "UPDATE sessions SET state = json_set(state, '$.requires', json('[\"workspace\"]'))",
+        "UPDATE sessions SET state = json_set(state, '$.requires', json('[\"teleport\"]'))",
         "UPDATE session_info SET info = json_set(info, '$.metadata.runtimeParams.patience', 'max')",
     ] {
         let (shared, agent) = (Shared::new(), Scripted::default());

@@ -6,6 +6,7 @@ mod acp_server;
 mod afterwards;
 mod cancel;
 mod dialects;
+mod isolated;
 mod launch;
 mod lifecycle;
 #[cfg(target_os = "linux")]

@@ -130,7 +130,7 @@ async fn a_server_that_lacks_what_a_run_names_leaves_it_for_one_that_has_it() {
         let mut lacking = serve(&home, &a, flags).await;
         assert_left_alone(&mut lacking, permit.clone(), lack).await;
         assert_has(
-            &lacking.call("workflow_run", json!({"run_id": permit["sessionId"]})).await["error"].as_str().unwrap(),
+            lacking.call("workflow_run", json!({"run_id": permit["sessionId"]})).await["error"].as_str().unwrap(),
             &[lack],
         );
         let end = ending(&mut serve(&home, &a, &whole).await, &permit).await;

@@ -1,19 +1,25 @@
 //! One prompt to several agents side by side, and a judge that may combine their answers.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Directory, FANOUT_AGENT, refuse_internal, section, to_json};
+use super::{
+    Directory, FANOUT_AGENT,
+    best::{self, Candidate},
+    refuse_internal, section, to_json,
+};
 use crate::{
     Agent, Attachment, Error, Job, JsonObject, Limits, NewSession, Prompt, Reason, Reply, Result, RuntimeParams,
-    StopReason, Turn, TurnView, headline, millis,
+    StopReason, Turn, TurnView, Workspace, headline, millis, workspace::advice,
 };
 
 const MAX_TARGETS: usize = 64;
+const SHARED: &str = "files changed while several targets worked in one tree, so a receipt or a check may show another's \
+                      work; workspace \"isolated\" gives each its own copy";
 
 /// Whom to ask, for [`Runtime::submit_fanout`](crate::Runtime::submit_fanout).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,6 +32,9 @@ pub struct FanOut {
     pub judge_agent_id: Option<String>,
     /// The folder to work in.
     pub cwd: Option<std::path::PathBuf>,
+    /// Whether each target works on a private copy. With none, as each is configured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Workspace>,
 }
 
 /// One agent of a [`FanOut`]. A string converts to the agent of that name.
@@ -77,6 +86,12 @@ impl FanOut {
     pub fn with_judge(self, agent_id: impl Into<String>) -> Self {
         Self { judge_agent_id: Some(agent_id.into()), ..self }
     }
+
+    /// Chooses whose files the targets work on.
+    #[must_use]
+    pub fn with_workspace(self, workspace: Workspace) -> Self {
+        Self { workspace: Some(workspace), ..self }
+    }
 }
 
 /// It is stored, so it may only grow.
@@ -113,14 +128,14 @@ impl FanOut {
                 .check_agent(judge)
                 .map_err(|error| error.map_message(|cause| format!("judgeAgentId: {cause}")))?;
         }
-        let session = NewSession { cwd: self.cwd.clone(), ..FANOUT_AGENT.into() };
+        let session = NewSession { cwd: self.cwd.clone(), workspace: self.workspace, ..FANOUT_AGENT.into() };
         let job = FanOutJob { fan_out: self, output_schema: prompt.output_schema.take() };
         super::check_depth("targets or outputSchema", &to_json(&job))?;
         Ok((session, Prompt { job: Some(Job::new(&job)), ..prompt }))
     }
 }
 
-pub(super) struct FanOutAgent;
+pub(super) struct FanOutAgent(pub Arc<dyn Directory>);
 
 #[async_trait]
 impl Agent for FanOutAgent {
@@ -134,8 +149,18 @@ impl Agent for FanOutAgent {
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         let (job, attachments): (FanOutJob, _) = turn.input().job()?;
-        let job = Asking { turn: &turn, fan_out: job.fan_out, output_schema: job.output_schema, attachments };
-        let targets = &job.fan_out.targets;
+        let job = Asking {
+            turn: &turn,
+            directory: &*self.0,
+            fan_out: job.fan_out,
+            output_schema: job.output_schema,
+            attachments,
+        };
+        let (targets, is_checked) = (&job.fan_out.targets, turn.input().checking.is_some());
+        if is_checked {
+            // However the fan-out ends from here on, it is no success until an answer has passed.
+            turn.set_receipt(json!({"check": {"passed": false}}));
+        }
         let mut tally = Tally { turn: &turn, targets, results: vec![None; targets.len()], judged: false };
         let ask = |(index, target)| {
             let asking = job.ask(target);
@@ -155,6 +180,18 @@ impl Agent for FanOutAgent {
             tally.results[index] = Some(result);
         }
         tally.check()?;
+        let isolated = tally.answers().filter(|(_, answer)| answer.extra.contains_key("workspace")).count();
+        let changed =
+            |answer: &TurnView| answer.receipt.as_ref().is_some_and(|receipt| receipt["filesChanged"][0].is_object());
+        let mut shared = tally.answers().filter(|(_, answer)| !answer.extra.contains_key("workspace"));
+        if targets.len() - isolated > 1 && shared.any(|(_, answer)| changed(answer)) {
+            turn.warn(SHARED);
+        }
+        drop(shared);
+        if is_checked || isolated > 0 {
+            job.choose(&tally).await;
+            return Ok(Reply::default());
+        }
         let Some(judge) = &job.fan_out.judge_agent_id else { return Ok(Reply::default()) };
         turn.set_activity("judging the answers");
         match job.judge(judge, &tally).await {
@@ -175,6 +212,7 @@ impl Agent for FanOutAgent {
 
 struct Asking<'a> {
     turn: &'a Turn,
+    directory: &'a dyn Directory,
     fan_out: FanOut,
     output_schema: Option<Value>,
     attachments: &'a [Attachment],
@@ -191,7 +229,50 @@ impl Asking<'_> {
         let params = turn.params().merge(&target.runtime_params.clone().unwrap_or_default());
         let prompt = Prompt { timeout_ms: target.timeout_ms, ..self.prompt(turn.prompt().to_owned(), params) };
         let metadata = target.metadata.clone().unwrap_or_default();
-        turn.delegate(NewSession { metadata, ..target.agent_id.as_str().into() }, prompt).await
+        let session = NewSession { metadata, workspace: self.fan_out.workspace, ..target.agent_id.as_str().into() };
+        turn.delegate(session, prompt.checked_as(turn.input())).await
+    }
+
+    /// Names the answer to take, if any will do.
+    async fn choose(&self, tally: &Tally<'_>) {
+        let (turn, candidates) = (self.turn, tally.answers().filter(best::is_candidate).collect::<Vec<_>>());
+        // Receipts easily make `results` longer than a page, and then only this leads to the copies.
+        let id = |result: &Option<Result<TurnView>>| match result {
+            Some(Ok(answer)) => json!(answer.session_id),
+            failed => json!(failed.as_ref().and_then(|failed| failed.as_ref().err()?.session_id())),
+        };
+        turn.set_field("sessionIds", tally.results.iter().map(id).collect());
+        let Some(mut chosen) = best::smallest(&candidates) else {
+            return turn.warn("no target's work passed, so none is best");
+        };
+        if let Some(judge) = self.fan_out.judge_agent_id.as_deref().filter(|_| candidates.len() > 1) {
+            turn.set_activity("judging the changes");
+            match self.pick(judge, &candidates).await {
+                Ok((picked, reason)) => {
+                    chosen = picked;
+                    turn.set_field("verdict", reason.into());
+                }
+                Err(error) => turn.warn(format!("the judge {judge:?} failed, so the smallest change is best: {error}")),
+            }
+        }
+        let (index, answer) = chosen;
+        turn.set_field("best", index.into());
+        answer.output.iter().for_each(|output| turn.set_output(output.clone()));
+        if let Some(check) = answer.receipt.as_ref().and_then(|receipt| receipt.get("check")) {
+            turn.set_receipt(json!({"check": check}));
+        }
+        if answer.extra.get("workspace").is_some_and(|workspace| workspace["files"] != 0) {
+            turn.set_field("next", format!("results[{index}] is best. {}", advice(&answer.session_id)).into());
+        }
+    }
+
+    async fn pick<'c>(&self, judge: &str, candidates: &[Candidate<'c>]) -> Result<(Candidate<'c>, String)> {
+        let (text, schema) = best::question(self.directory, self.turn.prompt(), candidates).await;
+        let params = RuntimeParams { provider: None, model: None, ..self.turn.params() };
+        // A judge that can edit files is kept out of the user's tree as the targets were.
+        let workspace = self.fan_out.workspace.filter(|_| !self.directory.strays(judge));
+        let prompt = self.prompt(text, params).with_output_schema(schema);
+        best::chosen(&self.turn.delegate(NewSession { workspace, ..judge.into() }, prompt).await?, candidates)
     }
 
     async fn judge(&self, judge: &str, tally: &Tally<'_>) -> Result<TurnView> {

@@ -3,6 +3,7 @@
 //! Each is a turn of an internal agent, so it has the queueing, waiting, cancellation and storage of any other. What
 //! it should do is the turn's job, which leaves the prompt free to be its title.
 
+mod best;
 mod fanout;
 mod graph;
 mod options;
@@ -20,7 +21,7 @@ use serde_json::Value;
 
 pub use fanout::{FanOut, Target};
 pub use options::Options;
-pub use recipe::Recipe;
+pub use recipe::{Recipe, near_miss};
 pub use specialist::{Call, Definition, Specialist};
 pub use workflow::Run;
 pub(crate) use {
@@ -29,7 +30,7 @@ pub(crate) use {
 };
 
 use super::tool_server::{CallResult, ToolList};
-use crate::{Agent, AgentInfo, Error, Result};
+use crate::{Agent, AgentInfo, Error, Result, SessionId, section};
 
 /// The agent whose turns are calls of a specialist. Like the other two ids it is stored, and can never change.
 pub const SPECIALIST_AGENT: &str = "callboard:specialist";
@@ -52,6 +53,12 @@ pub(crate) trait Directory: Send + Sync + 'static {
 
     fn has_server(&self, id: &str) -> bool;
 
+    /// Whether the agent `id` is known to ignore the folder that it is given.
+    fn strays(&self, id: &str) -> bool;
+
+    /// What an isolated session changed.
+    async fn patch(&self, session: &SessionId) -> Result<String>;
+
     async fn agents(&self) -> Result<Vec<AgentInfo>>;
 
     async fn tools(&self) -> Result<ToolList>;
@@ -62,8 +69,8 @@ pub(crate) trait Directory: Send + Sync + 'static {
 pub(crate) fn agents(directory: Arc<dyn Directory>) -> [Arc<dyn Agent>; 3] {
     [
         Arc::new(specialist::SpecialistAgent(directory.clone())),
-        Arc::new(workflow::WorkflowAgent(directory)),
-        Arc::new(fanout::FanOutAgent),
+        Arc::new(workflow::WorkflowAgent(directory.clone())),
+        Arc::new(fanout::FanOutAgent(directory)),
     ]
 }
 
@@ -87,9 +94,4 @@ fn check_depth(what: &str, value: &Value) -> Result<()> {
 /// A string as it is, and anything else as JSON.
 fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// `text` between tags, for a prompt. A closing tag inside it cannot end the section early.
-fn section(name: &str, text: &str) -> String {
-    format!("<{name}>\n{}\n</{name}>\n", text.replace(&format!("</{name}>"), &format!("<\\/{name}>")))
 }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Budget, Job, JsonObject, NewSession, Prompt, Result, RuntimeParams, Turn, millis, parse_at};
+use crate::{Budget, Job, JsonObject, NewSession, Prompt, Result, RuntimeParams, Turn, Workspace, millis, parse_at};
 
 /// The keys of a `config` that are options. Any other is an input.
 const KEYS: [&str; 7] = ["agentId", "runtimeParams", "metadata", "cwd", "timeout", "budget", "idempotencyKey"];
@@ -30,6 +30,9 @@ pub struct Options {
     pub budget: Budget,
     /// A repeat with the same key joins the first.
     pub idempotency_key: Option<String>,
+    /// A step's own key, since in a `config` the name is an input's.
+    #[serde(skip)]
+    pub(super) workspace: Option<Workspace>,
 }
 
 impl Options {
@@ -76,7 +79,7 @@ impl Options {
             runtime_params.check("runtimeParams")?;
             metadata.insert("runtimeParams".into(), super::to_json(&runtime_params));
         }
-        let session = NewSession { agent_id: Some(agent.to_owned()), metadata, cwd };
+        let session = NewSession { agent_id: Some(agent.to_owned()), metadata, cwd, workspace: None };
         Ok((session, Prompt { timeout_ms, budget, idempotency_key, job: Some(Job::new(job)), ..Prompt::new(title) }))
     }
 
@@ -90,7 +93,8 @@ impl Options {
     pub(super) fn child(&self, turn: &Turn, text: String) -> (NewSession, Prompt) {
         let mut metadata = turn.session().metadata.clone();
         metadata.extend(self.metadata.clone());
-        let session = NewSession { agent_id: self.agent_id.clone(), metadata, cwd: self.cwd.clone() };
+        let session =
+            NewSession { agent_id: self.agent_id.clone(), metadata, cwd: self.cwd.clone(), workspace: self.workspace };
         let runtime_params = turn.input().runtime_params.clone().merge(&self.runtime_params);
         (session, Prompt { runtime_params, timeout_ms: self.timeout_ms, budget: self.budget, ..Prompt::new(text) })
     }

@@ -209,6 +209,10 @@ impl Agent for Assistant {
         &self.id
     }
 
+    fn footing(&self) -> crate::Footing {
+        crate::Footing { strays: Some("its tools work in folders of their own"), ..Default::default() }
+    }
+
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         let _working = self.busy.token();
         self.converse(&turn).await.map(Reply::from)

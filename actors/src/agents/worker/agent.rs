@@ -22,8 +22,8 @@ use super::{
     opening::{self, Memo},
 };
 use crate::{
-    Agent, AgentStatus, BackendKind, Error, JsonObject, Offers, Reply, Result, RuntimeParams, SessionId, SessionInfo,
-    Turn,
+    Agent, AgentStatus, BackendKind, Error, Footing, JsonObject, Offers, Reply, Result, RuntimeParams, SessionId,
+    SessionInfo, Turn,
     link::Link,
     lock, now_ms,
     supervision::{Child, Children, catch_panic},
@@ -97,6 +97,7 @@ impl WorkerAgent {
             agent_id: self.spec.id.clone(),
             metadata: JsonObject::new(),
             cwd: None,
+            workspace: Default::default(),
             principal: None,
             single_turn: true,
             created_at: now_ms(),
@@ -162,6 +163,12 @@ impl Agent for WorkerAgent {
 
     fn stays_on_machine(&self) -> bool {
         true
+    }
+
+    fn footing(&self) -> Footing {
+        let WorkerSpec { cwd, workspace, strays, permissions, .. } = &*self.spec;
+        let commands = strays.is_none().then_some(*permissions);
+        Footing { folder: cwd.clone(), workspace: *workspace, strays: *strays, commands }
     }
 
     fn status(&self) -> AgentStatus {

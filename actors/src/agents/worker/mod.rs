@@ -40,6 +40,10 @@ pub struct WorkerSpec {
     pub capabilities: Vec<String>,
     /// Where a session works when it names no folder, as it was configured.
     pub cwd: Option<PathBuf>,
+    /// What its sessions get unless they choose.
+    pub workspace: crate::Workspace,
+    /// Why it would not work in a folder that it is given.
+    pub strays: Option<&'static str>,
     /// How many processes it may have.
     pub instances: usize,
     /// What happens when it asks for permission.

@@ -181,7 +181,12 @@ impl Core {
             let (id, description) = (agent.id().to_owned(), agent.description());
             let (status, crate::Offers { models, modes, options }) = (status(&*agent), agent.offers());
             let info = AgentInfo { id, capabilities, status, description, default, providers, models, modes, options };
-            Ok(Some(NodeAgent { info, resumable: agent.is_resumable(), internal: agent.is_internal() }))
+            Ok(Some(NodeAgent {
+                info,
+                resumable: agent.is_resumable(),
+                internal: agent.is_internal(),
+                workspace: agent.footing().workspace,
+            }))
         };
         let all: Vec<_> = self.agents.all().into_iter().map(|agent| catch_panic("an agent", describe(agent))).collect();
         Ok(futures::future::try_join_all(all).await?.into_iter().flatten().collect())

@@ -2,6 +2,7 @@
 
 use std::{fmt, ops::Range, str::FromStr};
 
+use super::Kernel;
 use crate::{Error, PermissionId, Result, TurnId};
 
 pub(super) struct Cursor {
@@ -69,6 +70,14 @@ impl Window {
         let text = &rest[..end.unwrap_or(rest.len())];
         let next = self.from + text.len() as u64;
         Ok(Page { text: text.to_owned(), next: (next < total).then_some(next) })
+    }
+}
+
+impl Kernel {
+    /// This caller's page of `text` that starts at `from`, and where the next one starts.
+    pub fn page(&self, text: &str, from: u64) -> Result<(String, Option<u64>)> {
+        let max_chars = self.limits().max_result_chars.filter(|_| self.caller.paged);
+        Window { from, max_chars }.cut(0, text, text.len() as u64).map(|page| (page.text, page.next))
     }
 }
 

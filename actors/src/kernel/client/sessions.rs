@@ -45,9 +45,19 @@ impl Kernel {
         let place = self.core().place(agent_id.as_deref(), None)?;
         let place = if for_job { place } else { place.for_prompts()? };
         let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
+        let workspace = new.workspace.unwrap_or_else(|| place.workspace());
         let (NewSession { metadata, cwd, .. }, origin) = (new, self.core().origin(&place, self.caller.remote, parent));
-        let info =
-            Arc::new(SessionInfo { id, agent_id, metadata, cwd, principal, single_turn, created_at: now_ms(), origin });
+        let info = Arc::new(SessionInfo {
+            id,
+            agent_id,
+            metadata,
+            cwd,
+            workspace,
+            principal,
+            single_turn,
+            created_at: now_ms(),
+            origin,
+        });
         info.params()?;
         Ok(Opening { info, place, access: self.core().access(self.caller.remote) })
     }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::page::{Cursor, Page};
 use crate::{
@@ -22,7 +23,8 @@ pub struct TurnView {
     pub agent_id: String,
     /// Whether it has ended.
     pub done: bool,
-    /// For a delegated task that is done: whether it neither failed, was cancelled, nor had all its requests denied.
+    /// For a delegated task that is done: whether it neither failed, was cancelled, had all its requests denied, nor
+    /// failed its check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success: Option<bool>,
     /// The answer so far, or one page of it.
@@ -68,13 +70,14 @@ impl TurnView {
         wait_ms: u64,
     ) -> Self {
         let (id, turn, done) = (&session.id, &record.id, record.outcome.is_some());
-        let outcome = record.outcome.as_deref().cloned().unwrap_or_else(|| Outcome {
+        let mut outcome = record.outcome.as_deref().cloned().unwrap_or_else(|| Outcome {
             stop_reason: if record.permission.is_some() { StopReason::Permission } else { StopReason::Running },
             output: None,
             failure: None,
             ..draft.cloned().unwrap_or_default()
         });
         let next_cursor = page.next.map(|offset| Cursor { turn: turn.clone(), offset, question: None }.to_string());
+        let advice = outcome.extra.shift_remove("next");
         let next = match (&record.permission, &next_cursor) {
             (Some(Permission { permission_id, .. }), _) => Some(format!(
                 "Decide, or ask your user, then call sessions_permit with sessionId \"{id}\", permissionId \"{permission_id}\" and allow true or false."
@@ -85,10 +88,10 @@ impl TurnView {
             (_, Some(cursor)) => {
                 Some(format!("Call sessions_status with sessionId \"{id}\" and cursor \"{cursor}\" for the next page."))
             }
-            _ => None,
+            _ => advice.as_ref().and_then(Value::as_str).map(str::to_owned),
         };
         let succeeded =
-            outcome.failure.is_none() && outcome.stop_reason != StopReason::Cancelled && !outcome.denied_all;
+            outcome.failure.is_none() && outcome.stop_reason != StopReason::Cancelled && !outcome.fell_short();
         Self {
             session_id: id.clone(),
             request_id: turn.clone(),
@@ -129,6 +132,11 @@ pub struct SessionSummary {
     pub created_at: u64,
     /// In milliseconds since the Unix epoch.
     pub last_activity_at: u64,
+    /// For an isolated session, the `path` of its copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Value>,
+    #[serde(skip)]
+    pub(crate) isolated: bool,
 }
 
 impl From<Session> for SessionSummary {
@@ -140,6 +148,8 @@ impl From<Session> for SessionSummary {
             title: state.title,
             created_at: info.created_at,
             last_activity_at: state.last_activity_at,
+            workspace: None,
+            isolated: !info.workspace.is_shared(),
         }
     }
 }

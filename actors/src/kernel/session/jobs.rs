@@ -121,7 +121,8 @@ pub(super) async fn adopt(core: Arc<Core>, session: Session, agent: Arc<dyn Agen
             Err(error) => return Done::failed(error),
         },
     };
-    let done = write(core.clone(), id.clone(), Command::Adopt(head.id.clone(), core.taker(&*agent))).await;
+    let done =
+        write(core.clone(), id.clone(), Command::Adopt(head.id.clone(), core.taker(&*agent, &session.info))).await;
     // Another node may have had a go at the turn in between, and then the next plan reads its text again.
     let now = done.session.as_ref().and_then(|session| session.state.turn(&head.id));
     let beginning = Beginning { seat, parent: None, text };
@@ -216,7 +217,7 @@ async fn accept(
         max_queued: limits.max_queued_prompts,
         // A child that went on alone would have nobody to report to.
         resumable: input.depth == 0 && place.is_resumable(),
-        taker: place.here().map(|agent| core.taker(&**agent)),
+        taker: place.here().map(|agent| core.taker(&**agent, &info)),
     });
     let applied =
         if stored.is_some() { core.write(id, command).await? } else { open(core, &place, &info, command).await? };
@@ -247,10 +248,13 @@ async fn locate(Opening { info, access, .. }: &Opening) -> Result<Arc<SessionInf
 
 /// Runs the create hook and then `command`. An agent that prepared for a session that was not stored is told to close it.
 async fn open(core: &Arc<Core>, place: &Place, info: &SessionInfo, command: Command) -> Result<Applied> {
-    if let Some(feature) = info.requires().filter(|_| core.store.is_format_1()) {
-        return Err(beside_format_1(feature));
+    if let Some(feature) = info.requires().pop().filter(|_| core.store.is_format_1()) {
+        return Err(beside_format_1(&feature));
     }
     let Some(agent) = place.here() else { return core.write(&info.id, command).await };
+    if let Some(layer) = &core.settings.layer {
+        hook("preparing the session", layer.create_session(&**agent, info)).await?;
+    }
     hook("the agent's create hook", agent.create_session(info)).await?;
     let result = core.write(&info.id, command).await;
     if result.is_err() {
@@ -262,6 +266,11 @@ async fn open(core: &Arc<Core>, place: &Place, info: &SessionInfo, command: Comm
 pub(super) async fn close(core: Arc<Core>, info: Arc<SessionInfo>) -> Done {
     if let Some(agent) = core.agents.get(&info.agent_id) {
         close_hook(&*agent, &info).await;
+    }
+    if let Some(layer) = &core.settings.layer
+        && let Err(error) = hook("tidying up after the session", layer.close_session(&info)).await
+    {
+        tracing::warn!(session = %info.id, %error, "the session closed all the same");
     }
     Done::default()
 }

@@ -26,7 +26,7 @@ pub fn apply(
     let created = stored.is_none();
     let fresh = |info: &Arc<SessionInfo>| Session {
         info: info.clone(),
-        state: SessionState { last_activity_at: now, ..SessionState::default() },
+        state: SessionState { last_activity_at: now, requires: info.requires(), ..SessionState::default() },
     };
     let session = stored.or_else(|| command.creates().map(fresh)).ok_or_else(|| Error::session_not_found(id))?;
     let applied = Applied { session, created, changed: created, entries: Vec::new(), finished: Vec::new() };

@@ -145,6 +145,9 @@ pub struct NodeAgent {
     /// Whether it is left out of `agents_discover`.
     #[serde(default)]
     pub internal: bool,
+    /// What its sessions get unless they choose.
+    #[serde(default)]
+    pub workspace: crate::Workspace,
 }
 
 /// Where a session stands.

@@ -104,6 +104,11 @@ impl Turn {
         Ok(decision)
     }
 
+    /// Asks about something that Callboard would do, which does not count among the agent's requests.
+    pub(crate) async fn ask_aside(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
+        self.put(permission, None, Some(self.limits().permission_timeout_ms)).await
+    }
+
     /// Counts a request that the agent's own policy decided, so that the result shows a denial.
     pub fn decided(&self, title: &str, allow: bool) {
         let mut state = self.live.state();

@@ -9,6 +9,7 @@ mod sequel;
 mod spend;
 mod structured;
 mod transcript;
+mod wrapped;
 
 use std::sync::{Arc, Mutex};
 
@@ -40,6 +41,7 @@ pub struct Turn {
     /// The last journal entry before this turn started.
     history_end: u64,
     attempt: Option<Arc<Attempt>>,
+    wrapping: Option<Arc<wrapped::Wrapping>>,
 }
 
 /// One try at an answer that must match a schema. Its text is held back until it has been checked.
@@ -58,7 +60,7 @@ impl Turn {
         transcript: Arc<tokio::sync::Mutex<Transcript>>,
         history_end: u64,
     ) -> Self {
-        Self { core, live, input, transcript, history_end, attempt: None }
+        Self { core, live, input, transcript, history_end, attempt: None, wrapping: None }
     }
 
     /// The prompt that began the session, and whether that is this turn's.
@@ -84,7 +86,7 @@ impl Turn {
 
     /// The session it belongs to, with the caller's metadata and working folder.
     pub fn session(&self) -> &SessionInfo {
-        &self.live.session
+        self.wrapping.as_ref().and_then(|wrapping| wrapping.session.as_ref()).unwrap_or(&self.live.session)
     }
 
     /// The prompt.
@@ -121,8 +123,11 @@ impl Turn {
     /// The conversation before this prompt. Every tool call in it has a result.
     pub async fn history(&self) -> Result<Arc<Vec<Message>>> {
         let mut messages = self.transcript().await?.messages();
-        if let Some(attempt) = self.attempt.as_ref().filter(|attempt| !attempt.earlier.is_empty()) {
-            Arc::make_mut(&mut messages).extend_from_slice(&attempt.earlier);
+        let wrapped = self.wrapping.iter().map(|wrapping| &wrapping.earlier);
+        for earlier in
+            wrapped.chain(self.attempt.iter().map(|attempt| &attempt.earlier)).filter(|some| !some.is_empty())
+        {
+            Arc::make_mut(&mut messages).extend_from_slice(earlier);
         }
         Ok(messages)
     }
@@ -200,10 +205,14 @@ impl Turn {
 
     /// Sets the account of what the agent did.
     pub fn set_receipt(&self, receipt: Value) {
+        let receipt = match self.wrapping.as_ref().and_then(|wrapping| wrapping.receipt.as_ref()) {
+            Some(amend) => amend(receipt),
+            None => receipt,
+        };
         self.live.amend(|outcome| outcome.receipt = Some(receipt));
     }
 
-    /// Sets a top-level field of the result. It must not have the name of one that every turn has.
+    /// Sets a top-level field of the result. Of those that every turn has, it may only be `next`.
     #[doc(hidden)]
     pub fn set_field(&self, key: &str, value: Value) {
         self.live.amend(|outcome| drop(outcome.extra.insert(key.to_owned(), value)));

@@ -11,7 +11,7 @@ use std::{
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::{Turn, seat, structured};
+use super::{Turn, seat};
 use crate::{
     Error, Event, Outcome, Reason, Result, StopReason,
     kernel::{
@@ -44,7 +44,10 @@ async fn work(agent: &dyn Agent, turn: &Turn, begun: &AtomicBool) {
     let answering = async {
         live.seated().await;
         begun.store(true, Ordering::Relaxed);
-        answer(agent, turn).await
+        match &turn.core.settings.layer {
+            Some(layer) => layer.answer(agent, turn).await,
+            None => turn.put_to(agent).await,
+        }
     };
     // The select is inside the guard because dropping an agent's future runs its code too.
     let raced = catch_panic("the agent", async {
@@ -67,13 +70,6 @@ async fn work(agent: &dyn Agent, turn: &Turn, begun: &AtomicBool) {
         }
     }
     live.seal(result.map(|reason| reason.unwrap_or(StopReason::Cancelled)));
-}
-
-async fn answer(agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
-    match &turn.input.output_schema {
-        Some(schema) => Box::pin(structured::answer(agent, turn, schema)).await,
-        None => prompt(agent, turn).await,
-    }
 }
 
 pub(super) async fn prompt(agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {

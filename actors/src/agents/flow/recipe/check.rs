@@ -27,8 +27,19 @@ const VISITS: (u32, u32) = (3, 1000);
 const PARALLEL: (u32, u32) = (4, 64);
 
 const RECIPE_KEYS: [&str; 8] = ["name", "steps", "edges", "max_visits", "result", "scope", "description", "$schema"];
-const STEP_KEYS: [&str; 10] =
-    ["id", "specialist", "agentId", "config", "inputs", "gate", "join", "for_each", "max_parallel", "description"];
+const STEP_KEYS: [&str; 11] = [
+    "id",
+    "specialist",
+    "agentId",
+    "config",
+    "inputs",
+    "gate",
+    "join",
+    "for_each",
+    "max_parallel",
+    "workspace",
+    "description",
+];
 const EDGE_KEYS: [&str; 5] = ["from", "to", "when", "src", "dst"];
 
 /// What a recipe is checked against.
@@ -147,6 +158,7 @@ impl Reader<'_> {
         let options = Options::take(&step.at("config"), &mut config);
         let mut options = options.map_err(|error| self.faults.0.push(error.to_string())).unwrap_or_default();
         options.agent_id = step.get("agentId", self.faults).or(options.agent_id);
+        options.workspace = step.get("workspace", self.faults);
         let work = self.work(step, &options, &mut config);
 
         let list = step.raw("for_each").map(|list| self.template(list, &step.at("for_each"), Some(index), false));

@@ -16,6 +16,7 @@ pub(super) use check::{Setting, plan};
 pub(super) use condition::Condition;
 pub(super) use reference::{Template, Values, describe, is_name};
 
+pub use self::reference::near_miss;
 use super::{Directory, Options, Specialist, graph::Graph};
 use crate::{Error, Result, headline};
 

@@ -51,7 +51,8 @@ pub(crate) fn is_name(word: &str) -> bool {
 }
 
 /// The name in `known` that `typed` is probably a slip for.
-pub(crate) fn near_miss<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+#[doc(hidden)]
+pub fn near_miss<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let slips = |name: &'a str| {
         let allowed = match name.chars().count() {

@@ -170,7 +170,11 @@ impl Visit<'_> {
                     ));
                 }
                 let output = answer.outcome.output.map(|output| ("output", output));
-                [("text", answer.text.into())].into_iter().chain(output).collect()
+                // Whoever is to apply the step's changes needs its session.
+                let workspace = answer.outcome.extra.get("workspace").cloned();
+                let copy =
+                    workspace.map(|workspace| [("sessionId", json!(answer.session_id)), ("workspace", workspace)]);
+                [("text", answer.text.into())].into_iter().chain(output).chain(copy.into_iter().flatten()).collect()
             }
         };
         check_depth("the output", &output)?;

@@ -1,0 +1,97 @@
+//! Moves a turn into its session's copy, has it checked, and says what came of it.
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::{ChangedFile, Workshop, advice, check};
+use crate::{Agent, Reason, Result, SessionInfo, StopReason, Turn, kernel::Layer};
+
+#[async_trait]
+impl Layer for Workshop {
+    async fn create_session(&self, agent: &dyn Agent, session: &SessionInfo) -> Result<()> {
+        if session.workspace.is_shared() {
+            return Ok(());
+        }
+        refuse_stray(agent)?;
+        let copies = self.copies()?;
+        // A flow has no copy. It passes the choice on to agents that may have folders of their own.
+        if agent.is_internal() {
+            Ok(())
+        } else {
+            copies.probe(&session.folder(agent.footing().folder.as_deref())).await
+        }
+    }
+
+    async fn answer(&self, agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
+        let is_plain = turn.session().workspace.is_shared() && turn.input().checking.is_none();
+        if is_plain || agent.is_internal() { turn.put_to(agent).await } else { Box::pin(self.wrap(agent, turn)).await }
+    }
+
+    async fn close_session(&self, session: &SessionInfo) -> Result<()> {
+        if session.workspace.is_shared() { Ok(()) } else { self.copies()?.release(&session.id).await.map(drop) }
+    }
+}
+
+impl Workshop {
+    async fn wrap(&self, agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
+        let (session, checking) = (turn.session(), turn.input().checking.as_deref());
+        let mut folder = session.folder(agent.footing().folder.as_deref());
+        if let Some(checking) = checking {
+            check::admit(self.checks()?, checking, agent, turn).await?;
+        }
+        let mut inside = turn.clone();
+        if !session.workspace.is_shared() {
+            // The session may come from a process where this agent was configured otherwise.
+            refuse_stray(agent)?;
+            turn.set_activity("preparing the workspace");
+            folder = self.copies()?.open(&session.id, &folder).await?;
+            turn.set_field("workspace", json!({"path": self.copies()?.path(&session.id).to_string_lossy()}));
+            turn.set_activity("working");
+            inside = turn.moved_to(folder.clone());
+        }
+        let ending = match checking {
+            Some(checking) => check::answer(self.checks()?, checking, agent, &inside, &folder).await,
+            None => inside.put_to(agent).await,
+        };
+        let changed = match session.workspace.is_shared() {
+            true => None,
+            // The answer stands even if its changes cannot be counted.
+            false => {
+                self.sum_up(turn).await.map_err(|error| turn.warn(format!("the changes are unknown: {error}"))).ok()
+            }
+        };
+        let mut receipt = turn.receipt();
+        let unchanged = receipt["filesChanged"].as_array().map_or(changed == Some(false), Vec::is_empty);
+        if unchanged && (receipt.is_null() || receipt.is_object()) {
+            receipt["unchanged"] = true.into();
+            turn.set_receipt(receipt);
+        }
+        ending
+    }
+
+    /// Puts the size of the session's changes in the result, and says whether there are any.
+    async fn sum_up(&self, turn: &Turn) -> Result<bool> {
+        let (copies, session) = (self.copies()?, turn.session());
+        let files = copies.files(&session.id, &[]).await?.unwrap_or_default();
+        let sum = |count: fn(&ChangedFile) -> u64| files.iter().map(count).sum::<u64>();
+        let (additions, deletions) = (sum(|file| file.additions), sum(|file| file.deletions));
+        let path = copies.path(&session.id);
+        let summary = json!({"path": path.to_string_lossy(), "files": files.len(), "additions": additions, "deletions": deletions});
+        turn.set_field("workspace", summary);
+        if !files.is_empty() {
+            turn.set_field("next", advice(&session.id).into());
+        } else if session.single_turn {
+            // A command exits as soon as it has the answer, which is before the session's close.
+            copies.release(&session.id).await?;
+        }
+        Ok(!files.is_empty())
+    }
+}
+
+fn refuse_stray(agent: &dyn Agent) -> Result<()> {
+    agent.footing().strays.map_or(Ok(()), |cause| {
+        let message =
+            format!("agent {:?} cannot have an isolated workspace, since {cause}; use an ACP worker", agent.id());
+        Err(Reason::NoWorkspace.error(message))
+    })
+}
