@@ -7,6 +7,8 @@ mod chaos;
 mod cli;
 #[cfg(feature = "postgres")]
 mod cluster;
+#[cfg(unix)]
+mod copies;
 mod flows;
 mod host;
 #[cfg(feature = "http")]
