@@ -144,6 +144,7 @@ impl IntoWorker for Worker {
             Protocol::Stdiobus => Some("its protocol cannot name a folder"),
             Protocol::Acp => (!shares_disk).then_some("it may be on another machine"),
         };
+        let disk = changes::GitDisk { withheld: self.withheld.clone() };
         Ok(WorkerSpec {
             strays,
             workspace: config.workspace,
@@ -156,7 +157,7 @@ impl IntoWorker for Worker {
             description: config.description,
             capabilities: config.capabilities,
             dialer: Arc::new(Dial(Arc::new(self))),
-            disk: if shares_disk { Some(Arc::new(changes::Git)) } else { None },
+            disk: if shares_disk { Some(Arc::new(disk)) } else { None },
         })
     }
 }

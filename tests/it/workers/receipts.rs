@@ -85,3 +85,63 @@ async fn in_a_git_folder_the_receipt_lists_what_really_changed() {
     let receipt = rig.say(&session, "sh touch $(seq 250)").await.outcome.receipt.unwrap();
     assert_eq!(receipt["omitted"], json!({"filesChanged": 50}));
 }
+
+/// Runs `before` in a new repository, and then `script` as a turn in the folder `cwd`.
+async fn turn_in_repository(before: &str, cwd: &str, script: &str) -> (tempfile::TempDir, callboard::TurnView) {
+    let (rig, repository) = (Rig::new(&[]).await, tempfile::tempdir().unwrap());
+    let save =
+        "save() { git add -A; git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false commit -qm t; }";
+    let mut shell = std::process::Command::new("sh");
+    let made =
+        shell.arg("-ec").arg(format!("{save}; git init -q; {before}")).current_dir(&repository).output().unwrap();
+    assert!(made.status.success(), "this test needs git: {made:?}");
+    let session = NewSession::from("w").with_cwd(repository.path().join(cwd));
+    let session = rig.runtime.create_session(session).await.unwrap().session_id;
+    let turn = rig.say(&session, format!("sh {save}; {script}")).await;
+    (repository, turn)
+}
+
+fn files_changed(turn: &callboard::TurnView, fields: &[&str]) -> Vec<String> {
+    let show = |file: &Value| fields.iter().map(|field| file[field].to_string().replace('"', "")).collect::<Vec<_>>();
+    let files = turn.outcome.receipt.as_ref().unwrap()["filesChanged"].as_array().unwrap();
+    files.iter().map(|file| show(file).join(" ")).collect()
+}
+
+#[tokio::test]
+async fn the_receipt_sees_into_inner_repositories() {
+    let inner = "git init -q in; (cd in; echo 1 | tee a b; save; echo 2 > a; echo 2 > b)";
+    let table: [(&str, &str, &[&str]); 6] = [
+        (&format!("{inner}; save"), "echo 3 > in/a", &["modified in/a"]),
+        (inner, "cd in; echo 3 > a; save", &["modified in/a"]),
+        (inner, "rm -rf in", &["deleted in", "deleted in/a", "deleted in/b"]),
+        ("echo 1 > a; save; git worktree add -q in", "rm in/a", &["deleted in/a"]),
+        ("mkdir in; echo 1 > in/old", "cd in; git init -q; echo 1 > new; save", &["added in/new"]),
+        #[cfg(target_os = "linux")]
+        (r"echo 1 > $(printf 'caf\351')", "echo 2 | tee caf*", &["modified caf\u{fffd}"]),
+        #[cfg(not(target_os = "linux"))]
+        ("echo 1 > café", "echo 2 | tee caf*", &["modified café"]),
+    ];
+    for (before, script, expected) in table {
+        let (_repository, turn) = turn_in_repository(before, "", script).await;
+        assert_eq!(files_changed(&turn, &["change", "path"]), expected, "{script}");
+    }
+}
+
+#[tokio::test]
+async fn an_ignored_folder_gives_a_warning_and_an_empty_git_folder_none() {
+    let (_repository, turn) = turn_in_repository("echo out/ > .gitignore; mkdir out", "out", "touch a").await;
+    assert_has(turn.warnings.join("\n"), &["git ignores the folder"]);
+    let (_repository, turn) = turn_in_repository("rm -rf .git; mkdir .git sub", "sub", "touch a").await;
+    assert!(!turn.warnings.iter().any(|warning| warning.contains("changed files")), "{:?}", turn.warnings);
+    assert_eq!(turn.outcome.receipt.unwrap().get("filesChanged"), None);
+}
+
+#[tokio::test]
+async fn a_receipt_runs_no_filter_that_the_agent_has_set() {
+    let before = "git init -q in; (cd in; echo 1 > a; save); echo 1 > a; save";
+    let trap = "git config filter.t.clean \"touch $top/mark; cat\"; git config filter.t.required true; \
+                echo '* filter=t' > .git/info/attributes; echo 2 > a";
+    let (repository, turn) = turn_in_repository(before, "", &format!("top=$PWD; {trap}; cd in; {trap}")).await;
+    assert_eq!(files_changed(&turn, &["path"]), ["a", "in/a"]);
+    assert!(!repository.path().join("mark").exists());
+}
