@@ -86,7 +86,10 @@ impl Disk for GitDisk {
 #[async_trait]
 impl Snapshot for Before {
     async fn changes(self: Arc<Self>) -> io::Result<Vec<FileChange>> {
-        let file = |Found { path, change, .. }| FileChange { path: text(&path), change };
+        let file = |Found { path, change, lines, .. }| {
+            let (additions, deletions) = lines.unzip();
+            FileChange { path: text(&path), change, additions, deletions }
+        };
         Ok(self.find().await.map_err(for_warning)?.into_iter().map(file).collect())
     }
 }

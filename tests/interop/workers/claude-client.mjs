@@ -62,7 +62,7 @@ test('unattended, its model gets the request as a result, allows it, and reads t
   assert.deepEqual([permission.agentId, permission.kind], ['gemini', 'edit']);
   assert.match(permission.diff, /^\+line 6$/m);
   assert.match(warnings.join(), /no person has seen it/);
-  assert.deepEqual(receipt.filesChanged, [{ path: 'notes.txt', change: 'added' }]);
+  assert.deepEqual(receipt.filesChanged.map((file) => [file.path, file.change]), [['notes.txt', 'added']]);
   assert.equal(readFileSync(file, 'utf8'), CONTENT);
   await allGone();
 });

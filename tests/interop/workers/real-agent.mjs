@@ -85,13 +85,13 @@ test(id, async (t) => {
 
   await t.test('shows an edit as a path and a diff, and makes it when it is permitted', async () => {
     const allowed = await write('written.txt', true);
-    assert.deepEqual(allowed.receipt.filesChanged, [{ path: 'written.txt', change: 'added' }]);
+    assert.deepEqual(allowed.receipt.filesChanged.map((file) => [file.path, file.change]), [['written.txt', 'added']]);
     assert.equal(readFileSync(join(cwd, 'written.txt'), 'utf8'), 'first line\nsecond line\n');
   });
 
   await t.test('shows the whole of a long command, and runs it when it is permitted', async () => {
     const allowed = await run(`true ${'padding '.repeat(80)}&& touch allowed.txt`, true);
-    assert.deepEqual(allowed.receipt.filesChanged, [{ path: 'allowed.txt', change: 'added' }]);
+    assert.deepEqual(allowed.receipt.filesChanged.map((file) => [file.path, file.change]), [['allowed.txt', 'added']]);
     assert.deepEqual(allowed.receipt.toolCalls.map(({ kind, status }) => [kind, status]), [['execute', 'completed']]);
   });
 

@@ -145,3 +145,12 @@ async fn a_receipt_runs_no_filter_that_the_agent_has_set() {
     assert_eq!(files_changed(&turn, &["path"]), ["a", "in/a"]);
     assert!(!repository.path().join("mark").exists());
 }
+
+#[tokio::test]
+async fn the_receipt_counts_only_the_lines_of_its_own_turn() {
+    let before = "seq 5 | tee clean dirty gone; save; seq 9 > dirty";
+    let script = "seq 2 7 > clean; save; seq 10 > dirty; rm gone; seq 3 > new; head -c 1 /dev/zero > zero";
+    let (_repository, turn) = turn_in_repository(before, "", script).await;
+    let expected = ["clean 2 1", "dirty 1 0", "gone 0 5", "new 3 0", "zero null null"];
+    assert_eq!(files_changed(&turn, &["path", "additions", "deletions"]), expected);
+}

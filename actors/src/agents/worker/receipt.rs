@@ -43,6 +43,12 @@ pub struct FileChange {
     pub path: String,
     /// How it differs.
     pub change: Change,
+    /// Lines added, where they could be counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub additions: Option<u64>,
+    /// Lines removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletions: Option<u64>,
 }
 
 /// How a file differs.
