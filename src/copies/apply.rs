@@ -9,7 +9,7 @@ use callboard_actors::workspace::ChangedFile;
 
 use super::{
     copy::PrivateCopy,
-    home::Unfinished,
+    home::{Record, Unfinished},
     scan::Scan,
     swap,
     trees::{Change, Name, Trees, listed, named, select},
@@ -22,6 +22,7 @@ use crate::{
 
 impl PrivateCopy {
     pub async fn apply(&mut self, paths: &[String]) -> Result<Vec<ChangedFile>> {
+        self.forget_reverted().await?;
         let (trees, now) = (self.trees(), self.now().await?);
         let (changes, mut pending) = tokio::try_join!(self.changes(&now), trees.changes(&self.record.applied, &now))?;
         let undoes =
@@ -42,6 +43,23 @@ impl PrivateCopy {
         self.record.named.extend(paths.iter().cloned());
         self.home.save(&self.record).await?;
         Ok(listed(&changes))
+    }
+
+    /// A file that the user has put back as it was, say by a checkout, no longer counts as applied. Otherwise a repeat
+    /// would report it and write nothing.
+    async fn forget_reverted(&mut self) -> Result<()> {
+        let (trees, Record { source, base, applied, unfinished, .. }) = (self.trees_with_users(), &self.record);
+        let mut earlier = trees.differences(base, applied).await?;
+        if earlier.is_empty() || unfinished.is_some() {
+            return Ok(());
+        }
+        let touched = earlier.iter().map(|change| change.path.clone()).collect();
+        let present = Scan::of_user(&self.home, trees.git.clone(), source, touched).await?.0.tree().await?;
+        let differing = trees.differences(base, &present).await?;
+        let differing: BTreeSet<_> = differing.iter().map(|change| &change.path).collect();
+        earlier.retain(|change| !differing.contains(&change.path));
+        self.record.applied = self.trees().edit(Some(applied), earlier.iter().map(Change::backwards).collect()).await?;
+        Ok(())
     }
 
     async fn merge_in(&mut self, wanted: &str, pending: &[Change]) -> Result<()> {

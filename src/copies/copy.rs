@@ -97,17 +97,20 @@ impl PrivateCopy {
         let on_branches: BTreeSet<_> = on_branches.iter().map(|change| (&change.path, &change.new)).collect();
         let pending = trees.differences(applied, now).await?;
         let is_pending = pending.iter().any(|change| !on_branches.contains(&(&change.path, &change.new)));
-        Ok(is_pending || unfinished.is_some() || self.has_work_aside().await?)
+        Ok(is_pending || unfinished.is_some() || self.has_work_aside(now == base).await?)
     }
 
     /// Whether the agent has left work that its files do not show: in a stash, or on a branch that it has left.
-    async fn has_work_aside(&self) -> Result<bool> {
+    /// If it is `idle` otherwise, commits that only the reflog knows count too. Beside real changes they are mostly
+    /// the drafts of those.
+    async fn has_work_aside(&self, idle: bool) -> Result<bool> {
         if !self.home.folder.join(TREE).join(".git").exists() {
             return Ok(false);
         }
         let (git, tips) = (self.agents_git(), self.home.folder.join(GIT).join(TIPS));
         let tips = self.home.blocking(move || fs::read(tips)).await?;
-        let aside = ["rev-list", "-1", "--ignore-missing", "--all", "--stdin"];
+        let mut aside = vec!["rev-list", "-1", "--ignore-missing", "--all", "--stdin"];
+        aside.extend(idle.then_some("--reflog"));
         let aside = git.feed(&aside, &[&tips[..], b"^HEAD\n"].concat()).await;
         Ok(!aside.is_ok_and(|commits| commits.is_empty()))
     }

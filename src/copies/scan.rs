@@ -48,8 +48,12 @@ impl Scan {
         let (index, copied) = (home.scratch("users-index"), source.clone());
         let scan = Self::new(own, &source.top, &index);
         home.blocking(move || copied.copy_index(&index)).await?;
-        let entries = scan.git.run(&["ls-files", "-z", "--stage", "-v"]).await?;
-        let (mut left_out, mut doubtful) = (LeftOut::default(), Vec::new());
+        // For a file with a filter, such as LFS or git-crypt, the index has the stored form and not what the user sees.
+        let (entries, filtered) = tokio::try_join!(
+            scan.git.run(&["ls-files", "-z", "--stage", "-v"]),
+            scan.git.run(&["ls-files", "-z", "--", ":(exclude,attr:!filter)"]),
+        )?;
+        let (mut left_out, mut doubtful) = (LeftOut::default(), Vec::from_iter(fields(&filtered).map(<[u8]>::to_vec)));
         for entry in fields(&entries) {
             let Some(tab) = entry.iter().position(|byte| *byte == b'\t') else { continue };
             let (tag, is_submodule, path) = (entry[0], entry[2..].starts_with(b"160000"), &entry[tab + 1..]);

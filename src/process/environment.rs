@@ -40,6 +40,16 @@ const NESTING_MARKERS: &[&str] = &[
     "OPENCODE",
 ];
 
+/// Git sets these for its hooks. With one of them, git would work on that repository from any folder, a copy too.
+const GIT_PLACES: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_WORK_TREE",
+];
+
 /// A config may use these in a header or an address, which does not make them secrets.
 pub(super) const NEVER_SECRET: &[&str] = &["HOME", "HOSTNAME", "LOGNAME", "PATH", "USER", "USERNAME"];
 
@@ -55,7 +65,7 @@ pub(super) fn for_child(
 ) -> io::Result<Vec<(OsString, OsString)>> {
     let mut env: BTreeMap<OsString, OsString> = inherited
         .filter(|(name, _)| !PROVIDER_KEYS.iter().chain(OWN_SECRETS).chain(NESTING_MARKERS).any(|held| name == held))
-        .filter(|(name, _)| !withheld.iter().any(|held| name == held))
+        .filter(|(name, _)| !GIT_PLACES.iter().chain(withheld).any(|held| name == held))
         .collect();
     let depth = env.get(&OsString::from(DEPTH)).and_then(|depth| depth.to_str()?.parse::<u32>().ok()).unwrap_or(0);
     if depth >= MAX_DEPTH {
@@ -96,6 +106,7 @@ mod tests {
             ("CALLBOARD_TOKEN", "t"),
             ("CLAUDECODE", "1"),
             ("GEMINI_API_KEY", "g"),
+            ("GIT_DIR", ".git"),
             ("HOME", "x"),
             ("TEAM_LLM", "from-the-config"),
         ];

@@ -20,6 +20,8 @@ use crate::{
 /// A compiler names the cause first, and a test runner last, so both ends of a long output are kept.
 const HEAD_BYTES: usize = 4 << 10;
 const TAIL_BYTES: usize = 12 << 10;
+/// More than any secret is long.
+const WORD_BYTES: usize = 1 << 10;
 
 /// How a command ended.
 pub(crate) struct Finished {
@@ -95,8 +97,9 @@ impl Output {
         if dropped > 0 {
             // The words at the cuts go too, since half a secret would not be masked.
             let all = head.len() + dropped + tail.len();
-            head.truncate(head.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
-            tail.drain(..tail.iter().position(u8::is_ascii_whitespace).map_or(tail.len(), |space| space + 1));
+            let in_word = |byte: &&u8| !byte.is_ascii_whitespace();
+            head.truncate(head.len() - head.iter().rev().take(WORD_BYTES).take_while(in_word).count());
+            tail.drain(..tail.iter().take(WORD_BYTES).take_while(in_word).count());
             head.extend(format!("\n[{} bytes were left out]\n", all - head.len() - tail.len()).bytes());
         }
         head.extend(tail);
@@ -117,5 +120,9 @@ mod tests {
         let text = output.text(&Secrets::new(["sk-123456789"], 8));
         assert!(text.starts_with("first [secret] ") && text.ends_with("[secret] last"));
         assert!(text.contains(" bytes were left out]\n") && !text.contains("sk") && !text.contains("789 "));
+
+        let mut word = Output::default();
+        word.feed(&[b'x'; 40_000]);
+        assert_eq!(word.text(&Secrets::default()).matches('x').count(), HEAD_BYTES + TAIL_BYTES - 2 * WORD_BYTES);
     }
 }

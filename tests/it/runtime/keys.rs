@@ -22,6 +22,8 @@ async fn assert_only_a_repeat_joins(runtime: &Runtime, folder: &std::path::Path)
         (at("a"), keyed("other"), Some("another model")),
         (in_metadata("other"), bare(), Some("another model")),
         (at("a"), keyed("m").with_output_schema(json!({"type": "number"})), Some("another outputSchema")),
+        (at("a").with_workspace(callboard::workspaces::Workspace::Isolated), keyed("m"), Some("another workspace")),
+        (at("a"), keyed("m").with_check("test"), Some("another check")),
         (at("a"), Prompt::new("2").with_idempotency_key("key"), Some("another prompt")),
     ] {
         match (runtime.delegate(session, prompt).await, differs) {

@@ -28,6 +28,7 @@ async fn rig() -> (Home, Server, PathBuf) {
         },
         "checks": {
             "test": {"command": "sh", "args": ["test.sh"]},
+            "messy": {"command": "touch", "args": ["test.log"]},
             "slow": {"command": "sh", "args": ["-c", "echo begun; sleep 600"], "timeoutMs": 100},
         },
         "limits": {"maxResultChars": 2000},
@@ -132,7 +133,7 @@ async fn a_job_that_cannot_be_isolated_or_checked_as_meant_does_not_run() {
         ("sessions_create", shared(json!({"check": "test"})), "invalid_arguments", "check to a prompt"),
         ("tasks_delegate", shared(json!({"checks": "test"})), "invalid_arguments", "\"check\""),
         ("tasks_delegate", job(&project, json!({"workspace": "isolate"})), "invalid_arguments", "isolated"),
-        ("tasks_delegate", shared(json!({"check": "sh test.sh"})), "invalid_arguments", "test, slow"),
+        ("tasks_delegate", shared(json!({"check": "sh test.sh"})), "invalid_arguments", "test, messy, slow"),
         ("tasks_delegate", shared(json!({"check": []})), "invalid_arguments", "empty"),
         ("tasks_delegate", shared(json!({"attempts": 2})), "invalid_arguments", "needs a check"),
         ("tasks_delegate", shared(json!({"agentId": "denied", "check": ["true"]})), "not_allowed", "denied"),
@@ -145,7 +146,7 @@ async fn a_job_that_cannot_be_isolated_or_checked_as_meant_does_not_run() {
     assert_eq!(shell(&project, "cat answer"), "41\n");
 
     let turn = server.call("tasks_delegate", shared(json!({"colour": "blue"}))).await;
-    assert_has(&turn["warnings"].to_string(), &["colour"]);
+    assert_has(turn["warnings"].to_string(), &["colour"]);
     for tool in ["sessions_diff", "sessions_apply", "sessions_discard"] {
         assert_refused(&server.call(tool, about(&turn)).await, "no_workspace", &["workspace"]);
     }
@@ -222,7 +223,41 @@ async fn of_several_the_smallest_change_that_passes_is_best() {
     assert_eq!(shell(&project, "git status --porcelain; sh test.sh"), " M answer\n");
 
     let shared = server.call("tasks_fanout", fan_out(&["right", "wordy"], "shared")).await;
-    assert_has(&shared["warnings"].to_string(), &["workspace"]);
+    assert_has(shared["warnings"].to_string(), &["workspace"]);
+}
+
+#[tokio::test]
+async fn what_a_check_leaves_behind_does_not_make_an_idle_agent_the_best() {
+    let (_home, mut server, project) = rig().await;
+    let targets = json!([{"agentId": "careful"}, {"agentId": "wordy"}]);
+    let job = json!({"prompt": JOB, "cwd": project, "targets": targets, "workspace": "isolated", "check": "messy"});
+    assert_eq!(server.call("tasks_fanout", job).await["best"], 1);
+}
+
+#[tokio::test]
+async fn a_filtered_file_is_copied_as_the_user_sees_it_and_a_reverted_change_is_applied_again() {
+    let (_home, mut server, project) = rig().await;
+    shell(
+        &project,
+        "for way in clean smudge; do git config filter.rot.$way 'tr a-z n-za-m'; done; echo 's filter=rot' > .gitattributes
+         echo hello > s; touch -t 202001010000 s; git add -A",
+    );
+    let turn = server.call("tasks_delegate", job(&project, json!({"prompt": "sh cat s; echo more >> s"}))).await;
+    assert_eq!(turn["text"], "hello\n");
+    for _ in 0..2 {
+        server.call("sessions_apply", about(&turn)).await;
+        assert_eq!(shell(&project, "cat s; git checkout -q s"), "hello\nmore\n");
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_the_agent_walked_away_from_keeps_its_copy() {
+    let (_home, mut server, project) = rig().await;
+    let prompt = "sh git checkout -q --detach; touch g; git add g; git -c user.name=t -c user.email=t@example.com \
+                  commit -qm g; git checkout -q -";
+    let turn = server.call("tasks_delegate", job(&project, json!({"prompt": prompt}))).await;
+    assert_has(turn["warnings"].to_string(), &["is kept"]);
+    assert!(Path::new(turn["workspace"]["path"].as_str().unwrap()).exists());
 }
 
 #[tokio::test]

@@ -19,7 +19,9 @@ pub(super) fn is_candidate((_, answer): &Candidate<'_>) -> bool {
 /// Whether it changed nothing, how many lines it changed, and in how many files.
 fn size(answer: &TurnView) -> (bool, u64, u64) {
     let count = |name: &str| answer.extra.get("workspace").and_then(|workspace| workspace[name].as_u64()).unwrap_or(0);
-    (count("files") == 0, count("additions") + count("deletions"), count("files"))
+    // What a check left behind is in the diff too, and must not make an idle agent the winner.
+    let idle = answer.receipt.as_ref().is_some_and(|receipt| receipt["unchanged"] == true);
+    (idle || count("files") == 0, count("additions") + count("deletions"), count("files"))
 }
 
 /// The one with the smallest diff that is not empty. Of equals it is the first.

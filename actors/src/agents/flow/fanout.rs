@@ -270,7 +270,8 @@ impl Asking<'_> {
         let (text, schema) = best::question(self.directory, self.turn.prompt(), candidates).await;
         let params = RuntimeParams { provider: None, model: None, ..self.turn.params() };
         // A judge that can edit files is kept out of the user's tree as the targets were.
-        let workspace = self.fan_out.workspace.filter(|_| !self.directory.strays(judge));
+        let isolated = candidates.iter().any(|(_, answer)| answer.extra.contains_key("workspace"));
+        let workspace = (isolated && !self.directory.strays(judge)).then_some(Workspace::Isolated);
         let prompt = self.prompt(text, params).with_output_schema(schema);
         best::chosen(&self.turn.delegate(NewSession { workspace, ..judge.into() }, prompt).await?, candidates)
     }

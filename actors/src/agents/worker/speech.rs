@@ -54,8 +54,12 @@ impl Speech {
 
     /// Gives the turn its `answer`. Unlike the text it is not paged, so one that is longer than a page is pointed at.
     pub fn conclude(&self, turn: &Turn) {
+        // An earlier attempt of this turn may have set either.
+        ["answer", "answerOffset"].into_iter().for_each(|field| turn.unset_field(field));
         match turn.limits().max_result_chars {
-            Some(most) if self.last.encode_utf16().count() > most => turn.set_field("answerOffset", self.offset.into()),
+            Some(most) if self.last.encode_utf16().count() > most => {
+                turn.set_field("answerOffset", (turn.text_start() + self.offset).into())
+            }
             _ => turn.set_field("answer", self.last.as_str().into()),
         }
     }

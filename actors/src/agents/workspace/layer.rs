@@ -78,11 +78,11 @@ impl Workshop {
         let path = copies.path(&session.id);
         let summary = json!({"path": path.to_string_lossy(), "files": files.len(), "additions": additions, "deletions": deletions});
         turn.set_field("workspace", summary);
+        // A task's copy is released here, since a command exits with the answer and before the session's close.
         if !files.is_empty() {
             turn.set_field("next", advice(&session.id).into());
-        } else if session.single_turn {
-            // A command exits as soon as it has the answer, which is before the session's close.
-            copies.release(&session.id).await?;
+        } else if session.single_turn && !copies.release(&session.id).await? {
+            turn.warn(format!("no file differs, but the copy {path:?} is kept for a stash or commits of the agent's"));
         }
         Ok(!files.is_empty())
     }

@@ -41,6 +41,8 @@ async fn first(core: &Core, id: &SessionId, repeat: &Request) -> Result<Option<A
     let differences = [
         ("cwd", cwd != stored.cwd),
         ("model or other runtimeParams", params(asked, &repeat.input) != params(stored, &input)),
+        ("workspace", asked.workspace != stored.workspace),
+        ("check", repeat.input.checking != input.checking),
         ("outputSchema", repeat.input.output_schema != input.output_schema),
     ];
     match differences.iter().find(|(_, differs)| *differs) {

@@ -218,6 +218,10 @@ impl Turn {
         self.live.amend(|outcome| drop(outcome.extra.insert(key.to_owned(), value)));
     }
 
+    pub(crate) fn unset_field(&self, key: &str) {
+        self.live.amend(|outcome| drop(outcome.extra.shift_remove(key)));
+    }
+
     /// Keeps a small value in the session's journal, for [`Turn::recall`]. It must hold no secret.
     pub fn remember(&self, key: impl Into<String>, value: Value) {
         self.live.record(Event::Memo { key: key.into(), value });

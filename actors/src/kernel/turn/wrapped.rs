@@ -57,6 +57,11 @@ impl Turn {
         self.wrapped(|wrapping| wrapping.receipt = Some(Arc::new(amend)))
     }
 
+    /// Where in the turn's text the answer to this prompt starts, in bytes.
+    pub(crate) fn text_start(&self) -> usize {
+        self.wrapping.as_ref().map_or(0, |wrapping| wrapping.text_from)
+    }
+
     /// The receipt so far, or null.
     pub(crate) fn receipt(&self) -> Value {
         self.live.state().draft.receipt.clone().unwrap_or_default()
