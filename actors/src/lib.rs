@@ -12,8 +12,9 @@ mod values;
 pub use agents::{flow, link, model, tool_server, worker, workspace};
 pub use kernel::{
     Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Footing, Health, Measurement, NodeSummary, PermissionRequest,
-    ProviderInfo, Relayed, Reply, RequestCounts, Sequel, SessionCounts, SessionPage, SessionSummary, SessionView, Turn,
-    TurnHandle, TurnView, agent_fn, store,
+    ProviderInfo, Receiver, Relayed, Reply, RequestCounts, Reservation, Runner, RunnerStatus, Sequel, SessionCounts,
+    SessionPage, SessionSummary, SessionView, Turn, TurnHandle, TurnView, WaitedSession, WaitedSessions, agent_fn,
+    store,
 };
 pub use runtime::{Builder, Runtime};
 pub use values::*;

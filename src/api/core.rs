@@ -26,6 +26,7 @@ pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
         object([turn_options(), checking(), new_session()], &["prompt"]),
         delegate,
     );
+    let steer = json!({"steer": {"type": "boolean", "description": "Give it to the running turn now."}});
     let mut all = vec![
         Operation::new(
             ("bridge_health", "Check health"),
@@ -62,7 +63,7 @@ pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
             Effect::Acts,
             "Send a prompt in a session and get the answer in text. The agent remembers earlier prompts; on a busy \
              session it queues. If the result has done:false or nextCursor, make the call that its next field names.",
-            object([session_id(), turn_options(), checking()], &["sessionId", "prompt"]),
+            object([session_id(), turn_options(), checking(), steer], &["sessionId", "prompt"]),
             prompt,
         ),
         Operation::new(
@@ -97,20 +98,7 @@ pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
             close,
         ),
         Operation { reports_success: true, ..delegate },
-        Operation::new(
-            ("sessions_list", "List sessions"),
-            Effect::Reads,
-            "List stored sessions and tasks, newest first. Use it to find an answer whose id you lost.",
-            object(
-                [json!({
-                    "agentId": {"type": "string"},
-                    "limit": {"type": "integer", "minimum": 1},
-                    "cursor": text("A nextCursor."),
-                })],
-                &[],
-            ),
-            |runtime, arguments| async move { now(&runtime.list(arguments.get()?).await?) },
-        ),
+        super::finding::list(),
         Operation::new(
             ("sessions_permit", "Answer a permission request"),
             Effect::Acts,
@@ -135,6 +123,7 @@ pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
         ),
     ];
     all.extend(super::changes::operations());
+    all.push(super::finding::wait());
     all
 }
 

@@ -2,6 +2,7 @@
 
 mod changes;
 mod core;
+mod finding;
 mod meant;
 mod schemas;
 mod specialists;
@@ -71,7 +72,8 @@ pub(crate) struct Pending {
 pub(crate) enum Role {
     /// It started the turn, and cancelling it stops the turn.
     Owner,
-    /// It has an idempotency key, so a retry must still find the turn.
+    /// The turn goes on without it: a retry with its idempotency key must find the turn, which may also be a
+    /// background turn or one that it only steered.
     Keyed,
     /// It answered a question of the turn.
     Decider,
@@ -174,7 +176,7 @@ impl Pending {
         wait_ms: Option<u64>,
         warnings: Vec<String>,
     ) -> Answer {
-        let role = if keyed { Role::Keyed } else { Role::Owner };
+        let role = if keyed || turn.outlives_call() { Role::Keyed } else { Role::Owner };
         Answer::Later(Self { turn, wait: wait(runtime, wait_ms), role, warnings })
     }
 

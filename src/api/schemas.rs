@@ -39,6 +39,7 @@ pub(super) fn new_session() -> Value {
         },
         "cwd": text("Absolute path of the folder to work in."),
     "workspace": workspace(),
+        "fromSessionId": text("Go on from that session's conversation and workspace, even if closed."),
     })
 }
 
@@ -73,6 +74,10 @@ pub(super) fn checking(names: &[String]) -> Value {
     })
 }
 
+pub(super) fn background() -> Value {
+    json!({"type": "boolean", "description": "Keep working if this client quits."})
+}
+
 pub(super) fn open_object() -> Value {
     json!({"type": "object", "additionalProperties": true})
 }
@@ -105,6 +110,7 @@ pub(crate) fn turn_options() -> Value {
         },
         "timeout": {"type": "integer", "minimum": 1, "description": "Stop the work after this many ms."},
         "waitMs": millis("Return after this many ms; the work goes on."),
+        "background": background(),
         "idempotencyKey": text("Unique to this request. A retry with it joins the first run."),
         "files": {"type": "array", "items": string, "description": "Absolute paths of text files, images or PDFs."},
         "attachments": {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Answer, Arguments, Effect, Operation, Pending,
-    schemas::{budget, millis, object, open_object, text},
+    schemas::{background, budget, millis, object, open_object, text},
 };
 use crate::{
     Error, JsonObject, Result, Runtime, SessionId,
@@ -27,6 +27,7 @@ pub(super) fn operations(runtime: &Runtime) -> [Operation; 2] {
         "recipe": {"type": "object", "additionalProperties": true, "description": RECIPE},
         "name": text(&names),
         "run_id": text("Continues this run. Finished steps are not repeated; one that was cut off is."),
+        "background": background(),
     });
     [
         Operation::new(
@@ -34,7 +35,7 @@ pub(super) fn operations(runtime: &Runtime) -> [Operation; 2] {
             Effect::Acts,
             "Turn a job in plain words into a workflow of specialists and agents, check it, and run it. Gives recipe, \
              steps and result. If the result has done:false, make the call that its next field names.",
-            object([json!({"use_case": text("The job.")}), run_options()], &["use_case"]),
+            object([json!({"use_case": text("The job."), "background": background()}), run_options()], &["use_case"]),
             compose,
         ),
         Operation::new(
@@ -60,6 +61,7 @@ pub(super) fn run_options() -> Value {
         "waitMs": millis("Return after this many ms; the run goes on."),
         "idempotencyKey": text("Unique to this request. A retry with it joins the first run."),
         "budget": budget(),
+
     })
 }
 
@@ -73,13 +75,20 @@ struct Request {
     scope: Option<String>,
     #[serde(rename = "waitMs")]
     wait_ms: Option<u64>,
+    background: Option<bool>,
     #[serde(flatten)]
     options: JsonObject,
 }
 
 impl Request {
+    fn options(&mut self) -> Result<Options> {
+        let mut options = Options::take("", &mut self.options)?;
+        options.background = self.background;
+        Ok(options)
+    }
+
     async fn submit(mut self, runtime: &Runtime, run: Run, warnings: Vec<String>) -> Result<Answer> {
-        let options = Options::take("", &mut self.options)?;
+        let options = self.options()?;
         let keyed = options.idempotency_key.is_some();
         let run = self.input.into_iter().fold(run.with_options(options), Run::with_input);
         let run = self.scope.into_iter().filter(|scope| !scope.is_empty()).fold(run, Run::with_scope);
@@ -101,9 +110,10 @@ async fn run(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
     drop(arguments);
     let recipe = match (request.recipe.take(), request.name.take(), request.run_id.take()) {
         (None, None, Some(run)) => {
-            warnings
-                .extend(request.input.map(|_| "input was ignored, since a run keeps the one it began with".to_owned()));
-            let turn = runtime.continue_run(&run, Options::take("", &mut request.options)?).await?;
+            warnings.extend(
+                request.input.take().map(|_| "input was ignored, since a run keeps the one it began with".to_owned()),
+            );
+            let turn = runtime.continue_run(&run, request.options()?).await?;
             // The run may be another caller's to cancel, and a retry must find it.
             return Ok(Pending::started(&runtime, turn, true, request.wait_ms, warnings));
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Global, changes,
     conversation::Conversation,
-    follow::Follow,
+    follow::{Follow, leave},
     terminal::{self, one_line},
     wording,
 };
@@ -27,6 +27,9 @@ pub(super) async fn run(
     (fan_out.cwd, fan_out.workspace) = (conversation.cwd.clone(), conversation.workspace);
     let prompt = conversation.complete(prompt);
     let turn = conversation.runtime.submit_fanout(fan_out, prompt).await?;
+    if conversation.background {
+        return leave(&turn, global.json).await;
+    }
     let followed = Follow { quiet: global.json, permissions: conversation.permissions }.turn(&turn).await?;
     if !global.json {
         let results = followed.turn.extra.get("results").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);

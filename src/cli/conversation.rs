@@ -20,6 +20,9 @@ pub(crate) struct Opening {
     /// The folder that a worker works in [default: its own cwd setting, or this folder]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// Start from this session's conversation, folder and workspace, even if it is closed
+    #[arg(long, value_name = "SESSION", conflicts_with = "cwd")]
+    pub from: Option<String>,
 }
 
 /// The flags that apply to a conversation's prompts.
@@ -43,6 +46,9 @@ pub(crate) struct Settings {
     /// Send a failed check back to the agent, for this many tries in all [default: 1]
     #[arg(long, value_name = "N", requires = "check")]
     attempts: Option<u32>,
+    /// Let each turn go on when this command ends. With one prompt, print the session's id and return
+    #[arg(long, conflicts_with = "permissions")]
+    background: bool,
 }
 
 pub(crate) struct Conversation {
@@ -59,6 +65,9 @@ pub(crate) struct Conversation {
     pub stored: bool,
     pub cwd: Option<PathBuf>,
     pub workspace: Option<Workspace>,
+    pub background: bool,
+    /// The session that the next new one follows up.
+    from: Option<SessionId>,
     check: Option<(Check, u32)>,
     /// Workers that follow this process's folder. Their sessions record it, to go on there when resumed elsewhere.
     roaming: Vec<String>,
@@ -68,8 +77,8 @@ pub(crate) struct Conversation {
 pub(crate) async fn with_conversation(
     global: &Global,
     resumed: Option<&str>,
-    Opening { agent, isolated, cwd }: Opening,
-    Settings { provider, model, files, permissions, check, attempts }: Settings,
+    Opening { agent, isolated, cwd, from }: Opening,
+    Settings { provider, model, files, permissions, check, attempts, background }: Settings,
     work: impl AsyncFnOnce(Conversation) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
     if agent.len() > 1 {
@@ -79,9 +88,9 @@ pub(crate) async fn with_conversation(
     let check = check.map(|typed| typed_check(&typed, config.checks.contains_key(&typed))).transpose()?;
     let roaming = config.workers.iter().filter(|(_, worker)| worker.cwd.is_none() && config.roots.is_empty());
     let roaming = roaming.map(|(id, _)| id.clone()).collect();
-    let for_models = config.stand_in().filter(|_| provider.is_some() || model.is_some());
+    let for_models = config.stand_in().filter(|_| from.is_none() && (provider.is_some() || model.is_some()));
     let agent = agent.into_iter().next().or(for_models.map(|(_, model_agent)| model_agent.to_owned()));
-    let is_unnamed = agent.is_none() && model.is_none() && resumed.is_none();
+    let is_unnamed = agent.is_none() && model.is_none() && resumed.is_none() && from.is_none();
     if is_unnamed && config.workers.is_empty() && config.default_lacks_model() {
         let unadapted = crate::setup::presets::PRESETS.iter().filter(|preset| preset.lacks_adapter());
         unadapted.for_each(|preset| super::terminal::warn(preset.remedy()));
@@ -99,12 +108,15 @@ pub(crate) async fn with_conversation(
             stored,
             cwd,
             workspace: isolated.then_some(Workspace::Isolated),
+            background,
+            from: None,
             check: check.zip(Some(attempts.unwrap_or(1))),
             roaming,
         };
-        match resumed {
-            Some(name) => conversation.resume(sessions::find(runtime, name).await?).await?,
-            None => conversation.start_with(agent.as_deref())?,
+        match (resumed, from) {
+            (Some(name), _) => conversation.resume(sessions::find(runtime, name).await?).await?,
+            (None, Some(name)) => conversation.follow_up(sessions::find_work(runtime, &name).await?, agent).await?,
+            (None, None) => conversation.start_with(agent.as_deref())?,
         }
         if provider.is_some() {
             conversation.set_provider(provider).await?;
@@ -133,7 +145,7 @@ impl Conversation {
     /// Starts afresh with `agent`, or with the default one.
     pub fn start_with(&mut self, agent: Option<&str>) -> Result<()> {
         self.agent = self.runtime.find_agent(agent)?;
-        (self.session, self.provider, self.model) = (None, None, None);
+        (self.session, self.from, self.provider, self.model) = (None, None, None, None);
         Ok(())
     }
 
@@ -148,6 +160,16 @@ impl Conversation {
         })
         .await?;
         (self.agent, self.session, (self.provider, self.model)) = (agent, Some(session), named);
+        Ok(())
+    }
+
+    /// Starts from the session `source`, with its agent and that one's model unless `agent` is another.
+    async fn follow_up(&mut self, source: SessionId, agent: Option<String>) -> Result<()> {
+        self.resume(source.clone()).await?;
+        if let Some(other) = agent.filter(|agent| *agent != self.agent) {
+            self.start_with(Some(&other))?;
+        }
+        (self.session, self.from) = (None, Some(source));
         Ok(())
     }
 
@@ -180,6 +202,7 @@ impl Conversation {
     pub fn complete(&mut self, mut prompt: Prompt) -> Prompt {
         prompt.files = std::mem::take(&mut self.files);
         (prompt.runtime_params.provider, prompt.runtime_params.model) = (self.provider.clone(), self.model.clone());
+        prompt.background = self.background.then_some(true);
         match self.check.clone() {
             Some((check, attempts)) => prompt.with_check(check).with_attempts(attempts),
             None => prompt,
@@ -192,14 +215,16 @@ impl Conversation {
             return self.runtime.submit(session, prompt).await;
         }
         let mut new = NewSession::from(self.agent.as_str());
-        new.workspace = self.workspace;
+        (new.workspace, new.from_session_id) = (self.workspace, self.from.clone());
         let here = || std::env::current_dir().ok().filter(|here| here.to_str().is_some());
-        new.cwd = self.cwd.clone().or_else(|| self.roaming.contains(&self.agent).then(here)?);
+        let roams = self.from.is_none() && self.roaming.contains(&self.agent);
+        new.cwd = self.cwd.clone().or_else(|| roams.then(here)?);
         let session = self.runtime.create_session(new).await?.session_id;
         let turn = self.runtime.submit(&session, prompt).await;
-        match turn {
-            Ok(_) => self.session = Some(session),
-            Err(_) => drop(self.runtime.remove(&session).await),
+        // A follow-up has its source's workspace by now, and so is kept.
+        match (&turn, self.from.take()) {
+            (Err(_), None) => drop(self.runtime.remove(&session).await),
+            _ => self.session = Some(session),
         }
         turn
     }

@@ -56,6 +56,10 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
     if let Some(verdict) = check_copies().await {
         report.add(Check { kind: "workspaces", id: String::new(), verdict })?;
     }
+    for runner in super::runner::living() {
+        let verdict = Verdict::Good(format!("runs background turns; its log is {}", runner.log.display()));
+        report.add(Check { kind: "runner", id: runner.pid.to_string(), verdict })?;
+    }
     // The rest is worth knowing even when the store is broken.
     config.store = Some("memory".into());
 

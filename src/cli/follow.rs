@@ -2,6 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
+use callboard_actors::Relayed;
 use console::Style;
 
 use super::{
@@ -30,7 +31,7 @@ pub(super) struct Followed {
 impl Follow {
     /// Shows `turn` from its start. Ctrl-C cancels it, and so does an output that can no longer be written.
     pub async fn turn(self, turn: &TurnHandle) -> Result<Followed> {
-        let mut follower = Follower { how: self, screen: Screen::new(), last_call: None };
+        let mut follower = Follower::new(self, turn.outlives_call());
         let (mut ctrl_c, mut interrupted) = (CtrlC::claim(), false);
         let cancelling = async {
             ctrl_c.pressed().await;
@@ -45,18 +46,34 @@ impl Follow {
             () = cancelling => Ok(()),
         };
         if let Err(error) = shown {
-            let _ = turn.cancel().await;
+            if !turn.outlives_call() {
+                let _ = turn.cancel().await;
+            }
             return Err(error);
         }
-        follower.screen.clear_line();
-        let turn = turn.wait(Some(Duration::ZERO)).await?;
-        match wording::cut_short(&turn) {
-            Some(words) if turn.stop_reason == StopReason::Cancelled => terminal::note(words),
-            Some(words) => terminal::warn(words),
-            None => {}
-        }
-        Ok(Followed { turn, interrupted })
+        follower.conclude(turn, interrupted).await
     }
+
+    /// Shows `turn` from its start, for an onlooker. Whatever ends this leaves the turn alone.
+    pub async fn watch(self, turn: &TurnHandle) -> Result<Followed> {
+        let mut follower = Follower::new(self, true);
+        follower.show(turn).await?;
+        follower.conclude(turn, false).await
+    }
+}
+
+/// Ends a command that has started a background turn, with its session's id or the turn as it stands.
+pub(super) async fn leave(turn: &TurnHandle, json: bool) -> Result<ExitCode> {
+    let id = turn.session_id();
+    if json {
+        terminal::json(&turn.wait(Some(Duration::ZERO)).await?)?;
+    } else {
+        terminal::print(id)?;
+    }
+    if terminal::attended() {
+        terminal::note(format_args!("it goes on in the background: callboard sessions watch {id}"));
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Followed {
@@ -88,9 +105,26 @@ struct Follower {
     how: Follow,
     screen: Screen,
     last_call: Option<String>,
+    /// Whether a question stays open when there is no terminal to ask on.
+    leaves_questions: bool,
 }
 
 impl Follower {
+    fn new(how: Follow, leaves_questions: bool) -> Self {
+        Self { how, screen: Screen::new(), last_call: None, leaves_questions }
+    }
+
+    async fn conclude(mut self, turn: &TurnHandle, interrupted: bool) -> Result<Followed> {
+        self.screen.clear_line();
+        let turn = turn.wait(Some(Duration::ZERO)).await?;
+        match wording::cut_short(&turn) {
+            Some(words) if turn.stop_reason == StopReason::Cancelled => terminal::note(words),
+            Some(words) => terminal::warn(words),
+            None => {}
+        }
+        Ok(Followed { turn, interrupted })
+    }
+
     async fn show(&mut self, turn: &TurnHandle) -> Result<()> {
         let mut entries = turn.events();
         loop {
@@ -98,7 +132,15 @@ impl Follower {
                 Event::Finished(_) => return self.screen.end().await,
                 // What happens while a question is on the screen stays in the journal until it is answered.
                 Event::PermissionAsked(asked) => {
-                    self.how.permissions.relay(turn, &asked, false, &mut self.screen).await?;
+                    let relayed =
+                        self.how.permissions.relay(turn, &asked, self.leaves_questions, &mut self.screen).await?;
+                    if relayed == Relayed::LeftOpen {
+                        let (title, detail) = wording::question(&asked);
+                        terminal::note(format_args!(
+                            "{title}\n{detail}\n{}",
+                            wording::how_to_answer(turn.session_id(), &asked)
+                        ));
+                    }
                 }
                 event => self.show_event(&event).await?,
             }
@@ -125,6 +167,7 @@ impl Follower {
                 let name = if apart { terminal::one_line(&result.name) + ": " } else { String::new() };
                 self.screen.step(mark, colour, &(name + &wording::result(result)));
             }
+            Event::Steered { .. } => self.screen.step("↪", Style::new().yellow(), "steered"),
             Event::Plan { steps, .. } => {
                 steps.iter().for_each(|step| self.screen.step("·", Style::new().dim(), &wording::step(step)));
             }

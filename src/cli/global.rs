@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use tracing_subscriber::EnvFilter;
+use serde::{Deserialize, Serialize};
+use tracing_subscriber::{EnvFilter, fmt::MakeWriter};
 
-use crate::{Config, Result};
+use crate::{Config, Result, config::files::Files};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Global {
     /// The config file [default: $CALLBOARD_CONFIG, or callboard/callboard.json in the user's config folder]
@@ -25,7 +26,17 @@ pub(crate) struct Global {
 
 impl Global {
     pub fn config(&self) -> Result<Config> {
-        let mut config = self.config.as_ref().map_or_else(Config::discover, Config::from_file)?;
+        let config = self.config.clone().or_else(Config::discovered_path);
+        Self { config, ..self.clone() }.config_from(Files::default())
+    }
+
+    /// The config of exactly these flags, where a file that is among `files` is not read again.
+    pub fn config_from(&self, files: Files) -> Result<Config> {
+        let mut config = match &self.config {
+            Some(path) => Config::from_files(path, files.clone())?,
+            None => Config::detected(),
+        };
+        (config.files, config.flags) = (files, crate::api::json(self));
         config.store = self.store.as_deref().map(Into::into).or(config.store);
         for path in &self.mcp_config {
             config.read_mcp_config(path)?.iter().for_each(super::terminal::warn);
@@ -34,9 +45,9 @@ impl Global {
     }
 }
 
-/// Logs go to stderr, filtered by `CALLBOARD_LOG` or else `RUST_LOG`, or else `default`.
-pub(super) fn start_logging(default: &str) {
+/// Logs go to `writer`, filtered by `CALLBOARD_LOG` or else `RUST_LOG`, or else `default`.
+pub(super) fn start_logging(default: &str, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     let wanted = std::env::var("CALLBOARD_LOG").or_else(|_| std::env::var("RUST_LOG")).unwrap_or_default();
     let filter = EnvFilter::new(if wanted.is_empty() { default } else { &wanted });
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false).init();
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).log_internal_errors(false).init();
 }

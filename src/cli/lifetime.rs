@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use crate::{Config, Reason, Result, Runtime, platform::signals::termination, workers::Start};
+use super::runner::Starter;
+use crate::{Builder, Config, Reason, Result, Runtime, platform::signals::termination, workers::Start};
 
 /// The exit status after Ctrl-C.
 pub(super) const INTERRUPTED: u8 = 130;
@@ -21,11 +22,9 @@ pub(super) async fn with_runtime(
     mut config: Config,
     work: impl AsyncFnOnce(&Runtime) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
-    // Starting a worker ahead of need pays off only in a server.
-    config.workers.values_mut().for_each(|worker| worker.start = Start::Lazy);
     let mut started = None;
     let command = async {
-        let runtime = config.builder().await?.adopt_queued_turns(false).start().await?;
+        let runtime = briefly(&mut config).await?.runner(Starter::new(&config)).start().await?;
         work(started.insert(runtime)).await
     };
     let result = tokio::select! {
@@ -37,6 +36,13 @@ pub(super) async fn with_runtime(
         runtime.shutdown(Duration::ZERO).await;
     }
     result
+}
+
+/// A runtime that does only the work that it is given, since its process will end.
+pub(super) async fn briefly(config: &mut Config) -> Result<Builder> {
+    // Starting a worker ahead of need pays off only in a server.
+    config.workers.values_mut().for_each(|worker| worker.start = Start::Lazy);
+    Ok(config.builder().await?.adopt_queued_turns(false))
 }
 
 async fn unclaimed_signal() -> Result<ExitCode> {

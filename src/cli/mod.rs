@@ -19,6 +19,7 @@ mod input;
 mod lifetime;
 mod resume;
 mod run;
+mod runner;
 mod screen;
 mod serve;
 mod sessions;
@@ -81,26 +82,28 @@ enum Command {
 /// Runs the command line.
 pub fn main() -> ExitCode {
     crate::process::reap_if_asked();
+    if let Some(status) = runner::run_if_asked() {
+        return status;
+    }
     let Cli { global, command } = Cli::parse();
     match command {
         // A line on stderr would be drawn over the screen.
         #[cfg(feature = "tui")]
         Command::Tui(_) if terminal::attended() => {}
-        Command::Serve(_) | Command::Acp(_) => global::start_logging("warn,rmcp=off,deadpool=off"),
+        Command::Serve(_) | Command::Acp(_) => global::start_logging("warn,rmcp=off,deadpool=off", std::io::stderr),
         // These tell the person of each failure themselves.
-        _ => global::start_logging("error,rmcp=off"),
+        _ => global::start_logging("error,rmcp=off", std::io::stderr),
     }
-    let tokio = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-        Ok(tokio) => tokio,
-        Err(error) => {
-            terminal::error(format_args!("cannot start: {error}"));
-            return ExitCode::FAILURE;
-        }
-    };
-    let result = tokio.block_on(run(command, &global));
+    block_on(run(command, &global)).unwrap_or_else(|error| fail(&error, global.json))
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let tokio = tokio.map_err(|error| Error::internal(format!("cannot start: {error}")))?;
+    let result = tokio.block_on(work);
     // A read of stdin cannot be interrupted, and must not keep the process alive.
     tokio.shutdown_background();
-    result.unwrap_or_else(|error| fail(&error, global.json))
+    result
 }
 
 fn fail(error: &Error, json: bool) -> ExitCode {

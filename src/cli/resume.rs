@@ -39,7 +39,8 @@ pub(super) async fn run(Args { session, prompt, settings, timeout }: Args, globa
         let id = id.ok_or_else(|| Error::internal("a resumed conversation has no session"))?;
         let view = runtime.status(id, StatusQuery::default()).await?;
         if view.session.status == SessionStatus::Closed {
-            let message = format!("session {id} is closed and takes no prompts; `callboard sessions export` reads it");
+            let message =
+                format!("session {id} is closed and takes no prompts; `callboard run --from {id}` goes on from it");
             return Err(Reason::SessionClosed.error(message));
         }
         if !prompt.is_empty() || !io::stdin().is_terminal() {

@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use super::{
     Global, changes, contest,
     conversation::{Conversation, Opening, Settings, with_conversation},
-    follow::Follow,
+    follow::{Follow, leave},
     input, terminal,
 };
 use crate::{Error, Prompt, Result};
@@ -44,6 +44,9 @@ pub(super) async fn run(
     if opening.agent.len() < 2 && judge.is_some() {
         return Err(Error::invalid("--judge needs several agents; give -a for each"));
     }
+    if opening.agent.len() > 1 && opening.from.is_some() {
+        return Err(Error::invalid("--from takes one agent, since a workspace has one owner at a time"));
+    }
     let mut fan_out = FanOut::new(opening.agent.iter().map(String::as_str));
     fan_out.judge_agent_id = judge;
     opening.agent.truncate(1);
@@ -66,6 +69,9 @@ pub(super) async fn once(
 ) -> Result<ExitCode> {
     let prompt = read_prompt(&conversation, words, timeout_ms).await?;
     let turn = conversation.send(prompt).await?;
+    if conversation.background {
+        return leave(&turn, global.json).await;
+    }
     let how = Follow { quiet: global.json, permissions: conversation.permissions };
     let followed = how.turn(&turn).await?;
     followed.sum_up();

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use futures::FutureExt;
 
-use super::Global;
+use super::{Global, runner::Starter};
 use crate::{
     Result, mcp,
     platform::{signals::termination, stdio},
@@ -35,7 +35,8 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         return http::run(http::Options { address, no_auth: args.no_auth, tools: args.tools }, global.config()?).await;
     }
     let signal = termination();
-    let runtime = global.config()?.builder().await?.start().await?;
+    let config = global.config()?;
+    let runtime = config.builder().await?.runner(Starter::new(&config)).start().await?;
     let (input, output, _restore) = stdio::open();
     mcp::serve_until(mcp::Server::new(runtime, &args.tools), input, output, signal.map(|_| ())).await?;
     Ok(ExitCode::SUCCESS)

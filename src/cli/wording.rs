@@ -4,7 +4,10 @@ use callboard_actors::headline;
 use serde_json::Value;
 
 use super::terminal::{one_line, spelled_out};
-use crate::{Attachment, Outcome, Permission, PlanStep, StopReason, ToolCall, ToolResult};
+use crate::{
+    Attachment, Outcome, Permission, PlanStep, SessionId, SessionStatus, SessionSummary, StopReason, ToolCall,
+    ToolResult,
+};
 
 const SUMMARY_CHARS: usize = 200;
 
@@ -54,6 +57,30 @@ pub(crate) fn topic(permission: &Permission) -> String {
     spelled_out(&format!("{} ({})", headline(&permission.title, SUMMARY_CHARS), permission.kind))
 }
 
+/// The command that answers a request for permission.
+pub(crate) fn how_to_answer(session: &SessionId, permission: &Permission) -> String {
+    format!("callboard sessions permit {session} {} --allow (or --deny)", one_line(permission.permission_id.as_str()))
+}
+
+/// Where a session stands, in a word or two.
+pub(crate) fn standing(session: &SessionSummary) -> String {
+    let word = match (&session.stop_reason, session.success) {
+        _ if session.waiting => "needs you",
+        _ if session.status == SessionStatus::Busy => "running",
+        (_, None) => "new",
+        (_, Some(true)) => "done",
+        (Some(StopReason::Cancelled), _) => "cancelled",
+        (Some(StopReason::Interrupted), _) => "interrupted",
+        (Some(StopReason::Error) | None, _) => "failed",
+        _ => "fell short",
+    };
+    if session.unapplied && session.status != SessionStatus::Busy {
+        format!("{word}, to review")
+    } else {
+        word.to_owned()
+    }
+}
+
 /// The lines of a [`question`]'s detail, each with `+` or `-` if its diff adds or removes that line.
 pub(crate) fn signed(detail: &str) -> impl Iterator<Item = (Option<char>, &str)> {
     let mut in_diff = false;
@@ -70,6 +97,7 @@ pub(crate) fn cut_short(outcome: &Outcome) -> Option<String> {
         _ if outcome.failure.is_some() => return None,
         StopReason::EndTurn | StopReason::Running | StopReason::Permission => return None,
         StopReason::Cancelled => "cancelled".into(),
+        StopReason::Other(word) if word == "steered" => "it was given to the turn that was running".into(),
         StopReason::MaxTokens => "the answer was cut at the token limit".into(),
         StopReason::MaxTurns => "the agent used all its rounds before it was done".into(),
         StopReason::ContentFilter => "the provider's content filter stopped the answer".into(),

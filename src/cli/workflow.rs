@@ -90,6 +90,9 @@ struct Settings {
     /// What to do at a gate, and when a step asks for permission. With no terminal, ask leaves the run at its gate
     #[arg(long, value_enum, default_value_t)]
     permissions: Permissions,
+    /// Print the run's id and return, and let it go on
+    #[arg(long, conflicts_with = "permissions")]
+    background: bool,
 }
 
 pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCode> {
@@ -109,6 +112,9 @@ pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCo
                 (settings.submit(runtime, compose(job.join(" "))).await?, settings)
             }
         };
+        if settings.background {
+            return super::follow::leave(&turn, json).await;
+        }
         let followed = progress::follow(&turn, settings.permissions).await?;
         followed.sum_up();
         let status = progress::status(&followed);
@@ -136,6 +142,7 @@ impl Settings {
     fn options(&self) -> Options {
         let mut options = Options::default().with_params(|params| params.model.clone_from(&self.model));
         (options.agent_id, options.cwd, options.timeout_ms) = (self.agent.clone(), self.cwd.clone(), self.timeout);
+        options.background = self.background.then_some(true);
         options.with_budget(|budget| (budget.max_tokens, budget.max_cost_usd) = (self.budget_tokens, self.budget_usd))
     }
 

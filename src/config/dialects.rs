@@ -41,7 +41,7 @@ impl Config {
 
     /// As [`Config::add_mcp_config`], and gives the warnings.
     pub(crate) fn read_mcp_config(&mut self, path: &Path) -> Result<Vec<String>> {
-        let warnings = text::read(path, |source| self.add_servers(&text::parse(source)?, path))?;
+        let warnings = self.files.clone().read(path, |source| self.add_servers(&text::parse(source)?, path))?;
         self.mcp_paths.push(path.to_owned());
         Ok(warnings.iter().map(|warning| format!("{}: {warning}", path.display())).collect())
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{Error, Result};
 
 /// Keys whose values are secrets, at any depth below them.
-const SECRET_KEYS: [&str; 5] = ["apiKey", "headers", "store", "token", "tokens"];
+const SECRET_KEYS: [&str; 6] = ["apiKey", "headers", "notify", "store", "token", "tokens"];
 
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 

@@ -3,9 +3,11 @@
 mod dialects;
 pub(crate) mod edit;
 mod expand;
+pub(crate) mod files;
 pub(crate) mod http;
 pub(crate) mod integrations;
 pub(crate) mod lent;
+pub(crate) mod notify;
 pub(crate) mod providers;
 pub(crate) mod servers;
 pub(crate) mod text;
@@ -50,6 +52,8 @@ pub struct Config {
     pub(crate) checks: IndexMap<String, workspaces::CheckConfig>,
     /// How an isolated workspace is made.
     pub(crate) workspaces: workspaces::WorkspacesConfig,
+    /// Commands and webhooks that are told when a turn ends or needs a decision.
+    pub(crate) notify: Vec<notify::NotifyConfig>,
     /// Settings for `serve --http`.
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(crate) http: http::HttpConfig,
@@ -68,6 +72,12 @@ pub struct Config {
     /// The file this came from.
     #[serde(skip)]
     pub(crate) path: Option<PathBuf>,
+    #[serde(skip)]
+    pub(crate) files: files::Files,
+    /// The flags of the command that read it, from which a background runner makes it again.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub(crate) flags: serde_json::Value,
     /// The files that MCP servers were added from.
     #[serde(skip)]
     pub(crate) mcp_paths: Vec<PathBuf>,
@@ -104,8 +114,12 @@ impl Config {
 
     /// Reads a config file. Relative `roots` and paths of recipes start at its folder.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let mut config: Self = text::read(path, str::parse)?;
+        Self::from_files(path.as_ref(), files::Files::default())
+    }
+
+    pub(crate) fn from_files(path: &Path, files: files::Files) -> Result<Self> {
+        let mut config: Self = files.read(path, str::parse)?;
+        config.files = files;
         let folder = path.parent().unwrap_or(Path::new(""));
         config.roots.iter_mut().for_each(|root| *root = folder.join(&*root));
         config.path = Some(path.to_owned());

@@ -13,7 +13,11 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// What `parse` makes of a file's text. An error starts with the file's path.
 pub(crate) fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let parsed = text_of(path).and_then(|text| parse(&text));
-    parsed.map_err(|error| error.map_message(|cause| format!("{}: {cause}", path.display())))
+    parsed.map_err(|error| in_file(path, error))
+}
+
+pub(super) fn in_file(path: &Path, error: Error) -> Error {
+    error.map_message(|cause| format!("{}: {cause}", path.display()))
 }
 
 fn text_of(path: &Path) -> Result<String> {

@@ -26,6 +26,8 @@ pub struct WorkerConfig {
     pub cwd: Option<PathBuf>,
     /// Whether its sessions work on a private copy, unless they choose.
     pub workspace: Workspace,
+    /// Whether its turns go on when the stdio server or command that took them ends, unless they say otherwise.
+    pub background: bool,
     /// A sentence that helps a caller choose it.
     pub description: Option<String>,
     /// Words that callers can filter agents by.
@@ -73,6 +75,7 @@ impl Default for WorkerConfig {
             env: BTreeMap::new(),
             cwd: None,
             workspace: Workspace::default(),
+            background: false,
             description: None,
             capabilities: Vec::new(),
             protocol: Protocol::default(),

@@ -133,6 +133,13 @@ impl Copies for GitCopies {
         }
     }
 
+    async fn has_unapplied(&self, session: &SessionId) -> Result<bool> {
+        match self.find(session).await?.filter(|copy| !copy.is_released()) {
+            Some(copy) => copy.has_unapplied(&copy.now().await?).await,
+            None => Ok(false),
+        }
+    }
+
     async fn release(&self, session: &SessionId) -> Result<bool> {
         let folder = home::folder(&self.root, session);
         if !folder.exists() {

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The tools that have a route of their own. Any other is at `POST /api/tools/NAME`.
-const PLACES: [(&str, Method, &str); 13] = [
+const PLACES: [(&str, Method, &str); 14] = [
     ("bridge_health", Method::GET, "/api/health"),
     ("agents_discover", Method::GET, "/api/agents"),
     ("sessions_list", Method::GET, "/api/sessions"),
@@ -32,6 +32,7 @@ const PLACES: [(&str, Method, &str); 13] = [
     ("sessions_apply", Method::POST, "/api/sessions/{id}/apply"),
     ("sessions_discard", Method::POST, "/api/sessions/{id}/discard"),
     ("tasks_delegate", Method::POST, "/api/tasks"),
+    ("sessions_wait", Method::POST, "/api/wait"),
 ];
 
 pub(super) const EVENTS: &str = "/api/sessions/{id}/events";

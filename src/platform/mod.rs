@@ -1,6 +1,8 @@
 //! All that differs between operating systems. No other module asks which one it runs on.
 
 pub(crate) mod children;
+#[cfg(feature = "cli")]
+pub(crate) mod detach;
 pub(crate) mod files;
 pub(crate) mod net;
 #[cfg(feature = "cli")]

@@ -25,7 +25,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::stderr::Tail;
-pub(crate) use self::{program::Program, run::run};
+pub(crate) use self::{
+    program::Program,
+    run::{feed, run},
+};
 pub(crate) use crate::platform::children::Unread;
 use crate::{
     Error, Reason, Result,

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, process::ExitStatus, sync::Mutex, time::Duratio
 
 use callboard_actors::lock;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     sync::watch,
     time::{sleep, timeout},
 };
@@ -41,12 +41,25 @@ struct Output {
 /// Runs `program` with no input, for at most `deadline`. Nothing that it started outlives it, or a drop of this future.
 /// An error calls it `who`, and if it is missing sends the user to `setting`.
 pub(crate) async fn run(program: &Program, who: &str, setting: &str, deadline: Duration) -> Result<Finished> {
+    feed(program, &[], who, setting, deadline).await
+}
+
+/// As [`run`], with `input` on its stdin.
+pub(crate) async fn feed(
+    program: &Program,
+    input: &[u8],
+    who: &str,
+    setting: &str,
+    deadline: Duration,
+) -> Result<Finished> {
     let ((exit, mut exited), stop) = (watch::channel(None), CancellationToken::new());
     let stop_on_drop = stop.clone().drop_guard();
     let started = super::start(program, who, setting, Keeper { exit, stop }).await?;
-    drop(started.stdin);
+    let mut stdin = started.stdin;
+    // A program need not read it.
+    let feeding = async move { drop(stdin.write_all(input).await) };
     let output = Mutex::<Output>::default();
-    let reading = async { tokio::join!(gather(started.stdout, &output), gather(started.stderr, &output)) };
+    let reading = async { tokio::join!(feeding, gather(started.stdout, &output), gather(started.stderr, &output)) };
     let (ended, over) = (CancellationToken::new(), CancellationToken::new());
     let waiting = async {
         let exit = timeout(deadline, exited.wait_for(Option::is_some)).await;

@@ -35,12 +35,18 @@ impl Config {
     ///
     /// The working directory is never searched, since a config file can start programs.
     pub fn discover() -> Result<Self> {
-        if let Some(path) = Self::named_path().or_else(|| Self::default_path().filter(|path| path.exists())) {
-            return Self::from_file(path);
-        }
+        Self::discovered_path().map_or_else(|| Ok(Self::detected()), Self::from_file)
+    }
+
+    pub(crate) fn discovered_path() -> Option<std::path::PathBuf> {
+        Self::named_path().or_else(|| Self::default_path().filter(|path| path.exists()))
+    }
+
+    /// What stands in for a config file.
+    pub(crate) fn detected() -> Self {
         let mut config = Self::default();
         (config.providers, config.workers) = (detect::providers(), detect::workers());
-        Ok(config)
+        config
     }
 
     /// A builder with everything that is configured, and the store opened. Add agents of your own, then start it.
@@ -60,6 +66,7 @@ impl Config {
             presets::PRESETS.iter().fold(builder, |builder, it| builder.remedy(it.id, it.remedy(), it.lacks_adapter()));
         builder = self.add_recipes(self.add_specialists(self.add_mcp_servers(builder)))?;
         builder = builder.workspaces(Workspaces::configured(copies_folder().ok(), self));
+        builder = crate::notify::add(builder, self)?;
         // Last, so that a fault above leaves no store open.
         select_store(builder, self).await
     }
@@ -110,7 +117,7 @@ impl Config {
         let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         self.workflows.iter().try_fold(builder, |builder, (name, recipe)| {
             let json = match recipe {
-                RecipeConfig::File(path) => text::read(&folder.join(path), text::parse),
+                RecipeConfig::File(path) => self.files.read(&folder.join(path), text::parse),
                 RecipeConfig::Whole(fields) => Ok(fields.clone().into()),
             };
             let json = json.map_err(|error| error.map_message(|cause| format!("workflows.{name}: {cause}")))?;

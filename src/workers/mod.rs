@@ -148,6 +148,7 @@ impl IntoWorker for Worker {
         Ok(WorkerSpec {
             strays,
             workspace: config.workspace,
+            background: config.background,
             id,
             cwd: config.cwd.clone(),
             instances: config.instances,

@@ -57,6 +57,12 @@ pub trait Agent: Send + Sync + 'static {
         false
     }
 
+    /// Whether its turns are background turns unless they say otherwise.
+    #[doc(hidden)]
+    fn prefers_background(&self) -> bool {
+        false
+    }
+
     /// How it stands to this machine's files.
     #[doc(hidden)]
     fn footing(&self) -> Footing {

@@ -14,13 +14,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Agent, Kernel, Layer, Measurement, WeakKernel,
+    Agent, Courier, Kernel, Layer, Measurement, Runner, WeakKernel,
     admission::Admission,
     bell::Bells,
     files::Access,
     measure::Observers,
     router::Routes,
-    session::Notice,
+    session::Nudge,
     store::{Applied, Command, Session, Store, TurnRecord},
     turn::Live,
     watcher::Offers,
@@ -53,6 +53,10 @@ pub(crate) struct Settings {
     pub adopts_nothing: bool,
     /// What wraps every agent.
     pub layer: Option<Arc<dyn Layer>>,
+    /// Where background turns go. A process that lasts has none, and runs them itself.
+    pub runner: Option<Arc<dyn Runner>>,
+    /// One for each receiver of notices.
+    pub couriers: Vec<Courier>,
 }
 
 pub(crate) struct Core {
@@ -93,7 +97,7 @@ impl Drop for Write<'_> {
     fn drop(&mut self) {
         let Some(rest) = self.rest.take().filter(|_| !std::thread::panicking()) else { return };
         let (core, session) = (self.core.clone(), self.session.clone());
-        self.core.detach(async move { core.notify(&session, rest.await.map(|_| Notice::Sync)?).await });
+        self.core.detach(async move { core.notify(&session, rest.await.map(|_| Nudge::Sync)?).await });
     }
 }
 
@@ -134,6 +138,7 @@ impl Core {
         let applied = self.store.write(session, command).await?;
         if applied.changed {
             self.bells.ring(session);
+            self.settings.couriers.iter().for_each(|courier| courier.notice(&applied.session));
         }
         let Session { info, state } = &applied.session;
         for (turn, outcome) in applied.finished.iter().filter_map(|turn| Some((turn, turn.outcome.as_deref()?))) {
@@ -162,6 +167,17 @@ impl Core {
     pub async fn visible(&self, id: &SessionId, caller: &Caller) -> Result<Session> {
         let session = self.store.session(id).await?;
         session.filter(|session| caller.sees(&session.info)).ok_or_else(|| Error::session_not_found(id))
+    }
+
+    /// Waits until a session is gone or `enough` holds of it, or until shutdown's deadline.
+    pub async fn until(&self, id: &SessionId, enough: impl Fn(&Session) -> bool) -> Result<()> {
+        let mut bell = self.bells.listen(id);
+        while self.store.session(id).await?.is_some_and(|session| !enough(&session)) {
+            if self.halted.run_until_cancelled(bell.rung()).await.is_none() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The prompt in the journal entry numbered `seq`.

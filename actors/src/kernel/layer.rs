@@ -1,11 +1,11 @@
 //! What stands between the kernel and every agent, as a tower layer stands before a service.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Agent, Turn};
-use crate::{PermissionPolicy, Result, SessionInfo, StopReason, Workspace};
+use super::{Agent, Turn, core::Core, store::Command};
+use crate::{PermissionPolicy, Result, SessionId, SessionInfo, StopReason, Workspace};
 
 #[async_trait]
 pub(crate) trait Layer: Send + Sync + 'static {
@@ -15,8 +15,21 @@ pub(crate) trait Layer: Send + Sync + 'static {
     /// Has `agent` answer through [`Turn::put_to`], any number of times.
     async fn answer(&self, agent: &dyn Agent, turn: &Turn) -> Result<StopReason>;
 
-    /// Comes after [`Agent::close_session`].
-    async fn close_session(&self, session: &SessionInfo) -> Result<()>;
+    /// Comes after [`Agent::close_session`], unless the session's copy has passed to a follow-up.
+    async fn close_session(&self, session: &SessionInfo, labels: Labels) -> Result<()>;
+}
+
+/// The words on a session by which it can be listed. They mean nothing to the kernel.
+pub(crate) struct Labels {
+    pub(super) core: Arc<Core>,
+    pub(super) session: SessionId,
+}
+
+impl Labels {
+    /// Puts `label` on, or takes it off.
+    pub async fn set(&self, label: &'static str, on: bool) -> Result<()> {
+        self.core.write(&self.session, Command::Label(label, on)).await.map(drop)
+    }
 }
 
 /// How an agent stands to the files of this machine.

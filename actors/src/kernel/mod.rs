@@ -5,9 +5,11 @@
 
 mod admission;
 mod agent;
+mod background;
 mod bell;
 mod client;
 mod core;
+mod courier;
 mod files;
 mod layer;
 mod measure;
@@ -22,12 +24,16 @@ mod watcher;
 pub(crate) use self::core::Settings;
 pub use agent::{Agent, AgentInfo, AgentStatus, FnAgent, ProviderInfo, Reply, agent_fn};
 pub(crate) use agent::{ECHO, echo};
+pub use background::{Reservation, Runner, RunnerStatus};
 pub use client::{
     AgentCounts, Health, NodeSummary, Relayed, RequestCounts, SessionCounts, SessionPage, SessionSummary, SessionView,
-    TurnHandle, TurnView,
+    TurnHandle, TurnView, WaitedSession, WaitedSessions,
 };
 pub(crate) use client::{Kernel, WeakKernel};
+pub(crate) use courier::Courier;
+pub use courier::Receiver;
 pub use layer::Footing;
-pub(crate) use layer::Layer;
+pub(crate) use layer::{Labels, Layer};
 pub use measure::Measurement;
 pub use turn::{PermissionRequest, Sequel, Turn};
+pub(crate) use turn::{Steering, Through};

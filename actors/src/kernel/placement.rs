@@ -104,7 +104,7 @@ impl Core {
     pub fn taker(&self, agent: &dyn Agent, session: &SessionInfo) -> Taker {
         let stays = agent.stays_on_machine() || !session.workspace.is_shared();
         let machine = self.store.machine().filter(|_| stays).map(str::to_owned);
-        Taker { machine, profile: self.settings.profile.clone() }
+        Taker { machine, profile: self.settings.profile.clone(), node: None }
     }
 
     /// Where a new session at `place` begins: where its `parent` did, or else here.
@@ -119,7 +119,8 @@ impl Core {
         };
         // A node's own folder means nothing on another machine, or to a caller who could have reached any node.
         let here = here.filter(|_| self.store.machine().is_none() || (!remote && place.here().is_some()));
-        here.or(root).map(|_| Arc::new(Origin { here: here.cloned(), root: root.cloned() }))
+        let own = place.here().and_then(|agent| agent.footing().folder).filter(|own| own.to_str().is_some());
+        here.or(root).map(|_| Arc::new(Origin { here: here.cloned(), root: root.cloned(), own }))
     }
 
     /// What a queued `turn` waits for, if this process may not take it up.

@@ -10,6 +10,7 @@ use tokio::{sync::OnceCell, task::JoinHandle};
 
 use super::{
     core::Core,
+    courier,
     router::{Router, RouterMsg},
     session::SessionSupervisor,
     store::Changes,
@@ -48,6 +49,11 @@ impl Tree {
             top.add(monitor("router"), routes.router.clone(), Router(core.clone())),
             top.add(monitor("watcher"), Address::default(), Daemon::new(move || watcher::watch(watched.clone()))),
         ];
+        if !core.settings.couriers.is_empty() {
+            let core = core.clone();
+            let delivering = Daemon::new(move || courier::keep_delivering(core.clone()));
+            children.push(top.add(monitor("couriers"), Address::default(), delivering));
+        }
         for part in core.store.parts() {
             let store = core.store.clone();
             let keep = move || {
@@ -104,7 +110,7 @@ impl Tree {
         core.interrupt_running("Callboard shut down");
         let _ = core.routes.router.send(RouterMsg::Changed(Changes::Unknown)).await;
         let _ = tokio::time::timeout(LAST_WRITES, core.routes.idle()).await;
-        core.backends.stop_all().await;
+        tokio::join!(core.backends.stop_all(), courier::deliver_last(core));
         core.top.stop_all().await;
         let _ = self.root.stop_and_wait(None, Some(LAST_WRITES)).await;
         core.agents.clear();

@@ -15,7 +15,7 @@ use super::{
     core::Core,
     placement::Place,
     router::RouterMsg,
-    session::Notice,
+    session::Nudge,
     store::{Changes, Command, Holder, TurnRecord, Unattended, unknown_feature},
 };
 use crate::{Error, Result, SessionId, now_ms};
@@ -93,7 +93,7 @@ async fn recover(core: &Arc<Core>, Unattended { session, agent_id, holder }: Una
         Holder::Overdue => time_out(core, &session).await.map(|()| false)?,
     };
     if wanted || core.routes.is_loaded(&session) {
-        core.notify(&session, Notice::Sync).await?;
+        core.notify(&session, Nudge::Sync).await?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use ractor::ActorCell;
 
 use super::{Catalog, Runtime};
 use crate::{
-    Error, Limits, Price, Result, Table,
+    Error, Limits, Price, Result, Subscription, Table,
     agents::{
         flow::{self, Recipe, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -15,7 +15,7 @@ use crate::{
         workspace::{IntoWorkshop, Workshop},
     },
     kernel::{
-        Agent, ECHO, Kernel, Settings, echo,
+        Agent, Courier, ECHO, Kernel, Receiver, Runner, Settings, echo,
         store::{MemoryStore, Store},
     },
     supervision::Children,
@@ -172,6 +172,20 @@ impl Builder {
     /// Names the runtimes on one store that may take up each other's queued turns and runs. The default is `default`.
     pub fn profile(mut self, profile: impl Into<String>) -> Self {
         self.settings.profile = Some(profile.into().into());
+        self
+    }
+
+    /// Hands background turns to `runner`, since this process may end before they do.
+    #[doc(hidden)]
+    pub fn runner(mut self, runner: impl Runner) -> Self {
+        self.settings.runner = Some(Arc::new(runner));
+        self
+    }
+
+    /// Sends `receiver` the notices that it subscribes to. Health calls it `id`.
+    #[doc(hidden)]
+    pub fn receiver(mut self, id: String, subscription: Subscription, receiver: Box<dyn Receiver>) -> Self {
+        self.settings.couriers.push(Courier::new(id, subscription, receiver));
         self
     }
 

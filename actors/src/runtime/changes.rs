@@ -5,7 +5,7 @@ use crate::{
     Error, Reason, Result, SessionId, SessionSummary, digest,
     flow::AGENTS,
     headline,
-    workspace::{Apply, ChangedFile, Copies, Diff, DiffQuery},
+    workspace::{Apply, ChangedFile, Copies, Diff, DiffQuery, UNAPPLIED},
 };
 
 /// How many files one page lists. The patch has them all.
@@ -16,6 +16,8 @@ const MAX_PATHS: usize = 1000;
 pub(super) struct Changes<'a> {
     runtime: &'a Runtime,
     id: &'a SessionId,
+    /// The session that the copy is named after.
+    copy: SessionId,
     copies: &'a dyn Copies,
     title: String,
     busy: bool,
@@ -29,10 +31,16 @@ impl<'a> Changes<'a> {
             Err(error) if error.is(Reason::SessionNotFound) && caller.only().is_none() && !caller.remote => {
                 let copies = workshop.copies().map_err(|_| error.clone())?;
                 copies.files(id, &[]).await.ok().flatten().ok_or(error)?;
-                return Ok(Self { runtime, id, copies, title: String::new(), busy: false });
+                return Ok(Self { runtime, id, copy: id.clone(), copies, title: String::new(), busy: false });
             }
             session => session?,
         };
+        // A follow-up that was never stored, because its process died just then, must not take the changes with it.
+        if let Some(heir) = &session.state.heir
+            && runtime.kernel.as_caller(Default::default()).visible(heir).await.is_ok()
+        {
+            return Err(Error::passed_on(id, heir));
+        }
         let fault = match () {
             () if AGENTS.contains(&session.info.agent_id.as_str()) => {
                 "has no workspace of its own; use the sessionId of one of its results or steps"
@@ -43,7 +51,14 @@ impl<'a> Changes<'a> {
             }
             () => {
                 let (title, busy) = (session.state.title, !session.state.open.is_empty());
-                return Ok(Self { runtime, id, copies: workshop.copies()?, title, busy });
+                return Ok(Self {
+                    runtime,
+                    id,
+                    copy: session.info.copy().clone(),
+                    copies: workshop.copies()?,
+                    title,
+                    busy,
+                });
             }
         };
         Err(Reason::NoWorkspace.error(format!("session {id} {fault}")).at(id, None))
@@ -52,8 +67,8 @@ impl<'a> Changes<'a> {
     pub async fn diff(&self, DiffQuery { paths, cursor }: DiffQuery) -> Result<Diff> {
         let (id, is_first) = (self.id, cursor.is_none());
         check_paths(&paths)?;
-        let mut files = self.copies.files(id, &paths).await?.ok_or_else(|| self.absent())?;
-        let patch = self.copies.patch(id, &paths).await?;
+        let mut files = self.copies.files(&self.copy, &paths).await?.ok_or_else(|| self.absent())?;
+        let patch = self.copies.patch(&self.copy, &paths).await?;
         // Pages of two different patches would join to one that nobody wrote.
         let mark = format!("{}:", digest(&patch).simple());
         let stale = || Error::invalid("the changes are not those that this cursor was for; start again without it");
@@ -84,9 +99,10 @@ impl<'a> Changes<'a> {
         self.refuse_busy()?;
         let title = Some(headline(&self.title, 72)).filter(|title| !title.is_empty());
         let message = title.unwrap_or_else(|| format!("Apply the changes of session {}", self.id));
-        let files = self.copies.apply(self.id, &paths, branch.as_deref(), &message).await?;
+        let files = self.copies.apply(&self.copy, &paths, branch.as_deref(), &message).await?;
+        self.mark(self.copies.has_unapplied(&self.copy).await.unwrap_or(true)).await;
         if self.runtime.kernel.visible(self.id).await.ok().is_none_or(|session| session.state.closed)
-            && let Err(error) = self.copies.release(self.id).await
+            && let Err(error) = self.copies.release(&self.copy).await
         {
             tracing::warn!(session = %self.id, %error, "the changes were applied, and their copy is still there");
         }
@@ -95,7 +111,16 @@ impl<'a> Changes<'a> {
 
     pub async fn discard(&self) -> Result<()> {
         self.refuse_busy()?;
-        self.copies.discard(self.id).await
+        self.copies.discard(&self.copy).await?;
+        self.mark(false).await;
+        Ok(())
+    }
+
+    /// Tells lists whether changes are left. The files are as they are even if that fails.
+    async fn mark(&self, unapplied: bool) {
+        if let Err(error) = self.runtime.kernel.labels(self.id).set(UNAPPLIED, unapplied).await {
+            tracing::debug!(session = %self.id, %error, "lists may be wrong about its changes");
+        }
     }
 
     fn refuse_busy(&self) -> Result<()> {
@@ -111,26 +136,26 @@ impl<'a> Changes<'a> {
 
 /// Deletes a session and its copy, unless that would lose changes.
 pub(super) async fn remove(runtime: &Runtime, id: &SessionId) -> Result<()> {
-    let isolated = !runtime.kernel.visible(id).await?.info.workspace.is_shared();
-    if let Some(copies) = runtime.catalog.workshop.copies.as_ref().filter(|_| isolated) {
+    let session = runtime.kernel.visible(id).await?;
+    let (copy, has_copy) = (session.info.copy(), !session.info.workspace.is_shared() && session.state.heir.is_none());
+    if let Some(copies) = runtime.catalog.workshop.copies.as_ref().filter(|_| has_copy) {
         // First, so that no turn writes to the copy while it is judged.
         runtime.cancel(id, None).await?;
-        if !copies.release(id).await? {
+        if !copies.release(copy).await? {
             let message = format!("session {id} has changes that were not applied; apply or discard them first");
             return Err(Reason::Conflict.error(message).at(id, None));
         }
-        copies.discard(id).await?;
+        copies.discard(copy).await?;
     }
     runtime.kernel.remove(id).await
 }
 
-/// Adds the place of its copy to an isolated session.
-pub(super) fn locate(runtime: &Runtime, mut session: SessionSummary) -> SessionSummary {
-    let copies = runtime.catalog.workshop.copies.as_ref();
-    let copies = copies.filter(|_| session.isolated && !AGENTS.contains(&session.agent_id.as_str()));
-    session.workspace =
-        copies.map(|copies| serde_json::json!({"path": copies.path(&session.session_id).to_string_lossy()}));
-    session
+/// Adds to an isolated session where its copy is, and whether that has changes.
+pub(super) fn locate(runtime: &Runtime, session: &mut SessionSummary) {
+    let copy = session.copy.as_ref().filter(|_| !AGENTS.contains(&session.agent_id.as_str()));
+    let path = runtime.catalog.workshop.copies.as_ref().zip(copy).map(|(copies, copy)| copies.path(copy));
+    session.workspace = path.map(|path| serde_json::json!({"path": path.to_string_lossy()}));
+    session.unapplied = session.labels.iter().any(|label| label == UNAPPLIED);
 }
 
 fn check_paths(paths: &[String]) -> Result<()> {

@@ -15,17 +15,18 @@ use catalog::Catalog;
 use changes::Changes;
 
 use crate::{
-    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, PermissionId, Prompt, Result, RuntimeEvent,
-    SessionId, SessionInfo, StatusQuery, TurnId,
+    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Result, RuntimeEvent,
+    SessionId, SessionInfo, StatusQuery, TurnId, WaitQuery,
     agents::{
         flow::{self, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
         tool_server::{CallResult, HostedTool, IntoServer, ToolList},
         worker::IntoWorker,
-        workspace::{Apply, ChangedFile, Diff, DiffQuery},
+        workspace::{Apply, ChangedFile, Diff, DiffQuery, UNAPPLIED},
     },
     kernel::{
         Agent, AgentInfo, Health, Kernel, Measurement, SessionPage, SessionSummary, SessionView, TurnHandle, TurnView,
+        WaitedSessions,
     },
 };
 
@@ -97,7 +98,9 @@ impl Runtime {
 
     /// Starts a conversation with an agent.
     pub async fn create_session(&self, session: impl Into<NewSession>) -> Result<SessionSummary> {
-        Ok(changes::locate(self, self.kernel.create_session(session.into()).await?))
+        let mut session = self.kernel.create_session(session.into()).await?;
+        changes::locate(self, &mut session);
+        Ok(session)
     }
 
     /// What a session was created with.
@@ -107,14 +110,42 @@ impl Runtime {
 
     /// A session with its named or latest turn. A failed turn is `Ok` here, with its `failure` set.
     pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {
-        let SessionView { session, turn } = self.kernel.status(id, query).await?;
-        Ok(SessionView { session: changes::locate(self, session), turn })
+        let mut view = self.kernel.status(id, query).await?;
+        changes::locate(self, &mut view.session);
+        Ok(view)
     }
 
     /// Stored sessions, by latest activity.
     pub async fn list(&self, query: ListQuery) -> Result<SessionPage> {
-        let SessionPage { sessions, next_cursor } = self.kernel.list(query).await?;
-        Ok(SessionPage { sessions: sessions.into_iter().map(|one| changes::locate(self, one)).collect(), next_cursor })
+        let label = query.unapplied.then_some(UNAPPLIED);
+        let mut page = self.kernel.list(query, label).await?;
+        page.sessions.iter_mut().for_each(|session| changes::locate(self, session));
+        Ok(page)
+    }
+
+    /// Waits until any or all of some sessions are done or need a decision, whichever process runs them.
+    pub async fn wait(&self, query: WaitQuery) -> Result<WaitedSessions> {
+        let mut waited = self.kernel.wait(query).await?;
+        waited.sessions.iter_mut().for_each(|one| changes::locate(self, &mut one.session));
+        Ok(waited)
+    }
+
+    /// This process as the store knows it.
+    #[doc(hidden)]
+    pub fn node(&self) -> &NodeId {
+        self.kernel.node()
+    }
+
+    /// Takes up a background turn that another process has stored for this one.
+    #[doc(hidden)]
+    pub async fn take_handed(&self, session: &SessionId) -> Result<()> {
+        self.kernel.take_handed(session).await
+    }
+
+    /// Waits until this process holds no turn in `session`.
+    #[doc(hidden)]
+    pub async fn outlast(&self, session: &SessionId) {
+        self.kernel.outlast(session).await;
     }
 
     /// Up to `limit` entries of a session's journal, after the one numbered `after`.

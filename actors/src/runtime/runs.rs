@@ -40,7 +40,7 @@ pub(super) async fn continue_run(kernel: &Kernel, run: &SessionId, options: Opti
 
 /// The latest recipe named `name` that was composed for this caller.
 pub(super) async fn composed(kernel: &Kernel, name: &str) -> Result<Option<Recipe>> {
-    let runs = kernel.list(ListQuery::default().with_agent(WORKFLOW_AGENT).with_limit(RUNS_SEARCHED)).await?;
+    let runs = kernel.list(ListQuery::default().with_agent(WORKFLOW_AGENT).with_limit(RUNS_SEARCHED), None).await?;
     for run in runs.sessions.iter().filter(|run| run.title.starts_with(flow::COMPOSING_TITLE)) {
         for entry in kernel.journal(&run.session_id, 1, ENTRIES_SEARCHED).await? {
             match entry.event {

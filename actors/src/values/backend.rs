@@ -14,6 +14,8 @@ pub enum BackendKind {
     McpServer,
     /// One of the runtime's own actors.
     Core,
+    /// A command or a webhook that gets notices.
+    Receiver,
 }
 
 /// Where a supervised thing stands.

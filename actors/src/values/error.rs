@@ -198,7 +198,13 @@ impl Error {
     }
 
     pub(crate) fn session_closed(id: &SessionId) -> Self {
-        Reason::SessionClosed.error(format!("session {id} takes no more prompts; start another with sessions_create"))
+        Reason::SessionClosed.error(format!("session {id} takes no more prompts; to go on from it, give it as fromSessionId to sessions_create or tasks_delegate"))
+    }
+
+    /// The refusal to use the copy of `id`, which is now that of its follow-up `heir`.
+    pub(crate) fn passed_on(id: &SessionId, heir: &SessionId) -> Self {
+        let message = format!("the workspace of session {id} has passed to its follow-up {heir}; use that session");
+        Reason::NoWorkspace.error(message).at(id, None)
     }
 
     pub(crate) fn queue_full(id: &SessionId, queued: usize) -> Self {
@@ -221,7 +227,8 @@ impl Error {
     pub(crate) fn interrupted(cause: &str) -> Self {
         let message = format!(
             "the turn was interrupted because {cause}; it was not run again, so check what it had done and send a \
-             new prompt (with a new idempotencyKey, if you used one)"
+             new prompt (with a new idempotencyKey, if you used one), or follow up a task with fromSessionId. A turn \
+             with background: true goes on when its client quits"
         );
         Reason::Interrupted.error(message)
     }

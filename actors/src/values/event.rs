@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    BackendStatus, Decision, JsonObject, Opaque, Outcome, Permission, PermissionId, SessionInfo, ToolCall, ToolResult,
-    TurnId, TurnInput, Usage, headline,
+    BackendStatus, Decision, JsonObject, Opaque, Outcome, Permission, PermissionId, SessionId, SessionInfo, ToolCall,
+    ToolResult, TurnId, TurnInput, Usage, headline,
 };
 
 /// One line of a session's journal.
@@ -111,6 +111,20 @@ pub enum Event {
         key: String,
         /// The value.
         value: Value,
+    },
+    /// The agent was given a prompt that came while the turn ran.
+    #[non_exhaustive]
+    Steered {
+        /// The `requestId` under which that prompt was accepted.
+        by: TurnId,
+        /// How it reached the agent: `next_request`, `steering_method`, `next_prompt` or `cancel_and_prompt`.
+        through: Cow<'static, str>,
+    },
+    /// Another session starts from the conversation so far.
+    #[non_exhaustive]
+    FollowedUp {
+        /// That session.
+        session_id: SessionId,
     },
     /// The turn went back into the store: to wait at a gate, or because its process went away.
     Suspended,

@@ -12,9 +12,11 @@ use super::{
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: &[&str] = &[CHECK, EFFORT, JOB, SEQUEL, WORKSPACE];
+pub(crate) const FEATURES: &[&str] = &[BACKGROUND, CHECK, EFFORT, FOLLOW_UP, JOB, SEQUEL, WORKSPACE];
+const BACKGROUND: &str = "background";
 const CHECK: &str = "check";
 const EFFORT: &str = "effort";
+const FOLLOW_UP: &str = "fromSessionId";
 const JOB: &str = "job";
 const SEQUEL: &str = "sequel";
 const WORKSPACE: &str = "workspace";
@@ -47,6 +49,29 @@ pub struct SessionInfo {
     pub created_at: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) origin: Option<Arc<Origin>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<Arc<Source>>,
+}
+
+/// The session that another starts from, and what passes on from it.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Source {
+    pub session_id: SessionId,
+    pub agent_id: String,
+    /// How many sessions lead up to the new one.
+    pub generation: u32,
+    /// Whether the agent's memos hold still, since neither the agent nor its folder has changed.
+    pub keeps_memos: bool,
+    /// The session that the copy is named after, if one passes on. It stays in its place, since agents find their
+    /// records of a conversation by its folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<SessionId>,
+    /// The labels that go with the copy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
 }
 
 /// Where a session began, so that it goes on there whichever process takes it up. Its children inherit it.
@@ -58,6 +83,9 @@ pub(crate) struct Origin {
     /// The folder to use in its place, for a caller that is confined to the roots.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<PathBuf>,
+    /// The agent's own folder at the time, for those who list or follow up the session without having that agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<PathBuf>,
 }
 
 impl SessionInfo {
@@ -74,10 +102,30 @@ impl SessionInfo {
         }
     }
 
+    /// The folder that it began in, if that was recorded.
+    pub(crate) fn home(&self) -> Option<PathBuf> {
+        self.cwd.clone().or_else(|| Some(self.folder(self.origin.as_ref()?.own.as_deref())))
+    }
+
+    /// The session whose turn started it.
+    pub(crate) fn parent(&self) -> Option<&str> {
+        self.metadata.get("parentSessionId")?.as_str()
+    }
+
+    /// The session that its private copy is named after.
+    pub(crate) fn copy(&self) -> &SessionId {
+        self.source.as_ref().and_then(|source| source.copy.as_ref()).unwrap_or(&self.id)
+    }
+
+    /// Whether it starts from the conversation of another agent.
+    pub(crate) fn is_hand_over(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.agent_id != self.agent_id)
+    }
+
     /// The [`FEATURES`] that a process needs to run any of its turns.
     pub(crate) fn requires(&self) -> Vec<String> {
         let effort = self.params().is_ok_and(|params| params.effort.is_some());
-        in_use([(EFFORT, effort), (WORKSPACE, !self.workspace.is_shared())])
+        in_use([(EFFORT, effort), (FOLLOW_UP, self.source.is_some()), (WORKSPACE, !self.workspace.is_shared())])
     }
 
     /// The session's defaults, from `metadata.runtimeParams` and `metadata.provider`.
@@ -129,6 +177,9 @@ pub struct TurnInput {
     /// Whether nobody sent it, and it stands for work that the agent did unasked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) sequel: bool,
+    /// Whether it, or the turn that started it, was left to work with nobody watching.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) background: bool,
     /// Empty, unless a newer Callboard wrote something here that this one does not know.
     #[serde(flatten, skip_serializing)]
     pub(crate) newer: JsonObject,
@@ -175,6 +226,7 @@ impl TurnInput {
     /// The [`FEATURES`] that a process needs to run it.
     pub(crate) fn requires(&self) -> Vec<String> {
         let used = [
+            (BACKGROUND, self.background),
             (CHECK, self.checking.is_some()),
             (EFFORT, self.runtime_params.effort.is_some()),
             (JOB, self.job.is_some()),

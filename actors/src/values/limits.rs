@@ -34,6 +34,8 @@ pub struct Limits {
     pub cancel_grace_ms: u64,
     /// How long a request for permission waits before it is denied.
     pub permission_timeout_ms: u64,
+    /// The same, for a background turn.
+    pub background_permission_timeout_ms: u64,
     /// How long a silent node keeps its turns in a store that machines share.
     pub lease_ms: u64,
     /// How long an idle session stays in memory.
@@ -56,6 +58,7 @@ impl Default for Limits {
             max_result_chars: Some(24_000),
             cancel_grace_ms: 5_000,
             permission_timeout_ms: 600_000,
+            background_permission_timeout_ms: 86_400_000,
             lease_ms: 15_000,
             session_idle_ms: 300_000,
         }

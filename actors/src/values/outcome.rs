@@ -123,6 +123,11 @@ impl Outcome {
         self.denied_all || self.receipt.as_ref().is_some_and(|receipt| receipt["check"]["passed"] == false)
     }
 
+    /// Whether a turn that ended so did its job.
+    pub(crate) fn is_success(&self) -> bool {
+        self.failure.is_none() && self.stop_reason != StopReason::Cancelled && !self.fell_short()
+    }
+
     #[cfg(test)]
     pub(crate) fn stopped(stop_reason: StopReason) -> Self {
         Self { stop_reason, ..Self::default() }

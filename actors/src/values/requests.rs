@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Attachment, Budget, Check, Checking, Error, Job, JsonObject, Limits, Result, RuntimeParams, SessionInfo, TurnId,
-    TurnInput, Workspace, compile_schema, millis, nests_deeper,
+    Attachment, Budget, Check, Checking, Error, Job, JsonObject, Limits, Result, RuntimeParams, SessionId, SessionInfo,
+    Source, TurnInput, Workspace, compile_schema, millis, nests_deeper,
 };
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -90,6 +90,10 @@ pub struct NewSession {
     pub cwd: Option<PathBuf>,
     /// Whether to work on a private copy. With none, as the agent is configured.
     pub workspace: Option<Workspace>,
+    /// The session whose conversation, folder and workspace it starts from. Its agent is then the default one.
+    pub from_session_id: Option<SessionId>,
+    #[serde(skip)]
+    pub(crate) source: Option<Arc<Source>>,
 }
 
 impl From<&str> for NewSession {
@@ -117,6 +121,12 @@ impl NewSession {
     #[must_use]
     pub fn with_workspace(self, workspace: Workspace) -> Self {
         Self { workspace: Some(workspace), ..self }
+    }
+
+    /// Starts from the conversation, the folder and the workspace of `session`, which may be closed but not busy.
+    #[must_use]
+    pub fn following(self, session: SessionId) -> Self {
+        Self { from_session_id: Some(session), ..self }
     }
 
     pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
@@ -157,6 +167,12 @@ pub struct Prompt {
     pub check: Option<Check>,
     /// How often the agent may answer while the check fails. The default is once.
     pub attempts: Option<u32>,
+    /// Whether the turn goes on when the stdio server or command that took it ends. With none, as its agent is
+    /// configured. A runtime that you start runs it itself.
+    pub background: Option<bool>,
+    /// Gives the prompt to the running turn, if there is one, which is then the turn that the call follows.
+    #[serde(default)]
+    pub steer: bool,
     /// The check that was given in Rust. It is kept whole, so that the trust cannot pass to another put in its place.
     #[serde(skip)]
     pub(crate) vouched: Option<Check>,
@@ -249,6 +265,18 @@ impl Prompt {
         Self { attempts: Some(attempts), ..self }
     }
 
+    /// Makes it a background turn, whose requests for permission wait for `limits.backgroundPermissionTimeoutMs`.
+    #[must_use]
+    pub fn in_background(self) -> Self {
+        Self { background: Some(true), ..self }
+    }
+
+    /// Gives it to the running turn now, and does not queue it.
+    #[must_use]
+    pub fn steering(self) -> Self {
+        Self { steer: true, ..self }
+    }
+
     /// With the check of another turn.
     pub(crate) fn checked_as(self, other: &TurnInput) -> Self {
         let Some(Checking { check, attempts, vouched }) = other.checking.as_deref() else { return self };
@@ -273,6 +301,7 @@ impl Prompt {
             job,
             checking,
             sequel,
+            background: false,
             newer,
         }
     }
@@ -337,70 +366,4 @@ fn check_json<'a>(
     }
     let bytes = serde_json::to_vec(whole).map_or(0, |json| json.len());
     check_size(what, bytes, limits.max_metadata_bytes.max(2), "maxMetadataBytes")
-}
-
-/// Which turn of a session to show, and how long to wait for it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct StatusQuery {
-    /// The turn. With none, the latest.
-    pub request_id: Option<TurnId>,
-    /// Milliseconds to wait for it to end or to need a decision.
-    pub wait_ms: u64,
-    /// A `nextCursor`, for the next page of its text.
-    pub cursor: Option<String>,
-}
-
-impl StatusQuery {
-    /// Names the turn.
-    #[must_use]
-    pub fn with_request(self, turn: TurnId) -> Self {
-        Self { request_id: Some(turn), ..self }
-    }
-
-    /// Waits up to this long for the turn.
-    #[must_use]
-    pub fn with_wait(self, wait: Duration) -> Self {
-        Self { wait_ms: millis(wait), ..self }
-    }
-
-    /// Asks for the page at `cursor`.
-    #[must_use]
-    pub fn with_cursor(self, cursor: impl Into<String>) -> Self {
-        Self { cursor: Some(cursor.into()), ..self }
-    }
-}
-
-/// Which sessions to list.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct ListQuery {
-    /// Only this agent's.
-    pub agent_id: Option<String>,
-    /// How many: 20 by default, and at most 1,000 in one page.
-    pub limit: Option<usize>,
-    /// A `nextCursor` from the page before.
-    pub cursor: Option<String>,
-}
-
-impl ListQuery {
-    /// Lists only this agent's sessions.
-    #[must_use]
-    pub fn with_agent(self, agent_id: impl Into<String>) -> Self {
-        Self { agent_id: Some(agent_id.into()), ..self }
-    }
-
-    /// Sets the size of the page.
-    #[must_use]
-    pub fn with_limit(self, limit: usize) -> Self {
-        Self { limit: Some(limit), ..self }
-    }
-
-    /// Asks for the page at `cursor`.
-    #[must_use]
-    pub fn with_cursor(self, cursor: impl Into<String>) -> Self {
-        Self { cursor: Some(cursor.into()), ..self }
-    }
 }

@@ -149,12 +149,13 @@ async fn converse(talk: &mut Conversation, mut said: mpsc::Receiver<Say>, tell: 
 
 /// Keeps reading the sessions and the health. A failed read leaves the last one on the screen.
 async fn survey(runtime: &Runtime, tell: &mpsc::Sender<Update>) -> Infallible {
-    let query = ListQuery::default().with_limit(LISTED_SESSIONS);
+    let mut query = ListQuery::default().with_limit(LISTED_SESSIONS);
+    query.children = Some(false);
     loop {
         if let Ok(health) = runtime.health().await {
             let _ = tell.send(Update::Health(Box::new(health))).await;
         }
-        if let Ok(page) = runtime.list(query.clone()).await {
+        if let Ok(page) = super::sessions::overview(runtime, query.clone()).await {
             let _ = tell.send(Update::Sessions(page.sessions)).await;
         }
         tokio::time::sleep(REFRESH).await;

@@ -108,8 +108,10 @@ fn sessions(frame: &mut Frame, app: &App, area: Rect) {
     let room = usize::from(area.width.saturating_sub(4)).max(2);
     let items = app.sessions.iter().map(|session| {
         let mark = match session.status {
+            _ if session.waiting => "? ".yellow().bold(),
             SessionStatus::Busy => "● ".yellow(),
-            SessionStatus::Failed => "✗ ".red(),
+            _ if session.success == Some(false) => "✗ ".red(),
+            _ if session.unapplied => "± ".green(),
             SessionStatus::Closed => "· ".dim(),
             _ => "○ ".dim(),
         };

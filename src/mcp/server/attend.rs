@@ -61,7 +61,11 @@ pub(super) async fn abandon(pending: &Pending) -> Result<CallToolResponse> {
     if pending.role == Role::Owner {
         pending.turn.cancel().await?;
     }
-    Err(Reason::CallCancelled.error("the client cancelled this call"))
+    Err(cancelled())
+}
+
+pub(super) fn cancelled() -> Error {
+    Reason::CallCancelled.error("the client cancelled this call")
 }
 
 async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Context) -> Result<CallToolResponse> {

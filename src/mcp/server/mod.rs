@@ -31,7 +31,8 @@ agents_discover lists them. Use tasks_delegate for one task, or sessions_create 
 An agent sees only what you send, so write complete prompts, pass files by path, and give coding agents a cwd. \
 A long job returns done:false and keeps running: do not send it again, but make the call that its next field names. \
 stopReason \"permission\" means that the agent waits for sessions_permit; ask your user before allowing what they have \
-not approved. After an error, retry only if data.retryable is true. sessions_list finds earlier work.";
+not approved. After an error, retry only if data.retryable is true. Give a long job background:true, so that it outlives this \
+client; sessions_wait waits for several, and sessions_list finds earlier work.";
 
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -71,7 +72,14 @@ impl Server {
         if let Some(state) = &request.request_state {
             return Box::pin(attend::resume(&runtime, state, request.input_responses.as_ref(), context)).await;
         }
-        match operation.start(&runtime, request.arguments.unwrap_or_default()).await? {
+        let starting = operation.start(&runtime, request.arguments.unwrap_or_default());
+        // A read may be a long wait, and is the only sort of call that can be dropped half-way.
+        let answer = tokio::select! {
+            biased;
+            answer = starting => answer?,
+            () = context.ct.cancelled(), if operation.effect == Effect::Reads => return Err(attend::cancelled()),
+        };
+        match answer {
             Answer::Now(result) => Ok(success(result)),
             Answer::Later(pending) if matches!(pending.role, Role::Owner | Role::Keyed) && tasks::wanted(context) => {
                 // The id of a task that was never delivered is of no use to anyone.

@@ -21,9 +21,12 @@ use super::Server;
 use crate::{Error, Reason, Result, Runtime, api::ToolSet};
 use transport::LineTransport;
 
-/// How long work under way may go on once the client has left or the process is told to stop. Clients send SIGKILL
-/// a few seconds after they close our input.
+/// How long work under way may go on once the client has left. Clients send SIGKILL a few seconds after they close our
+/// input.
 const GRACE: Duration = Duration::from_secs(1);
+/// The same after a signal. Claude Code sends SIGKILL half a second after its first, and the turns that are cut off
+/// need the rest of that for their receipts.
+const GRACE_IF_SIGNALLED: Duration = Duration::from_millis(100);
 /// How long the last replies get to reach the client.
 const FLUSH: Duration = Duration::from_secs(2);
 
@@ -92,7 +95,7 @@ async fn converse(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
     stop: impl Future<Output = ()>,
-    wind_down: impl AsyncFnOnce(Duration),
+    wind_down: impl AsyncFn(Duration),
 ) -> Result<()> {
     let (transport, outbox) = LineTransport::new(input, server.runtime().limits());
     let writer = Task::new(tokio::spawn(outbox.clone().write_to(output)));
@@ -108,12 +111,20 @@ async fn converse(
         result
     };
     let ending = async {
-        let grace = tokio::select! {
+        let after_input = async {
+            outbox.input_ended.cancelled().await;
             // Calls that were piped in just before the end have not been admitted yet, and shutdown would refuse them.
-            () = outbox.input_ended.cancelled() => timeout(GRACE, outbox.all_answered()).await.map_or(Duration::ZERO, |()| GRACE),
-            () = stop => GRACE,
+            wind_down(timeout(GRACE, outbox.all_answered()).await.map_or(Duration::ZERO, |()| GRACE)).await;
         };
-        wind_down(grace).await;
+        // It hurries the other, since a client may close our input and then signal.
+        let after_signal = async {
+            stop.await;
+            wind_down(GRACE_IF_SIGNALLED).await;
+        };
+        tokio::select! {
+            () = after_input => {}
+            () = after_signal => {}
+        }
         outbox.input_ended.cancel();
     };
     let (mut serving, mut ending) = (std::pin::pin!(serving), std::pin::pin!(ending));

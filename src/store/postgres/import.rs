@@ -48,7 +48,7 @@ impl PostgresStore {
             }
             let page = Applied { session: session.clone(), created: row.is_none(), changed: true, entries, finished };
             let guard = Guard { row, living: None, dead: None };
-            let Saved::As(key) = within(DEADLINE, rows::save(&transaction, &shared.node, guard, &page)).await? else {
+            let Saved::As(key) = within(DEADLINE, rows::save(&transaction, shared, guard, &page)).await? else {
                 return Err(changed().into());
             };
             if seq == session.state.seq {

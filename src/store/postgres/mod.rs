@@ -10,6 +10,7 @@ mod feed;
 mod import;
 mod keeper;
 mod lease;
+mod listing;
 mod peers;
 mod rows;
 mod schema;
@@ -132,6 +133,10 @@ impl PostgresStore {
 }
 
 impl Shared {
+    fn is_format_1(&self) -> bool {
+        self.oldest_format.load(Ordering::Relaxed) <= 1
+    }
+
     /// A missing lease is put down to whatever keeps the node from getting one.
     fn explain(&self, fault: Fault) -> Error {
         let cause = lock(&self.fault).clone().filter(|_| matches!(fault, Fault::Lapsed));
@@ -181,7 +186,7 @@ impl Store for PostgresStore {
     }
 
     async fn list(&self, filter: &Filter) -> Result<Vec<Session>> {
-        self.shared.run(rows::list(&self.shared.db, filter)).await
+        self.shared.run(self.shared.list(filter)).await
     }
 
     async fn remove(&self, session: &SessionId) -> Result<bool> {
@@ -190,6 +195,14 @@ impl Store for PostgresStore {
 
     async fn unattended(&self) -> Result<Vec<Unattended>> {
         self.shared.run(self.shared.unattended()).await
+    }
+
+    async fn owing(&self, limit: usize) -> Result<Vec<Session>> {
+        self.shared.run(self.shared.owing(limit)).await
+    }
+
+    async fn lives(&self, node: &NodeId) -> Result<bool> {
+        self.shared.run(rows::lives(&self.shared.db, node)).await
     }
 
     async fn changes(&self) -> Changes {
@@ -216,7 +229,7 @@ impl Store for PostgresStore {
     }
 
     fn is_format_1(&self) -> bool {
-        self.shared.oldest_format.load(Ordering::Relaxed) <= 1
+        self.shared.is_format_1()
     }
 
     fn parts(&self) -> &'static [&'static str] {

@@ -4,11 +4,12 @@ use std::{ops::Range, sync::Arc};
 
 use callboard_actors::{
     NodeId,
-    store::{Applied, Filter, Holder, Session, TurnRecord, Unattended},
+    store::{Applied, Holder, Listing, Session, TurnRecord, Unattended},
 };
 use tokio_postgres::Row;
 
 use super::{
+    Shared,
     database::{Params, Query},
     fault::Outcome,
 };
@@ -52,7 +53,7 @@ pub(super) fn name<T: From<String>>(bytes: &[u8]) -> T {
     String::from_utf8_lossy(bytes).into_owned().into()
 }
 
-fn session_at(row: &Row) -> Outcome<Session> {
+pub(super) fn session_at(row: &Row) -> Outcome<Session> {
     Ok(Session { info: Arc::new(json(row, 0)?), state: json(row, 1)? })
 }
 
@@ -98,23 +99,6 @@ pub(super) async fn text(db: &impl Query, id: &SessionId, turn: &TurnId, bytes: 
     db.rows(sql, params).await?.iter().map(|row| json(row, 0)).collect()
 }
 
-pub(super) async fn list(db: &impl Query, filter: &Filter) -> Outcome<Vec<Session>> {
-    // The caller's test is in the text, so that each form has a plan of its own, with its own index.
-    let whose = if filter.principal.is_some() { "principal = $4" } else { "$4::bytea IS NULL" };
-    let sql = format!(
-        "SELECT info, state FROM callboard.sessions
-         WHERE (last_activity_at, id) < ($1, $2) AND ($3::bytea IS NULL OR agent_id = $3) AND {whose}
-         ORDER BY last_activity_at DESC, id DESC LIMIT $5"
-    );
-    let (at, id) = filter.before.as_ref().map_or((i64::MAX, ""), |(at, id)| (int(*at), id.as_str()));
-    let [agent, principal] = [&filter.agent_id, &filter.principal].map(|name| name.as_deref().map(str::as_bytes));
-    db.rows(&sql, &[&at, &id.as_bytes(), &agent, &principal, &int(filter.limit)])
-        .await?
-        .iter()
-        .map(session_at)
-        .collect()
-}
-
 /// The unfinished turns that no living node but `me` holds, and the parked ones whose timeouts have passed by `now`.
 pub(super) async fn unattended(db: &impl Query, me: &NodeId, now: u64) -> Outcome<Vec<Unattended>> {
     let sql = "SELECT id, agent_id, holder FROM callboard.sessions, unnest(holders) AS holder
@@ -127,8 +111,12 @@ pub(super) async fn unattended(db: &impl Query, me: &NodeId, now: u64) -> Outcom
     db.rows(sql, &[&me.as_str(), &int(now)]).await?.iter().map(turn).collect()
 }
 
+pub(super) async fn lives(db: &impl Query, node: &NodeId) -> Outcome<bool> {
+    Ok(!db.rows("SELECT FROM callboard.living WHERE id = $1", &[&node.as_str()]).await?.is_empty())
+}
+
 /// Saves what a command of `writer`'s did.
-pub(super) async fn save(db: &impl Query, writer: &NodeId, guard: Guard<'_>, applied: &Applied) -> Outcome<Saved> {
+pub(super) async fn save(db: &impl Query, writer: &Shared, guard: Guard<'_>, applied: &Applied) -> Outcome<Saved> {
     let Applied { session: Session { info, state }, entries, finished, .. } = applied;
     let (key, version) = guard.row.map(|(key, version)| (key, int(version))).unzip();
     let new_info = key.is_none().then(|| encode(info)).transpose()?;
@@ -141,13 +129,15 @@ pub(super) async fn save(db: &impl Query, writer: &NodeId, guard: Guard<'_>, app
     let finished_ids: Vec<_> = finished.iter().map(|turn| turn.id.as_str().as_bytes()).collect();
     let records = finished.iter().map(encode).collect::<Result<Vec<_>>>()?;
     let parked_until = is_parked(state).then(|| int(state.overdue_at().unwrap_or(u64::MAX)));
+    let Listing { marks, folder, title } = applied.session.listing();
+    let marks = (!writer.is_format_1()).then_some(marks);
     #[rustfmt::skip]
     let params: Params = &[
         &guard.living.map(NodeId::as_str), &guard.dead.map(NodeId::as_str), &key, &version,
         &info.id.as_str().as_bytes(), &info.agent_id.as_bytes(), &info.principal.as_deref().map(str::as_bytes), &new_info,
-        &int(state.version), &int(state.last_activity_at), &holders(state), &encode(state)?, &writer.as_str(),
+        &int(state.version), &int(state.last_activity_at), &holders(state), &encode(state)?, &writer.node.as_str(),
         &seqs, &times, &turns, &offsets, &events,
-        &finished_ids, &records, &parked_until,
+        &finished_ids, &records, &parked_until, &marks, &folder.as_bytes(), &title.as_bytes(),
     ];
     let row = db.row(include_str!("save.sql"), params).await?;
     Ok(match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {

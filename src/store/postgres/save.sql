@@ -10,13 +10,15 @@ WITH nodes AS MATERIALIZED (
 ), updated AS (
     UPDATE callboard.sessions
     SET version = $9, last_activity_at = $10, holders = $11, state = $12, writer = $13, parked_until = $21,
+        marks = $22, folder = $23, title = $24,
         written_in = pg_current_xact_id(), other_in = CASE WHEN writer = $13 THEN other_in ELSE written_in END
     WHERE key = (SELECT key FROM claimed)
     RETURNING key
 ), created AS (
     INSERT INTO callboard.sessions
-        (id, agent_id, principal, info, version, last_activity_at, holders, state, writer, written_in, parked_until)
-    SELECT $5, $6, $7, $8, $9, $10, $11, $12, $13, pg_current_xact_id(), $21
+        (id, agent_id, principal, info, version, last_activity_at, holders, state, writer, written_in, parked_until,
+         marks, folder, title)
+    SELECT $5, $6, $7, $8, $9, $10, $11, $12, $13, pg_current_xact_id(), $21, $22, $23, $24
     FROM nodes WHERE $3 IS NULL AND leased
     ON CONFLICT (id) DO NOTHING
     RETURNING key

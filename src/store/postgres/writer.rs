@@ -104,7 +104,7 @@ impl Shared {
                 }
                 (Right::Lease, _) => Guard { row, living: Some(&self.node), dead: None },
             };
-            match (rows::save(&self.db, &self.node, guard, &applied).await?, stored) {
+            match (rows::save(&self.db, self, guard, &applied).await?, stored) {
                 (Saved::As(key), _) => {
                     self.remember(Stored { key, session: applied.session.clone() });
                     self.feed.wrote.notify_one();

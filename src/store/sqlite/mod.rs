@@ -208,8 +208,8 @@ impl Store for SqliteStore {
     }
 
     async fn list(&self, filter: &Filter) -> Result<Vec<Session>> {
-        let filter = filter.clone();
-        self.read(move |db| rows::list(db, &filter)).await
+        let (filter, shared) = (filter.clone(), self.shared.clone());
+        self.read(move |db| rows::list(db, &filter, shared.format() > 1)).await
     }
 
     async fn remove(&self, session: &SessionId) -> Result<bool> {
@@ -232,6 +232,16 @@ impl Store for SqliteStore {
             Ok(turns)
         })
         .await
+    }
+
+    async fn owing(&self, limit: usize) -> Result<Vec<Session>> {
+        let shared = self.shared.clone();
+        self.read(move |db| if shared.format() > 1 { rows::owing(db, limit) } else { Ok(Vec::new()) }).await
+    }
+
+    async fn lives(&self, node: &NodeId) -> Result<bool> {
+        let (node, shared) = (node.clone(), self.shared.clone());
+        self.read(move |_| Ok(shared.nodes.is_alive(&node))).await
     }
 
     async fn changes(&self) -> Changes {

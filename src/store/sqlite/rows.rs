@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use callboard_actors::store::{Applied, Filter, Holder, Session, TurnRecord, Unattended};
+use callboard_actors::store::{Applied, Filter, Holder, Listing, Session, TurnRecord, Unattended};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::fault::Outcome;
@@ -67,12 +67,39 @@ pub(super) fn text(db: &Connection, session: &SessionId, turn: &TurnId, bytes: R
     all(db, sql, params, |row| json(row, 0)).map(join_text)
 }
 
-pub(super) fn list(db: &Connection, filter: &Filter) -> Outcome<Vec<Session>> {
-    let sql = "SELECT info, state FROM sessions JOIN session_info ON session = key
-               WHERE (last_activity_at, id) < (?1, ?2) AND (?3 IS NULL OR agent_id = ?3) AND (?4 IS NULL OR principal = ?4)
-               ORDER BY last_activity_at DESC, id DESC LIMIT ?5";
+/// A file of the first format has no listings, and gives every session of the agent and the caller.
+pub(super) fn list(db: &Connection, filter: &Filter, has_listings: bool) -> Outcome<Vec<Session>> {
+    let listed = "AND (marks IS NULL OR marks & ?7 = ?8 AND instr(folder, ?9) = 1 AND instr(title, ?10) > 0)";
+    let sql = format!(
+        "SELECT info, state FROM sessions CROSS JOIN session_info ON session = key
+         WHERE (last_activity_at, id) < (?1, ?2) AND (?3 IS NULL OR agent_id = ?3) AND (?4 IS NULL OR principal = ?4)
+           AND (?6 IS NULL OR substr(id, -length(?6)) = ?6) {}
+         ORDER BY last_activity_at DESC, id DESC LIMIT ?5",
+        if has_listings { listed } else { "" }
+    );
     let (at, id) = filter.before.as_ref().map_or((i64::MAX, ""), |(at, id)| (int(*at), id.as_str()));
-    all(db, sql, params![at, id, filter.agent_id, filter.principal, int(filter.limit)], session_at)
+    let (limit, (mask, Listing { marks, folder, title })) = (int(filter.limit), filter.wanted());
+    let params = params![at, id, filter.agent_id, filter.principal, limit, filter.id_end, mask, marks, folder, title];
+    all(db, &sql, if has_listings { params } else { &params[..6] }, session_at)
+}
+
+pub(super) fn owing(db: &Connection, limit: usize) -> Outcome<Vec<Session>> {
+    let sql = "SELECT info, state FROM sessions INDEXED BY sessions_owing CROSS JOIN session_info ON session = key
+               WHERE marks & 64 != 0 ORDER BY last_activity_at DESC LIMIT ?1";
+    all(db, sql, [int(limit)], session_at)
+}
+
+/// Gives each session of a file that has just been migrated its listing.
+pub(super) fn index_all(db: &Connection) -> Outcome<()> {
+    let read = "SELECT info, state FROM sessions JOIN session_info ON session = key WHERE key = ?1";
+    for key in all(db, "SELECT key FROM sessions WHERE marks IS NULL", [], |row| Ok(row.get::<_, Key>(0)?))? {
+        // A damaged record is reported where it is asked for, and must not keep the others from opening.
+        let Some(session) = all(db, read, [key], |row| Ok(session_at(row).ok()))?.pop().flatten() else { continue };
+        let Listing { marks, folder, title } = session.listing();
+        db.prepare_cached("UPDATE sessions SET marks = ?2, folder = ?3, title = ?4 WHERE key = ?1")?
+            .execute(params![key, marks, folder, title])?;
+    }
+    Ok(())
 }
 
 /// The unfinished turns that are not parked, whether or not their holders live.
@@ -119,22 +146,36 @@ pub(super) fn changed_sessions(db: &Connection, seen: i64, last: i64) -> Outcome
 }
 
 /// Saves what a command did to the session with `key`, or to a new one, and returns its key.
-pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied) -> Outcome<Key> {
+pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied, has_listings: bool) -> Outcome<Key> {
     let Session { info, state } = &applied.session;
     let mut holders = holders(state);
     holders.extend(is_parked(state).then_some(PARKED));
     let holders = (!holders.is_empty()).then(|| holders.join(","));
     let (active_at, state) = (int(state.last_activity_at), encode(state)?);
+    let Listing { marks, folder, title } = applied.session.listing();
+    // The listing comes last, so that a file of the first format is given all but that.
+    let taken = |all: usize| if has_listings { all } else { all - 3 };
     let key = match key {
         Some(key) => {
-            db.prepare_cached("UPDATE sessions SET last_activity_at = ?2, holders = ?3, state = ?4 WHERE key = ?1")?
-                .execute(params![key, active_at, holders, state])?;
+            let sql = match has_listings {
+                true => {
+                    "UPDATE sessions SET last_activity_at = ?2, holders = ?3, state = ?4, marks = ?5, folder = ?6, title = ?7
+                     WHERE key = ?1"
+                }
+                false => "UPDATE sessions SET last_activity_at = ?2, holders = ?3, state = ?4 WHERE key = ?1",
+            };
+            let params = params![key, active_at, holders, state, marks, folder, title];
+            db.prepare_cached(sql)?.execute(&params[..taken(params.len())])?;
             key
         }
         None => {
-            let key = db
-                .prepare_cached("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)")?
-                .insert(params![info.id.as_str(), info.agent_id, info.principal, active_at, holders, state])?;
+            let sql = match has_listings {
+                true => "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+                false => "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
+            };
+            let id = info.id.as_str();
+            let params = params![id, info.agent_id, info.principal, active_at, holders, state, marks, folder, title];
+            let key = db.prepare_cached(sql)?.insert(&params[..taken(params.len())])?;
             db.prepare_cached("INSERT INTO session_info VALUES (?1, ?2)")?.execute(params![key, encode(info)?])?;
             key
         }

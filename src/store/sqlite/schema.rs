@@ -62,6 +62,9 @@ pub(super) fn migrate(db: &mut Connection, nodes: &Nodes) -> Outcome<usize> {
     if from < to {
         let migration = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         MIGRATIONS[from..to].iter().try_for_each(|step| migration.execute_batch(step))?;
+        if to > 1 {
+            super::rows::index_all(&migration)?;
+        }
         migration.pragma_update(None, "application_id", APPLICATION_ID)?;
         migration.pragma_update(None, "user_version", to as i64)?;
         migration.commit()?;

@@ -224,7 +224,7 @@ impl Batch<'_> {
         };
         match decide() {
             Ok((key, applied)) if applied.changed => {
-                let key = rows::save(self.db, key, &applied)?;
+                let key = rows::save(self.db, key, &applied, self.shared.format() > 1)?;
                 self.changed.push(key);
                 if applied.session.state.open.iter().any(|turn| !turn.parked) {
                     self.known.busy.insert(id, (key, applied.session.clone()));

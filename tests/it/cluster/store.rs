@@ -39,6 +39,8 @@ fn submit(id: &SessionId, turn: &str) -> Command {
         max_queued: 8,
         resumable: false,
         taker: Some(Taker::default()),
+        notify: None,
+        steers: None,
     })
 }
 

@@ -109,7 +109,7 @@ async fn the_set_has_a_tool_for_each_specialist_without_a_scope() {
     let names: Vec<&str> = tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
     let mut expected: Vec<String> = twelve().into_iter().map(|(name, ..)| name).collect();
     expected.extend(["fetch", "act", "mcp_call", "verse", "compose_and_run", "workflow_run"].map(String::from));
-    assert_eq!(names[14..], expected);
+    assert_eq!(names[15..], expected);
     tools.as_array().unwrap().iter().for_each(|tool| drop(jsonschema::validator_for(&tool["inputSchema"]).unwrap()));
 
     let merged =

@@ -13,8 +13,9 @@ async fn the_tool_list_is_small_flat_and_annotated() {
         let schema = tool["inputSchema"].as_object().unwrap();
         assert!(schema["type"] == "object" && !schema.keys().any(|key| key.ends_with("Of")), "{tool}");
         assert!(jsonschema::meta::is_valid(&tool["inputSchema"]));
-        let reads = ["bridge_health", "agents_discover", "sessions_status", "sessions_list", "sessions_diff"]
-            .contains(&tool["name"].as_str().unwrap());
+        let reads =
+            ["bridge_health", "agents_discover", "sessions_status", "sessions_list", "sessions_diff", "sessions_wait"]
+                .contains(&tool["name"].as_str().unwrap());
         assert_eq!(tool["annotations"]["readOnlyHint"], reads, "{tool}");
     }
 }

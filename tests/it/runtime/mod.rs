@@ -5,6 +5,7 @@ mod children;
 mod files;
 mod keys;
 mod kills;
+mod lists;
 mod load;
 mod questions;
 mod sharing;

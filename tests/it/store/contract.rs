@@ -6,10 +6,10 @@ use callboard::{
     Event, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, async_trait, store::SqliteStore,
 };
 use callboard_actors::{
-    Outcome, now_ms,
+    Occasion, Outcome, Subscription, now_ms,
     store::{
-        Applied, Changes, Claim, Command, Filter, Holder, MemoryStore, Pause, SessionStatus, Store, Submission, Taker,
-        Unattended,
+        Applied, Changes, Claim, Command, Filter, Holder, MemoryStore, Pause, Posting, SessionStatus, Store,
+        Submission, Taker, Unattended,
     },
 };
 use futures::future::join_all;
@@ -39,6 +39,8 @@ macro_rules! cases {
             racing_nodes_leave_a_journal_without_gaps
             text_is_read_by_range
             lists_filter_and_page_newest_first
+            lists_are_filtered_by_what_each_write_leaves
+            a_notice_is_stored_with_its_event_and_one_node_gets_to_send_it
             only_an_idle_session_is_removed
             a_node_hears_of_anothers_write
         );
@@ -117,6 +119,8 @@ fn submission(turn: &str) -> Submission {
         max_queued: 100,
         resumable: false,
         taker: Some(Taker::default()),
+        notify: None,
+        steers: None,
     }
 }
 
@@ -334,6 +338,46 @@ pub async fn lists_filter_and_page_newest_first(backend: &impl Backend) {
     assert_eq!(list(Filter { limit: 9, principal: Some("ann".into()), ..Filter::default() }).await.0, [0, 1]);
 }
 
+pub async fn lists_are_filtered_by_what_each_write_leaves(backend: &impl Backend) {
+    let a = backend.node().await;
+    let (busy, _idle) = (create(&*a).await, create(&*a).await);
+    submit(&*a, &busy, "t").await;
+    a.write(&busy, Command::Label("starred", true)).await.unwrap();
+    let any = || Filter { limit: 9, ..Filter::default() };
+    for (filter, count) in [
+        (Filter { status: Some(SessionStatus::Busy), ..any() }, 1),
+        (Filter { waiting: Some(true), ..any() }, 0),
+        (Filter { label: Some("starred"), ..any() }, 1),
+        (Filter { title: Some("NUL \0 QUOTE".into()), ..any() }, 1),
+        (Filter { title: Some("語 🎭 '; drop".into()), ..any() }, 1),
+        (Filter { title: Some("_".into()), ..any() }, 0),
+        (Filter { folder: Some("/a folder".into()), no_children: true, ..any() }, 2),
+        (Filter { folder: Some("/a fold".into()), ..any() }, 0),
+        (Filter { id_end: Some(busy.as_str()[24..].into()), ..any() }, 1),
+        (Filter { id_end: Some("x".repeat(99)), ..any() }, 0),
+    ] {
+        assert_eq!(a.list(&filter).await.unwrap().len(), count, "{filter:?}");
+    }
+}
+
+pub async fn a_notice_is_stored_with_its_event_and_one_node_gets_to_send_it(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let (id, notify) = (create(&*a).await, Some([Subscription::new(&"hook", &[Occasion::Failed])].into()));
+    a.write(&id, Command::Submit(Submission { notify, ..submission("t") })).await.unwrap();
+    assert!(b.owing(9).await.unwrap().is_empty() && b.lives(a.node()).await.unwrap());
+    a.close().await;
+    assert!(!b.lives(a.node()).await.unwrap());
+    b.write(&id, Command::Release(a.node().clone())).await.unwrap();
+
+    let owed = async || b.owing(9).await.unwrap().pop().map(|mut session| Box::new(session.state.owed.remove(0)));
+    let (seen, c) = (owed().await.unwrap(), backend.node().await);
+    assert_eq!((&seen.event["type"], &seen.event["stopReason"]), (&json!("failed"), &json!("interrupted")));
+    let tries = join_all([&b, &c].map(|node| node.write(&id, Command::Post(seen.clone(), Posting::Begun(1000))))).await;
+    assert_eq!(tries.into_iter().filter(|applied| applied.as_ref().unwrap().changed).count(), 1);
+    c.write(&id, Command::Post(owed().await.unwrap(), Posting::Over)).await.unwrap();
+    assert!(owed().await.is_none());
+}
+
 pub async fn only_an_idle_session_is_removed(backend: &impl Backend) {
     let a = backend.node().await;
     let id = create(&*a).await;
@@ -404,7 +448,7 @@ pub async fn a_parked_turn_is_left_alone_until_it_is_decided_or_overdue(backend:
 pub async fn a_session_stays_on_the_machine_that_first_took_it(backend: &impl Backend) {
     let (a, b) = (backend.node().await, backend.node().await);
     let id = create(&*a).await;
-    let on = |machine: &str| Taker { machine: Some(machine.into()), profile: None };
+    let on = |machine: &str| Taker { machine: Some(machine.into()), ..Taker::default() };
     let submit =
         |turn: &str, machine: &str| Command::Submit(Submission { taker: Some(on(machine)), ..submission(turn) });
     let first = a.write(&id, submit("1", "north")).await.unwrap();

@@ -140,6 +140,8 @@ fn command(act: Act, node: usize, step: usize, claim: Claim, model: &Model, sess
             max_queued: MAX_QUEUED,
             resumable,
             taker: Some(Taker::default()),
+            notify: None,
+            steers: None,
         }),
         Act::Adopt => Command::Adopt(id(model.open.first()), Taker::default()),
         Act::Claim => Command::Claim,

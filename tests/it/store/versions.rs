@@ -64,14 +64,14 @@ async fn a_journal_with_what_only_a_newer_version_knows_is_read_whole_and_goes_o
         "attachments": [{"type": "video", "url": "x"}, {"type": "text", "text": "t"}], "budget": {"maxHours": 1}, "check": "test"});
     shared.execute(&format!(
         "UPDATE journal SET event = '{newer}' WHERE place & 0xff = 1;
-         UPDATE journal SET event = '{{\"type\":\"steered\",\"by\":\"ann\"}}' WHERE place & 0xff = 3;
+         UPDATE journal SET event = '{{\"type\":\"hummed\",\"by\":\"ann\"}}' WHERE place & 0xff = 3;
          UPDATE finished_turns SET record = json_set(record, '$.outcome.failure.data.type', 'COSMIC')"
     ));
     let runtime = shared.start(Scripted::default().builder()).await;
     assert_eq!(waited(&runtime, &id, PATIENCE).await.text, "hang");
 
     let journal = runtime.journal(&id, 0, 3).await.unwrap();
-    assert_eq!((json!(journal[0].event), json!(journal[2].event)), (newer, json!({"type": "steered", "by": "ann"})));
+    assert_eq!((json!(journal[0].event), json!(journal[2].event)), (newer, json!({"type": "hummed", "by": "ann"})));
     let callboard::Event::Accepted(input) = &journal[0].event else { panic!("{journal:?}") };
     assert_eq!((input.runtime_params.model.as_deref(), input.attachments.len()), (Some("m"), 1));
     let first = runtime.turn(&id, journal[0].request_id.as_ref().unwrap()).await.unwrap();
@@ -87,7 +87,7 @@ async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
         let (shared, agent) = (Shared::new(), Scripted::default());
         let id = shared.with_queued_turn().await;
         shared.execute(change);
-        shared.execute("UPDATE sessions SET state = json_set(state, '$.labels', json('[1]'), '$.open[0].by', 'ann')");
+        shared.execute("UPDATE sessions SET state = json_set(state, '$.moods', json('[1]'), '$.open[0].by', 'ann')");
         let runtime = shared.start(agent.builder()).await;
         let queued = waited(&runtime, &id, Duration::from_millis(700)).await;
         assert!(
@@ -97,7 +97,7 @@ async fn a_turn_that_needs_a_newer_version_is_left_alone_with_all_its_fields() {
 
         let behind = runtime.submit(&id, "behind").await.unwrap();
         let state = shared.json("SELECT state FROM sessions");
-        assert_eq!((&state["labels"], &state["open"][0]["by"], agent.notes()), (&json!([1]), &json!("ann"), vec![]));
+        assert_eq!((&state["moods"], &state["open"][0]["by"], agent.notes()), (&json!([1]), &json!("ann"), vec![]));
         runtime.cancel(&id, Some(&queued.request_id)).await.unwrap();
         assert_eq!(soon(behind.finished()).await.unwrap().text, "BEHIND");
     }

@@ -96,6 +96,14 @@ impl<S: Store> Store for Stalling<S> {
         self.store().await.unattended().await
     }
 
+    async fn owing(&self, limit: usize) -> Result<Vec<Session>> {
+        self.store().await.owing(limit).await
+    }
+
+    async fn lives(&self, node: &NodeId) -> Result<bool> {
+        self.store().await.lives(node).await
+    }
+
     async fn changes(&self) -> Changes {
         self.0.changes().await
     }

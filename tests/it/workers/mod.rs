@@ -4,11 +4,15 @@
 
 mod acp_server;
 mod afterwards;
+#[cfg(target_os = "linux")]
+mod background;
 mod cancel;
 mod dialects;
+mod follow_ups;
 mod isolated;
 mod launch;
 mod lifecycle;
+mod notices;
 #[cfg(target_os = "linux")]
 mod orphans;
 mod permissions;
@@ -23,6 +27,7 @@ mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod spending;
+mod steering;
 
 use std::{path::Path, time::Duration};
 
@@ -84,6 +89,18 @@ fn home(flags: &[&str], more: Value) -> Home {
 async fn delegate(server: &mut Server, prompt: &str) -> String {
     let turn = server.call("tasks_delegate", json!({"agentId": "w", "prompt": prompt})).await;
     turn["text"].as_str().unwrap_or_else(|| panic!("{turn}")).to_owned()
+}
+
+/// What a command of the binary prints. It must succeed.
+async fn printed(home: &Home, args: &[&str]) -> String {
+    let output = soon(home.command(args).stdin(std::process::Stdio::null()).output()).await.unwrap();
+    assert!(output.status.success(), "{args:?}: {output:?}");
+    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+}
+
+/// The latest turn of the session that `turn` is in, once it has ended or needs a decision.
+async fn settled(server: &mut Server, turn: &Value) -> Value {
+    server.call("sessions_status", json!({"sessionId": turn["sessionId"], "waitMs": 25_000})).await
 }
 
 /// A runtime with one worker, `w`, which works in a scratch folder.

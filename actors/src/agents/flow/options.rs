@@ -30,6 +30,9 @@ pub struct Options {
     pub budget: Budget,
     /// A repeat with the same key joins the first.
     pub idempotency_key: Option<String>,
+    /// Whether a run goes on when the stdio server or command that took it ends. In a `config` the name is an input's.
+    #[serde(skip)]
+    pub background: Option<bool>,
     /// A step's own key, since in a `config` the name is an input's.
     #[serde(skip)]
     pub(super) workspace: Option<Workspace>,
@@ -74,27 +77,35 @@ impl Options {
 
     /// The first turn of an internal agent. Model settings go with the session, so that a later turn has them too.
     pub(super) fn opening(self, agent: &str, title: String, job: &impl Serialize) -> Result<(NewSession, Prompt)> {
-        let Self { runtime_params, mut metadata, cwd, timeout_ms, budget, idempotency_key, .. } = self;
+        let Self { runtime_params, mut metadata, cwd, timeout_ms, budget, idempotency_key, background, .. } = self;
         if !runtime_params.is_empty() {
             runtime_params.check("runtimeParams")?;
             metadata.insert("runtimeParams".into(), super::to_json(&runtime_params));
         }
-        let session = NewSession { agent_id: Some(agent.to_owned()), metadata, cwd, workspace: None };
-        Ok((session, Prompt { timeout_ms, budget, idempotency_key, job: Some(Job::new(job)), ..Prompt::new(title) }))
+        let session = NewSession { agent_id: Some(agent.to_owned()), metadata, cwd, ..NewSession::default() };
+        Ok((
+            session,
+            Prompt { timeout_ms, budget, idempotency_key, background, job: Some(Job::new(job)), ..Prompt::new(title) },
+        ))
     }
 
     /// A further turn of a run.
     pub(crate) fn continuing(self) -> Prompt {
-        let Self { runtime_params, timeout_ms, budget, .. } = self;
-        Prompt { runtime_params, timeout_ms, budget, ..Prompt::new(super::workflow::CONTINUE) }
+        let Self { runtime_params, timeout_ms, budget, background, .. } = self;
+        Prompt { runtime_params, timeout_ms, budget, background, ..Prompt::new(super::workflow::CONTINUE) }
     }
 
     /// A child of `turn` with these options laid over the turn's own.
     pub(super) fn child(&self, turn: &Turn, text: String) -> (NewSession, Prompt) {
         let mut metadata = turn.session().metadata.clone();
         metadata.extend(self.metadata.clone());
-        let session =
-            NewSession { agent_id: self.agent_id.clone(), metadata, cwd: self.cwd.clone(), workspace: self.workspace };
+        let session = NewSession {
+            agent_id: self.agent_id.clone(),
+            metadata,
+            cwd: self.cwd.clone(),
+            workspace: self.workspace,
+            ..NewSession::default()
+        };
         let runtime_params = turn.input().runtime_params.clone().merge(&self.runtime_params);
         (session, Prompt { runtime_params, timeout_ms: self.timeout_ms, budget: self.budget, ..Prompt::new(text) })
     }

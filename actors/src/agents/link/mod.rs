@@ -200,7 +200,7 @@ fn name(monitor: &Monitor) -> String {
     match kind {
         BackendKind::Worker => format!("worker {id:?}"),
         BackendKind::McpServer => format!("MCP server {id:?}"),
-        BackendKind::Provider | BackendKind::Core => format!("{id:?}"),
+        BackendKind::Provider | BackendKind::Core | BackendKind::Receiver => format!("{id:?}"),
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Agent, AgentStatus, Error, Message, Part, ProviderInfo, Reason, Reply, Result, RuntimeParams, SessionInfo,
-    StopReason, Turn, headline,
+    StopReason, Turn, headline, kernel::Through,
 };
 
 pub(crate) struct Assistant {
@@ -120,6 +120,10 @@ impl Assistant {
         };
         let mut rounds = 0;
         loop {
+            while let Some(steering) = turn.steering().await? {
+                turn.steered(&steering, Through::NextRequest);
+                Arc::make_mut(&mut round.own).push(Message::User(steering.input));
+            }
             let Said { mut parts, mut held, stop } = chain.ask(&round).await?;
             round.follows_text |= !parts.is_empty();
 
@@ -139,10 +143,17 @@ impl Assistant {
                     return Ok(stop);
                 }
                 (false, stop) => {
-                    for part in held {
+                    for part in &held {
                         if let Part::Opaque(state) = part {
-                            turn.opaque(state);
+                            turn.opaque(state.clone());
                         }
+                    }
+                    // A second answer after one that has to be JSON would spoil both.
+                    let may_go_on = stop == StopReason::EndTurn && turn.input().output_schema.is_none();
+                    if may_go_on && turn.steering().await?.is_some() {
+                        parts.append(&mut held);
+                        Arc::make_mut(&mut round.own).extend((!parts.is_empty()).then_some(Message::Assistant(parts)));
+                        continue;
                     }
                     if !round.follows_text && stop != StopReason::Budget {
                         turn.warn("the model ended its turn with no text");
@@ -207,6 +218,10 @@ impl Chain<'_> {
 impl Agent for Assistant {
     fn id(&self) -> &str {
         &self.id
+    }
+
+    fn prefers_background(&self) -> bool {
+        self.settings.background
     }
 
     fn footing(&self) -> crate::Footing {

@@ -62,6 +62,8 @@ pub struct ModelAgent {
     pub max_tool_rounds: u32,
     /// What happens when the model calls a tool.
     pub permissions: PermissionPolicy,
+    /// Whether its turns go on when the stdio server or command that took them ends, unless they say otherwise.
+    pub background: bool,
     /// How long one tool call may take.
     #[schemars(range(min = 1))]
     pub tool_timeout_ms: u64,
@@ -83,6 +85,7 @@ impl Default for ModelAgent {
             mcp_servers: None,
             max_tool_rounds: 25,
             permissions: PermissionPolicy::Allow,
+            background: false,
             tool_timeout_ms: 300_000,
             max_tool_result_chars: 100_000,
         }

@@ -102,6 +102,7 @@ impl WorkerAgent {
             single_turn: true,
             created_at: now_ms(),
             origin: None,
+            source: None,
         };
         let (lease, params) = (self.instances[0].link.acquire().await?, RuntimeParams::default());
         let trial = async {
@@ -163,6 +164,10 @@ impl Agent for WorkerAgent {
 
     fn stays_on_machine(&self) -> bool {
         true
+    }
+
+    fn prefers_background(&self) -> bool {
+        self.spec.background
     }
 
     fn footing(&self) -> Footing {

@@ -19,6 +19,7 @@ use super::{
     questions::Questions,
     receipt::Receipt,
     stay::{Signs, Stay},
+    steering::Helm,
 };
 use crate::{Reply, StopReason, Turn, TurnInput, link::Lease};
 
@@ -42,6 +43,9 @@ pub(super) struct Dialogue<'a> {
     remote: &'a str,
     feed: &'a Feed,
     pub questions: Questions<'a>,
+    helm: Helm<'a>,
+    /// The cancel that makes room for a steering prompt, until it has been sent.
+    interrupting: Fuse<BoxFuture<'a, ()>>,
     /// What came before this turn listened.
     kept: Vec<Update>,
     updates: mpsc::Receiver<Update>,
@@ -72,6 +76,8 @@ impl<'a> Dialogue<'a> {
             remote,
             feed,
             questions: Questions::new(spec, turn, &*lease.wire, remote),
+            helm: Helm::new(turn, &*lease.wire, remote),
+            interrupting: Fuse::terminated(),
             kept,
             updates,
             prompting: Fuse::terminated(),
@@ -97,13 +103,14 @@ impl<'a> Dialogue<'a> {
         let silence = self.spec.silence_timeout.unwrap_or(Duration::MAX);
         std::mem::take(&mut self.kept).into_iter().for_each(|update| self.take_in(update, receipt));
         loop {
+            self.tell_steering(receipt);
             self.tell_reasons(receipt);
             let quiet = match self.stay(receipt) {
                 Stay::Quiet(quiet) => Some(quiet.saturating_sub(self.last_news.elapsed())),
                 Stay::UntilDone => None,
             };
             // A worker that waits for a decision is not silent, but patient.
-            let is_waiting = !self.questions.is_empty();
+            let is_waiting = !self.questions.is_empty() || self.helm.is_busy() || !self.interrupting.is_terminated();
             if quiet == Some(Duration::ZERO) && !is_waiting && self.updates.is_empty() {
                 return self.answered();
             }
@@ -112,6 +119,8 @@ impl<'a> Dialogue<'a> {
                 biased;
                 result = &mut self.prompting => match result {
                     Ok(reply) => self.replied(reply, receipt),
+                    // Some workers answer a cancel with an error.
+                    Err(Fault::Failed(_)) if self.helm.has_cancelled() => self.replied(StopReason::Cancelled.into(), receipt),
                     // The first prompt was read, so the turn must not be tried again.
                     Err(Fault::Unsent) if self.follow_ups > 0 => return Ending::Answered(Err(Fault::Gone)),
                     Err(fault) => return Ending::Answered(Err(fault)),
@@ -121,6 +130,13 @@ impl<'a> Dialogue<'a> {
                 () = async { sleep_until(budget_ends.unwrap_or_else(Instant::now)).await }, if budget_ends.is_some() => {
                     self.turn.enforce_budgets();
                     return Ending::Cancelled;
+                }
+                () = &mut self.interrupting => {}
+                must_cancel = self.helm.advance(self.reply.is_none()), if self.over_budget.is_none() => {
+                    self.last_news = Instant::now();
+                    if must_cancel {
+                        self.interrupt();
+                    }
                 }
                 () = self.questions.advance(receipt) => self.last_news = Instant::now(),
                 Some(update) = self.updates.recv() => {
@@ -179,11 +195,29 @@ impl<'a> Dialogue<'a> {
         (self.reply, self.last_news) = (Some(reply), Instant::now());
     }
 
+    /// Asks the worker to give up its prompt, so that it can be sent another.
+    fn interrupt(&mut self) {
+        self.interrupting = self.lease.wire.cancel(self.remote).fuse();
+        // The worker hears of the cancel first, and then that its questions are withdrawn.
+        (&mut self.interrupting).now_or_never();
+        self.questions.cancel();
+    }
+
+    /// Sends a steering prompt that the worker could not take in mid-turn, once it has answered the last.
+    fn tell_steering(&mut self, receipt: &mut Receipt) {
+        let is_free = self.reply.is_some() && self.interrupting.is_terminated();
+        if let Some(steering) = is_free.then(|| self.helm.next_prompt()).flatten() {
+            self.follow_ups += 1;
+            receipt.speech.close();
+            self.prompt(steering.input);
+        }
+    }
+
     /// Sends the reasons for denials that the worker could not take in mid-turn, as one more prompt of this turn.
     fn tell_reasons(&mut self, receipt: &mut Receipt) {
         let Some(reply) = self.reply.as_ref().filter(|_| self.questions.is_empty()) else { return };
         let Some(reasons) = self.questions.take_untold(reply.stop_reason == StopReason::Cancelled) else { return };
-        if self.follow_ups == MAX_FOLLOW_UPS || self.over_budget.is_some() {
+        if self.follow_ups >= MAX_FOLLOW_UPS || self.over_budget.is_some() {
             let id = &self.spec.id;
             return self.turn.warn(format!("worker {id:?} was not told a denial's reason, since the turn had to end"));
         }

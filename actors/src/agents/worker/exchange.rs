@@ -27,6 +27,8 @@ use crate::{
 const ATTEMPTS: usize = 3;
 /// How long a cancelled turn waits for the worker's last words. The session gives us one second in all.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// The same when Callboard is ending. Claude Code kills its server half a second after its first signal.
+const LAST_WORDS_IF_CUT_OFF: Duration = Duration::from_millis(50);
 /// How long its receipt then waits for a running command to be ended.
 const LAST_COMMAND: Duration = Duration::from_millis(300);
 /// How much of a list of unfinished work a warning repeats.
@@ -257,13 +259,14 @@ impl Exchange {
             _ => Ok(StopReason::Cancelled.into()),
         };
         let last_words = dialogue.drain(|update| drop(receipt.take_in(&turn, update)));
-        let obeyed = timeout(LAST_WORDS.min(grace), last_words).await.is_ok();
+        let patience = if turn.is_cut_off() { LAST_WORDS_IF_CUT_OFF } else { LAST_WORDS };
+        let obeyed = timeout(patience.min(grace), last_words).await.is_ok();
         // Codex answers a cancel and lets its command run on. Closing the session ends that, and touches no other
         // session's. A worker that lists its background work has no such loose ends.
         let must_release = receipt.has_open_command() && feed.work().busy.is_none() && lease.wire.can_unload();
         let released = CancellationToken::new();
         let report = async {
-            if must_release && obeyed {
+            if must_release && obeyed && !turn.is_cut_off() {
                 let _ = timeout(LAST_COMMAND, released.cancelled()).await;
             }
             self.settle(&mut receipt, memo, false).await;

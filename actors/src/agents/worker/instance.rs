@@ -150,6 +150,11 @@ impl Process {
         lock(&self.sessions).remove(session)
     }
 
+    /// As [`Process::take`], for the session that a follow-up knows by the worker's id.
+    pub fn take_over(&self, remote: &str) -> Option<Open> {
+        lock(&self.sessions).extract_if(|_, open| open.remote == remote).next().map(|(_, open)| open)
+    }
+
     /// Puts a session back, and returns the one to release if there are now too many.
     #[must_use]
     pub fn keep(&self, session: SessionId, open: Open) -> Option<Open> {

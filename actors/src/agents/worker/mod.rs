@@ -17,6 +17,7 @@ mod recap;
 mod receipt;
 mod speech;
 mod stay;
+mod steering;
 mod wire;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -42,6 +43,8 @@ pub struct WorkerSpec {
     pub cwd: Option<PathBuf>,
     /// What its sessions get unless they choose.
     pub workspace: crate::Workspace,
+    /// Whether its turns are background turns unless they say otherwise.
+    pub background: bool,
     /// Why it would not work in a folder that it is given.
     pub strays: Option<&'static str>,
     /// How many processes it may have.

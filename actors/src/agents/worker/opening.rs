@@ -10,6 +10,8 @@ use super::{
 use crate::{Error, ErrorKind, Message, Reason, Result, Turn, TurnId, link::Lease};
 
 const MEMO_KEY: &str = "worker";
+/// Stands for the cause of a lost context when the worker never had one.
+pub(super) const HANDED_OVER: &str = "another agent handed the session over";
 
 /// What a session's journal keeps about its worker. It is stored, so it may only grow.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,8 +31,11 @@ pub(super) struct Memo {
 }
 
 impl Memo {
+    /// There is none if the worker's session has become that of a follow-up, which would show in its context.
     pub async fn recall(turn: &Turn) -> Result<Option<Self>> {
-        Ok(turn.recall(MEMO_KEY).await?.and_then(|memo| serde_json::from_value(memo).ok()))
+        let has_passed_on = turn.has_passed_on(MEMO_KEY).await?;
+        let memo = turn.recall(MEMO_KEY).await?.filter(|_| !has_passed_on);
+        Ok(memo.and_then(|memo| serde_json::from_value(memo).ok()))
     }
 
     pub fn remember(&self, turn: &Turn) {
@@ -58,7 +63,8 @@ impl Opening<'_> {
     pub async fn open(self, memo: Option<&Memo>) -> Result<(Open, Memo, Option<Context>), Fault> {
         let Self { spec, turn, lease, unrestorable } = self;
         let (session, params) = (turn.session(), turn.params());
-        match (lease.take(&session.id), memo) {
+        let inherited = || lease.take_over(&memo.filter(|_| session.source.is_some())?.remote);
+        match (lease.take(&session.id).or_else(inherited), memo) {
             (Some(open), Some(memo)) if open.remote == memo.remote && open.turn == memo.turn => {
                 return Ok((open, memo.clone(), None));
             }
@@ -86,8 +92,16 @@ impl Opening<'_> {
         }
 
         let history = turn.history().await.map_err(Fault::Failed)?;
-        if memo.is_none() && history.iter().any(|message| matches!(message, Message::Assistant(_))) {
-            lost = Some("another agent of that name began the session".to_owned());
+        // A follow-up needs its source's prompts even if they got no word in answer.
+        let is_worth_telling = |message: &Message| session.source.is_some() || matches!(message, Message::Assistant(_));
+        if memo.is_none() && history.iter().any(is_worth_telling) {
+            let cause = match turn.has_passed_on(MEMO_KEY).await.map_err(Fault::Failed)? {
+                true => "a follow-up has taken it over",
+                false if session.is_hand_over() => HANDED_OVER,
+                false if session.source.is_some() => "it stayed with the session that this one follows",
+                false => "another agent of that name began the session",
+            };
+            lost = Some(cause.to_owned());
         }
         let remote = within(spec, lease, "open a session", lease.wire.open(session, &params)).await?;
         let (lost, cost) = (lost.filter(|_| !history.is_empty()), lease.count_from(&remote, None));

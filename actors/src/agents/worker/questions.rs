@@ -1,15 +1,11 @@
 //! A turn's requests for permission, from the policy or a person to the worker's having heard the reason.
 
-use std::time::Duration;
-
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::timeout;
 
 use super::{Asking, Wire, WorkerSpec, receipt::Receipt};
 use crate::{Decision, Turn, headline};
 
-/// How long a worker has to take a message in mid-turn. After that it is told by a prompt.
-const STEERING: Duration = Duration::from_secs(5);
 /// How much of a request's title is repeated to the worker or in a warning.
 const TITLE_CHARS: usize = 200;
 
@@ -103,7 +99,7 @@ impl<'a> Questions<'a> {
                 asking.closed.cancelled().await;
                 wire.steer(remote, &message).await
             };
-            let taken = timeout(STEERING, steer).await.unwrap_or(false);
+            let taken = timeout(super::steering::PATIENCE, steer).await.unwrap_or(false);
             (message, taken)
         }));
     }

@@ -17,12 +17,16 @@ pub(super) async fn input(worker: &str, turn: &Turn, lost: Option<&str>) -> Resu
     if let Some(cause) = lost {
         let (transcript, whole) = transcript(&turn.history().await?, MAX_RECAP_BYTES);
         let extent = if whole { "" } else { "the latest part of " };
-        turn.warn(format!(
-            "worker {worker:?} lost its context for this session ({cause}), so it started afresh from {extent}\
-             Callboard's transcript, which holds prompts, answers and the titles of tool calls"
-        ));
+        let is_hand_over = cause == super::opening::HANDED_OVER;
+        if !is_hand_over || !whole {
+            turn.warn(format!(
+                "worker {worker:?} lost its context for this session ({cause}), so it started afresh from {extent}\
+                 Callboard's transcript, which holds prompts, answers and the titles of tool calls"
+            ));
+        }
+        let opening = if is_hand_over { "You take over from another agent" } else { "You were restarted" };
         Arc::make_mut(&mut input).prompt = format!(
-            "You were restarted. Below is {extent}the conversation so far, as context only: do not repeat anything \
+            "{opening}. Below is {extent}the conversation so far, as context only: do not repeat anything \
              in it.\n<transcript>\n{transcript}</transcript>\n\nThe new message:\n{}",
             turn.prompt()
         );

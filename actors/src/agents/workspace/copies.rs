@@ -37,6 +37,9 @@ pub trait Copies: Send + Sync + 'static {
         message: &str,
     ) -> Result<Vec<ChangedFile>>;
 
+    /// Whether the copy holds work that was not applied.
+    async fn has_unapplied(&self, session: &SessionId) -> Result<bool>;
+
     /// Removes the copy unless it has changes that were not applied, and says whether it is gone. The other methods
     /// then still answer as they did.
     async fn release(&self, session: &SessionId) -> Result<bool>;

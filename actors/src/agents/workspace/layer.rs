@@ -3,8 +3,15 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{ChangedFile, Workshop, advice, check};
-use crate::{Agent, Reason, Result, SessionInfo, StopReason, Turn, kernel::Layer};
+use super::{ChangedFile, UNAPPLIED, Workshop, advice, check};
+use crate::{
+    Agent, Reason, Result, SessionInfo, StopReason, Turn,
+    kernel::{Labels, Layer},
+    section,
+};
+
+/// How much of a copy's patch an agent is shown when the work is handed over to it.
+const HANDED_PATCH_BYTES: usize = 64 << 10;
 
 #[async_trait]
 impl Layer for Workshop {
@@ -27,8 +34,11 @@ impl Layer for Workshop {
         if is_plain || agent.is_internal() { turn.put_to(agent).await } else { Box::pin(self.wrap(agent, turn)).await }
     }
 
-    async fn close_session(&self, session: &SessionInfo) -> Result<()> {
-        if session.workspace.is_shared() { Ok(()) } else { self.copies()?.release(&session.id).await.map(drop) }
+    async fn close_session(&self, session: &SessionInfo, labels: Labels) -> Result<()> {
+        if !session.workspace.is_shared() && self.copies()?.release(session.copy()).await? {
+            labels.set(UNAPPLIED, false).await?;
+        }
+        Ok(())
     }
 }
 
@@ -44,10 +54,12 @@ impl Workshop {
             // The session may come from a process where this agent was configured otherwise.
             refuse_stray(agent)?;
             turn.set_activity("preparing the workspace");
-            folder = self.copies()?.open(&session.id, &folder).await?;
-            turn.set_field("workspace", json!({"path": self.copies()?.path(&session.id).to_string_lossy()}));
+            folder = self.copies()?.open(session.copy(), &folder).await?;
+            // Before the agent starts, since a turn that is cut off cannot say what it changed.
+            turn.labels().set(UNAPPLIED, true).await?;
+            turn.set_field("workspace", json!({"path": self.copies()?.path(session.copy()).to_string_lossy()}));
             turn.set_activity("working");
-            inside = turn.moved_to(folder.clone());
+            inside = self.with_changes_so_far(turn.moved_to(folder.clone())).await?;
         }
         let ending = match checking {
             Some(checking) => check::answer(self.checks()?, checking, agent, &inside, &folder).await,
@@ -69,21 +81,34 @@ impl Workshop {
         ending
     }
 
+    /// Shows an agent that takes over from another what that one has changed.
+    async fn with_changes_so_far(&self, turn: Turn) -> Result<Turn> {
+        if !(turn.session().is_hand_over() && turn.is_first()) {
+            return Ok(turn);
+        }
+        let patch = self.copies()?.patch(turn.session().copy(), &[]).await?;
+        let (shown, rest) = patch.split_at(patch.floor_char_boundary(HANDED_PATCH_BYTES));
+        let more = if rest.is_empty() { String::new() } else { format!("{} more bytes are left out.", rest.len()) };
+        let text = format!("The changes so far, which the files already have:\n{}{more}", section("changes", shown));
+        Ok(if patch.is_empty() { turn } else { turn.with_attached(text) })
+    }
+
     /// Puts the size of the session's changes in the result, and says whether there are any.
     async fn sum_up(&self, turn: &Turn) -> Result<bool> {
         let (copies, session) = (self.copies()?, turn.session());
-        let files = copies.files(&session.id, &[]).await?.unwrap_or_default();
+        let files = copies.files(session.copy(), &[]).await?.unwrap_or_default();
         let sum = |count: fn(&ChangedFile) -> u64| files.iter().map(count).sum::<u64>();
         let (additions, deletions) = (sum(|file| file.additions), sum(|file| file.deletions));
-        let path = copies.path(&session.id);
+        let path = copies.path(session.copy());
         let summary = json!({"path": path.to_string_lossy(), "files": files.len(), "additions": additions, "deletions": deletions});
         turn.set_field("workspace", summary);
         // A task's copy is released here, since a command exits with the answer and before the session's close.
         if !files.is_empty() {
             turn.set_field("next", advice(&session.id).into());
-        } else if session.single_turn && !copies.release(&session.id).await? {
+        } else if session.single_turn && !copies.release(session.copy()).await? {
             turn.warn(format!("no file differs, but the copy {path:?} is kept for a stash or commits of the agent's"));
         }
+        turn.labels().set(UNAPPLIED, copies.has_unapplied(session.copy()).await?).await?;
         Ok(!files.is_empty())
     }
 }

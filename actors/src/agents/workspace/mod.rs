@@ -13,6 +13,9 @@ pub use review::{Apply, Diff, DiffQuery};
 
 use crate::{Error, Result};
 
+/// The label of a session whose copy holds work that is nowhere else, or may.
+pub(crate) const UNAPPLIED: &str = "unapplied";
+
 /// What keeps a runtime's copies and runs its checks. It may have neither.
 #[derive(Default)]
 pub struct Workshop {

@@ -28,6 +28,7 @@ pub struct TurnHandle {
     pub(super) id: TurnId,
     /// Set for the call that started the turn.
     pub(super) live: Option<Arc<Live>>,
+    pub(super) outlives_call: bool,
 }
 
 impl std::fmt::Debug for TurnHandle {
@@ -45,6 +46,13 @@ impl TurnHandle {
     /// Its id.
     pub fn request_id(&self) -> &TurnId {
         &self.id
+    }
+
+    /// Whether the call that gave this handle began a background turn, or steered another call's. Either goes on when
+    /// that caller goes away.
+    #[doc(hidden)]
+    pub fn outlives_call(&self) -> bool {
+        self.outlives_call
     }
 
     /// Waits until the turn ends or needs a decision, or for `limit` if that comes first.

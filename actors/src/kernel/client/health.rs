@@ -8,12 +8,14 @@ use serde::Serialize;
 use super::Kernel;
 use crate::{
     BackendKind, BackendState, BackendStatus, Error, Result,
-    kernel::{Agent, AgentInfo, AgentStatus, core::Core, store::NodeAgent},
+    kernel::{Agent, AgentInfo, AgentStatus, Courier, RunnerStatus, core::Core, store::NodeAgent},
     millis,
     supervision::catch_panic,
 };
 
 const REFRESH_DEADLINE: Duration = Duration::from_secs(30);
+/// Runners are found in a folder, and health must not hang with a disk.
+const RUNNERS_DEADLINE: Duration = Duration::from_secs(1);
 
 /// The result of `bridge_health`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -39,6 +41,12 @@ pub struct Health {
     pub workers: Vec<BackendStatus>,
     /// Each hosted MCP server.
     pub mcp_servers: Vec<BackendStatus>,
+    /// Each receiver of notices, with how many wait for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<BackendStatus>,
+    /// This user's processes that run background turns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runners: Vec<RunnerStatus>,
     /// Each of the runtime's own actors and threads that has ever died.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub core: Vec<BackendStatus>,
@@ -109,7 +117,7 @@ fn status(agent: &dyn Agent) -> AgentStatus {
 }
 
 impl Health {
-    fn of(core: &Core) -> Self {
+    fn of(core: &Core, runners: Vec<RunnerStatus>) -> Self {
         let agents: Vec<_> = core.agents.all().into_iter().filter(|agent| !agent.is_internal()).collect();
         let (backends, limits) = (core.backends.statuses(), &core.settings.limits);
         let of_kind = |kind: BackendKind| backends.iter().filter(|backend| backend.kind == kind).cloned().collect();
@@ -134,6 +142,8 @@ impl Health {
                 capacity: limits.max_concurrent_requests,
                 waiting: core.admission.waiting.in_use(),
             },
+            notify: core.settings.couriers.iter().map(Courier::status).collect(),
+            runners,
             core: own,
             nodes: nodes(core, &agents),
             uptime: millis(core.started.elapsed()),
@@ -146,7 +156,14 @@ impl Health {
 
 impl Kernel {
     pub async fn health(&self) -> Result<Health> {
-        self.read(|core| async move { Ok(Health::of(&core)) }).await
+        self.read(|core| async move {
+            let runners = match &core.settings.runner {
+                Some(runner) => tokio::time::timeout(RUNNERS_DEADLINE, runner.living()).await.unwrap_or_default(),
+                None => Vec::new(),
+            };
+            Ok(Health::of(&core, runners))
+        })
+        .await
     }
 
     pub async fn agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<AgentInfo>> {

@@ -1,8 +1,10 @@
 //! The kernel as its callers see it. Each call is checked, takes a permit and goes to the router.
 
 mod follow;
+mod follow_up;
 mod handle;
 mod health;
+mod list;
 mod page;
 mod question;
 mod relay;
@@ -10,6 +12,7 @@ mod repeat;
 mod sessions;
 mod turns;
 mod views;
+mod wait;
 
 use std::{
     sync::{Arc, Weak},
@@ -22,9 +25,10 @@ pub use handle::TurnHandle;
 pub use health::{AgentCounts, Health, NodeSummary, RequestCounts, SessionCounts};
 pub use relay::Relayed;
 pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
+pub use wait::{WaitedSession, WaitedSessions};
 
 use super::{
-    Agent, Measurement, Settings,
+    Agent, Labels, Measurement, Settings,
     admission::{Allowance, Permit},
     core::Core,
     store::{Session, Store},
@@ -92,6 +96,10 @@ impl Kernel {
 
     pub fn node(&self) -> &NodeId {
         self.core().store.node()
+    }
+
+    pub fn labels(&self, session: &SessionId) -> Labels {
+        Labels { core: self.core().clone(), session: session.clone() }
     }
 
     pub fn expect_callers(&self, names: &[Option<String>]) {

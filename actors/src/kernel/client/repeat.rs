@@ -38,11 +38,14 @@ async fn first(core: &Core, id: &SessionId, repeat: &Request) -> Result<Option<A
     };
     let params =
         |session: &SessionInfo, input: &TurnInput| session.params().unwrap_or_default().merge(&input.runtime_params);
+    let source = |session: &SessionInfo| session.source.as_ref().map(|source| source.session_id.clone());
+    // A prompt that steers is stored with the settings of the turn that it is for.
     let differences = [
         ("cwd", cwd != stored.cwd),
-        ("model or other runtimeParams", params(asked, &repeat.input) != params(stored, &input)),
+        ("model or other runtimeParams", !repeat.steer && params(asked, &repeat.input) != params(stored, &input)),
         ("workspace", asked.workspace != stored.workspace),
-        ("check", repeat.input.checking != input.checking),
+        ("fromSessionId", source(asked) != source(stored)),
+        ("check", !repeat.steer && repeat.input.checking != input.checking),
         ("outputSchema", repeat.input.output_schema != input.output_schema),
     ];
     match differences.iter().find(|(_, differs)| *differs) {

@@ -1,30 +1,28 @@
-//! Creating, reading, listing and ending sessions.
+//! Creating, reading and ending sessions.
 
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Kernel, SessionPage, SessionSummary, SessionView,
+    Kernel, SessionSummary, SessionView,
     page::{Cursor, bad_cursor},
     turns::SETTLE,
 };
 use crate::{
-    Error, ListQuery, NewSession, Reason, Result, SessionId, SessionInfo, StatusQuery, headline,
+    NewSession, Reason, Result, SessionId, SessionInfo, StatusQuery, headline,
     kernel::{
         router::RouterMsg,
         session::{Call, Opening},
-        store::{Command, Filter},
+        store::Command,
     },
     now_ms,
 };
 
-const LIST_DEFAULT: usize = 20;
-const LIST_MAX: usize = 1000;
 const REASON_CHARS: usize = 500;
 
 impl Kernel {
     pub async fn create_session(&self, session: NewSession) -> Result<SessionSummary> {
         self.check_open()?;
-        let id = SessionId::generate();
+        let (id, session) = (SessionId::generate(), self.inherit(session, None).await?);
         let opening = Arc::new(self.opening(id.clone(), session, false, false, None)?);
         let permit = self.admit(&self.core().admission.creates)?;
         let call = |reply| Call::Create { opening: opening.clone(), reply, permit: permit.clone() };
@@ -42,11 +40,13 @@ impl Kernel {
     ) -> Result<Opening> {
         new.check(self.limits())?;
         let agent_id = new.agent_id.clone().or_else(|| self.core().default_for(&new, &Default::default()));
-        let place = self.core().place(agent_id.as_deref(), None)?;
+        let machine = new.source.as_ref().and_then(|source| source.machine.as_deref());
+        let place = self.core().place(agent_id.as_deref(), machine)?;
         let place = if for_job { place } else { place.for_prompts()? };
         let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
         let workspace = new.workspace.unwrap_or_else(|| place.workspace());
-        let (NewSession { metadata, cwd, .. }, origin) = (new, self.core().origin(&place, self.caller.remote, parent));
+        let (NewSession { metadata, cwd, source, .. }, origin) =
+            (new, self.core().origin(&place, self.caller.remote, parent));
         let info = Arc::new(SessionInfo {
             id,
             agent_id,
@@ -57,6 +57,7 @@ impl Kernel {
             single_turn,
             created_at: now_ms(),
             origin,
+            source,
         });
         info.params()?;
         Ok(Opening { info, place, access: self.core().access(self.caller.remote) })
@@ -88,27 +89,6 @@ impl Kernel {
             }
         }
         Ok(SessionView { session: session.into(), turn: Some(turn) })
-    }
-
-    pub async fn list(&self, query: ListQuery) -> Result<SessionPage> {
-        let limit = query.limit.unwrap_or(LIST_DEFAULT).min(LIST_MAX);
-        if limit == 0 {
-            return Err(Error::invalid("limit is 0; it must be at least 1"));
-        }
-        let parse = |cursor: String| {
-            let place = cursor.split_once(':').and_then(|(at, id)| Some((at.parse().ok()?, id.into())));
-            place.ok_or_else(bad_cursor)
-        };
-        let (before, principal) = (query.cursor.map(parse).transpose()?, self.caller.only().map(str::to_owned));
-        let filter = Filter { agent_id: query.agent_id, principal, before, limit: limit + 1 };
-        let found = self.read(|core| async move { core.store.list(&filter).await }).await?;
-        let more = found.len() > limit;
-        let sessions: Vec<SessionSummary> = found.into_iter().take(limit).map(Into::into).collect();
-        let last = sessions.last().filter(|_| more);
-        Ok(SessionPage {
-            next_cursor: last.map(|last| format!("{}:{}", last.last_activity_at, last.session_id)),
-            sessions,
-        })
     }
 
     pub async fn close(&self, session: &SessionId, reason: Option<&str>) -> Result<()> {

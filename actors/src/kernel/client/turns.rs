@@ -9,7 +9,7 @@ use crate::{
     kernel::{
         admission::Permit,
         router::RouterMsg,
-        session::{Call, Control, Controlled, Notice, Request, Submitted},
+        session::{Call, Controlled, Nudge, Request, Submitted},
         store::{Applied, Command},
         turn::Live,
     },
@@ -34,13 +34,15 @@ impl Kernel {
     pub async fn submit_new(&self, session: NewSession, prompt: Prompt, single_turn: bool) -> Result<TurnHandle> {
         let keyed = |key: &str| SessionId::for_key(self.caller.name.as_deref(), key);
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, keyed);
+        let session = self.inherit(session, None).await?;
         self.accept(&id, self.request(&id, Some((session, single_turn)), prompt, None)?).await
     }
 
     /// The work is already under way, so it is never refused for lack of room.
-    pub(in crate::kernel) async fn submit_sequel(&self, id: &SessionId) -> Result<()> {
+    pub(in crate::kernel) async fn submit_sequel(&self, id: &SessionId, background: bool) -> Result<()> {
         self.check_open()?;
-        let request = self.request(id, None, Prompt { sequel: true, ..Prompt::new(SEQUEL) }, None)?;
+        let prompt = Prompt { sequel: true, background: Some(background), ..Prompt::new(SEQUEL) };
+        let request = self.request(id, None, prompt, None)?;
         let permit = self.core().admission.readmit(self.caller.name.as_deref()).await;
         self.send(id, request, Some(permit)).await.map(drop)
     }
@@ -54,11 +56,17 @@ impl Kernel {
         parent: Arc<Live>,
         above: &TurnInput,
     ) -> Result<(TurnHandle, bool)> {
+        let session = self.inherit(session, Some(&parent.session)).await?;
         self.send(&id, self.request(&id, Some((session, true)), prompt, Some((parent, above)))?, None).await
     }
 
     async fn accept(&self, id: &SessionId, request: Arc<Request>) -> Result<TurnHandle> {
-        let accepted = match self.check_open().and_then(|()| self.admit(&self.core().admission.turns)) {
+        // A running turn can be corrected under full load. With none, the prompt needs room like any other.
+        let admission = &self.core().admission;
+        let is_steering =
+            request.steer && self.visible(id).await?.state.open.first().is_some_and(|head| head.epoch.is_some());
+        let allowance = if is_steering { &admission.control } else { &admission.turns };
+        let accepted = match self.check_open().and_then(|()| self.admit(allowance)) {
             Ok(permit) => self.send(id, request, Some(permit)).await.map(|(turn, _)| turn),
             // A repeat adds no work, so it joins its turn even when new work is refused.
             Err(refusal) => Box::pin(self.repeated(id, &request)).await?.ok_or(refusal),
@@ -92,23 +100,37 @@ impl Kernel {
         prompt.check(self.limits(), above.map_or(&[], |above| &above.attachments))?;
         let (key, files, timeout_ms) =
             (prompt.idempotency_key.take(), std::mem::take(&mut prompt.files), prompt.timeout_ms);
+        let (background, steer) =
+            (above.map(|above| above.background).or(prompt.background), prompt.steer && opening.is_none());
         let input = Arc::new(prompt.into_input(&self.caller, above.map_or(0, |above| above.depth + 1)));
         let turn = key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(id, key));
         let agent_id = opening.as_ref().map(|opening| opening.info.agent_id.as_str());
         let fingerprint = key.map(|_| input.fingerprint(agent_id, &files));
         let (access, tried) = (self.core().access(self.caller.remote), Default::default());
-        Ok(Arc::new(Request { opening, turn, input, files, access, timeout_ms, fingerprint, parent, tried }))
+        Ok(Arc::new(Request {
+            opening,
+            turn,
+            input,
+            files,
+            access,
+            timeout_ms,
+            fingerprint,
+            background,
+            steer,
+            parent,
+            tried,
+        }))
     }
 
     async fn send(&self, id: &SessionId, request: Arc<Request>, permit: Option<Permit>) -> Result<(TurnHandle, bool)> {
         let call = |reply| Call::Submit { request: request.clone(), reply, permit: permit.clone() };
-        let Submitted { session, fresh, live } =
+        let Submitted { session, turn, outlives_call, fresh, live } =
             self.core().ask(|reply| RouterMsg::Session(id.clone(), call(reply))).await?;
         drop(permit);
         if !fresh {
             Box::pin(self.repeated(id, &request)).await?;
         }
-        Ok((TurnHandle { live, ..self.handle(session, request.turn.clone()) }, fresh))
+        Ok((TurnHandle { live, outlives_call, ..self.handle(session, turn) }, fresh))
     }
 
     pub async fn turn(&self, session: &SessionId, turn: &TurnId) -> Result<TurnHandle> {
@@ -116,7 +138,7 @@ impl Kernel {
     }
 
     pub(in crate::kernel) fn handle(&self, session: Arc<SessionInfo>, id: TurnId) -> TurnHandle {
-        TurnHandle { kernel: self.clone(), session, id, live: None }
+        TurnHandle { kernel: self.clone(), session, id, live: None, outlives_call: false }
     }
 
     /// Takes up the turn that waits in `session`, now or when it can go on, whatever its profile and even if this
@@ -130,7 +152,7 @@ impl Kernel {
             return Err(Error::config(message).at(session, None));
         }
         self.core().wanted.insert(session.clone());
-        self.core().notify(session, Notice::Sync).await
+        self.core().notify(session, Nudge::Sync).await
     }
 
     pub async fn cancel(&self, session: &SessionId, turn: Option<&TurnId>) -> Result<bool> {
@@ -159,13 +181,17 @@ impl Kernel {
         let turn = session.state.open.first().ok_or_else(|| Error::internal("a decision was stored for no turn"))?;
         // It has woken a turn that another process parked, and that process may be dead.
         if turn.epoch.is_none() && turn.holder.as_ref() != Some(self.node()) {
+            if self.core().settings.runner.is_some()
+                && let Err(error) = Box::pin(self.core().revive(&session)).await
+            {
+                tracing::error!(session = %session.info.id, %error, "the decision is stored, and its turn waits for a server");
+            }
             self.core().offers.fresh.notify_one();
         }
         Ok(self.handle(session.info.clone(), turn.id.clone()))
     }
 
     pub(super) async fn command(&self, session: &SessionId, command: Command) -> Result<Controlled> {
-        let control = Arc::new(Control { command, caller: self.caller.clone(), _permit: self.control()? });
-        self.core().ask(|reply| RouterMsg::Session(session.clone(), Call::Control(control.clone(), reply))).await
+        self.core().command(session, command, self.caller.clone()).await
     }
 }

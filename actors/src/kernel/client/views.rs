@@ -1,5 +1,7 @@
 //! What callers get back. The serialized forms are the results of the MCP tools.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -90,8 +92,7 @@ impl TurnView {
             }
             _ => advice.as_ref().and_then(Value::as_str).map(str::to_owned),
         };
-        let succeeded =
-            outcome.failure.is_none() && outcome.stop_reason != StopReason::Cancelled && !outcome.fell_short();
+        let succeeded = outcome.is_success();
         Self {
             session_id: id.clone(),
             request_id: turn.clone(),
@@ -132,24 +133,65 @@ pub struct SessionSummary {
     pub created_at: u64,
     /// In milliseconds since the Unix epoch.
     pub last_activity_at: u64,
+    /// Whether it needs a decision.
+    pub waiting: bool,
+    /// How its last turn ended, or `running` or `permission` while it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<StopReason>,
+    /// Whether its last turn neither failed, was cancelled, had all its requests denied, nor failed its check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub success: Option<bool>,
+    /// What all its turns have cost, in US dollars, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// The folder that it works in, or that its copy was made from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
+    /// The session that started it, such as a run or a fan-out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_session_id: Option<SessionId>,
+    /// The session that it follows up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_session_id: Option<SessionId>,
     /// For an isolated session, the `path` of its copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Value>,
+    /// Whether its copy has changes that were neither applied nor discarded, or may have since a turn was cut off.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unapplied: bool,
+    /// The session that its copy is named after, if it has one.
     #[serde(skip)]
-    pub(crate) isolated: bool,
+    pub(crate) copy: Option<SessionId>,
+    #[serde(skip)]
+    pub(crate) labels: Vec<String>,
 }
 
 impl From<Session> for SessionSummary {
     fn from(Session { info, state }: Session) -> Self {
+        let stop_reason = match state.open.first() {
+            Some(_) if state.is_waiting() => Some(StopReason::Permission),
+            Some(_) => Some(StopReason::Running),
+            None => state.last.as_ref().map(|last| last.stop_reason.clone()),
+        };
+        let so_far = state.open.iter().filter_map(|turn| turn.spent.as_ref()?.cost_usd);
         Self {
             session_id: info.id.clone(),
             agent_id: info.agent_id.clone(),
             status: state.status(),
-            title: state.title,
             created_at: info.created_at,
             last_activity_at: state.last_activity_at,
+            waiting: state.is_waiting(),
+            stop_reason,
+            success: state.success(),
+            cost_usd: so_far.chain(state.cost_usd).reduce(|sum, more| sum + more),
+            cwd: info.home().filter(|home| home.to_str().is_some()),
+            parent_session_id: info.parent().map(Into::into),
+            from_session_id: info.source.as_ref().map(|source| source.session_id.clone()),
             workspace: None,
-            isolated: !info.workspace.is_shared(),
+            unapplied: false,
+            copy: (!info.workspace.is_shared() && state.heir.is_none()).then(|| info.copy().clone()),
+            title: state.title,
+            labels: state.labels,
         }
     }
 }
@@ -175,8 +217,10 @@ impl Serialize for SessionView {
             #[serde(flatten)]
             turn: &'a Option<TurnView>,
         }
+        // Here these three are the turn's, and must be absent where it has none.
+        let session = SessionSummary { stop_reason: None, success: None, cost_usd: None, ..self.session.clone() };
         // Going through a map merges the ids that both halves have.
-        let merged = serde_json::to_value(Both { session: &self.session, turn: &self.turn });
+        let merged = serde_json::to_value(Both { session: &session, turn: &self.turn });
         merged.map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }

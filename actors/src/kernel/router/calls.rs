@@ -10,11 +10,12 @@ use tokio::sync::oneshot;
 
 use super::RouterMsg;
 use crate::{
-    Error, Result, SessionId,
+    Caller, Error, Result, SessionId,
     kernel::{
         admission::Permit,
         core::Core,
-        session::{Call, Notice},
+        session::{Call, Control, Controlled, Nudge},
+        store::Command,
     },
     lock,
     supervision::catch_panic,
@@ -69,14 +70,21 @@ impl Core {
         self.ask(message).await
     }
 
-    /// Returns once the session's actor has the notice. Its senders are few, so it needs no permit.
-    pub async fn notify(&self, session: &SessionId, notice: Notice) -> Result<()> {
-        self.ask(|reply| RouterMsg::Session(session.clone(), Call::Notice(notice, Some(reply)))).await
+    /// Has the session's actor write `command` for `caller`.
+    pub async fn command(&self, session: &SessionId, command: Command, caller: Arc<Caller>) -> Result<Controlled> {
+        let permit = self.admission.control.take(caller.name.as_deref())?;
+        let control = Arc::new(Control { command, caller, _permit: permit });
+        self.ask(|reply| RouterMsg::Session(session.clone(), Call::Control(control.clone(), reply))).await
+    }
+
+    /// Returns once the session's actor has the nudge. Its senders are few, so it needs no permit.
+    pub async fn notify(&self, session: &SessionId, nudge: Nudge) -> Result<()> {
+        self.ask(|reply| RouterMsg::Session(session.clone(), Call::Nudge(nudge, Some(reply)))).await
     }
 
     /// As [`Core::notify`], for those who cannot wait.
-    pub fn notify_soon(self: &Arc<Self>, session: SessionId, notice: Notice) {
+    pub fn notify_soon(self: &Arc<Self>, session: SessionId, nudge: Nudge) {
         let core = self.clone();
-        self.detach(async move { core.notify(&session, notice).await });
+        self.detach(async move { core.notify(&session, nudge).await });
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use calls::Reply;
 
 use super::{
     core::Core,
-    session::{Call, Notice, Revive, SessionActor, SessionMsg},
+    session::{Call, Nudge, Revive, SessionActor, SessionMsg},
     store::Changes,
 };
 use crate::{
@@ -204,7 +204,7 @@ impl Router {
                 .collect(),
         };
         for id in ids {
-            let _ = self.deliver(&id, Call::Notice(Notice::Sync, None));
+            let _ = self.deliver(&id, Call::Nudge(Nudge::Sync, None));
         }
     }
 

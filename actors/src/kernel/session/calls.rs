@@ -32,11 +32,11 @@ pub(crate) enum Call {
         permit: Option<Permit>,
     },
     Control(Arc<Control>, Reply<Controlled>),
-    Notice(Notice, Option<Reply<()>>),
+    Nudge(Nudge, Option<Reply<()>>),
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Notice {
+pub(crate) enum Nudge {
     /// The parent of this session's turn no longer waits for it.
     Abort,
     /// The stored session may have changed.
@@ -66,6 +66,9 @@ pub(crate) struct Request {
     pub access: Access,
     pub timeout_ms: Option<u64>,
     pub fingerprint: Option<String>,
+    /// With none, as the agent prefers.
+    pub background: Option<bool>,
+    pub steer: bool,
     pub parent: Option<Arc<Live>>,
     /// Whether an actor has begun to store it.
     pub tried: AtomicBool,
@@ -73,6 +76,10 @@ pub(crate) struct Request {
 
 pub(crate) struct Submitted {
     pub session: Arc<SessionInfo>,
+    /// The turn that the call follows: its own, or the one that it steers.
+    pub turn: TurnId,
+    /// Whether that turn must go on if the call is given up.
+    pub outlives_call: bool,
     /// False when the call joined an earlier turn.
     pub fresh: bool,
     /// Set when this call's turn is held by this process.

@@ -8,7 +8,9 @@
 //! The store has the truth. If the actor dies, its turns are dropped, and its supervisor has a new one started. That
 //! one interrupts or resumes the running turn, and takes up the queued ones.
 
+mod accept;
 mod calls;
+mod hooks;
 mod jobs;
 mod plan;
 mod supervisor;
@@ -19,7 +21,7 @@ use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
-pub(crate) use calls::{Call, Control, Controlled, Notice, Opening, Request, Submitted};
+pub(crate) use calls::{Call, Control, Controlled, Nudge, Opening, Request, Submitted};
 use jobs::{Done, Taken};
 use plan::Step;
 pub(crate) use supervisor::{Revive, SessionSupervisor};
@@ -153,10 +155,10 @@ impl State {
         self.ticket = Some(ticket);
         let (core, id) = (self.core.clone(), self.id.clone());
         match call {
-            Call::Create { opening, reply, permit } => self.queue(jobs::create(core, opening, reply, permit)),
+            Call::Create { opening, reply, permit } => self.queue(accept::create(core, opening, reply, permit)),
             Call::Submit { request, reply, permit } => {
                 let known = self.stored.clone();
-                self.queue(jobs::submit(core, id, known, request, reply, permit));
+                self.queue(accept::submit(core, id, known, request, reply, permit));
             }
             Call::Control(control, reply) => {
                 // The work stops now, whether or not the store is slow or failing. An actor that runs a turn knows
@@ -174,13 +176,13 @@ impl State {
                 let report = move |applied| Controlled { applied, stopped, idle };
                 self.queue(jobs::control(core, id, control, allowed, report, reply));
             }
-            Call::Notice(notice, reply) => {
-                match notice {
-                    Notice::Abort => {
+            Call::Nudge(nudge, reply) => {
+                match nudge {
+                    Nudge::Abort => {
                         self.cancel_running(None);
                         self.queue(jobs::write(core, id, Command::Cancel(None)));
                     }
-                    Notice::Sync => self.stale = true,
+                    Nudge::Sync => self.stale = true,
                 }
                 reply.map(|reply| reply.send(Ok(())));
             }
@@ -330,7 +332,7 @@ impl State {
             // A cancel that waits among the jobs goes ahead of the next turn.
             _ if !quiet => {}
             Step::Abandon(claim) => self.queue(jobs::write(core, id, Command::Abandon(claim))),
-            Step::Close if std::mem::take(&mut self.owes_close) => self.queue(jobs::close(core, session.info.clone())),
+            Step::Close if std::mem::take(&mut self.owes_close) => self.queue(hooks::close(core, session.info.clone())),
             _ if core.halted.is_cancelled() => {}
             Step::Claim => self.queue(jobs::write(core, id, Command::Claim)),
             Step::Adopt => self.adopt(session.clone()),
@@ -343,11 +345,13 @@ impl State {
         if session.lacks().is_some() || self.declined.as_ref() == Some(&head.id) {
             return;
         }
-        // It was parked by this process, or held by an actor that died.
+        // It was parked by this process or handed to it, or held by an actor that died.
         let ours = head.holder.is_some();
         // Turns of our own behind it already count against the limit, and would wait for ever.
         let blocks_ours = !self.held.is_empty();
-        let wanted = blocks_ours || core.adopts(Some(&id)) || (ours && !core.draining.is_cancelled());
+        // A runner is handed its turns in the store, and has them in memory only once they are first.
+        let has_some = session.state.open.iter().any(|turn| turn.holder.as_ref() == Some(core.store.node()));
+        let wanted = blocks_ours || core.adopts(Some(&id)) || (has_some && !core.draining.is_cancelled());
         let agent = match core.place(Some(&session.info.agent_id), session.state.machine.as_deref()) {
             Ok(Place::Here(agent)) if wanted && core.obstacle(&session.info, head).is_none() => agent,
             _ if ours && !blocks_ours => {

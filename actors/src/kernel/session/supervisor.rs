@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
-use super::Notice;
+use super::Nudge;
 use crate::{
     kernel::core::Core,
     supervision::{Task, local_message, send_after},
@@ -36,7 +36,7 @@ impl Actor for SessionSupervisor {
 
     async fn handle(&self, _: ActorRef<Revive>, _: Revive, timer: &mut Option<Task>) -> Result<(), ActorProcessingErr> {
         *timer = None;
-        self.0.routes.dead().into_iter().for_each(|session| self.0.notify_soon(session, Notice::Sync));
+        self.0.routes.dead().into_iter().for_each(|session| self.0.notify_soon(session, Nudge::Sync));
         Ok(())
     }
 

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Session, TurnRecord};
-use crate::{Decision, Entry, Error, Event, NodeId, Outcome, PermissionId, SessionInfo, TurnId, TurnInput};
+use super::{Owed, Session, TurnRecord};
+use crate::{
+    Decision, Entry, Error, Event, NodeId, Outcome, PermissionId, SessionId, SessionInfo, Subscription, TurnId,
+    TurnInput,
+};
 
 /// A change to one session.
 #[derive(Clone, Debug)]
@@ -41,6 +44,28 @@ pub enum Command {
     Close(Option<String>),
     /// Interrupts or suspends the turn that a dead node was running, and frees the ones it had queued.
     Release(NodeId),
+    /// Puts a label on the session, or takes it off.
+    Label(&'static str, bool),
+    /// Lets another session start from this one, which must not be busy.
+    Bequeath {
+        /// The follow-up.
+        heir: SessionId,
+        /// Whether it gets this session's copy. This one is then closed.
+        with_copy: bool,
+    },
+    /// Records what became of a notice, unless it has changed since it was seen so.
+    Post(Box<Owed>, Posting),
+}
+
+/// A step in the delivery of a notice.
+#[derive(Clone, Copy, Debug)]
+pub enum Posting {
+    /// This node sends it. Others leave it alone for so many milliseconds, or until the node dies.
+    Begun(u64),
+    /// It may be tried again after so many milliseconds.
+    Failed(u64),
+    /// It has arrived, or is given up.
+    Over,
 }
 
 /// Why a claimed turn goes back in the queue. One that has begun takes its outcome so far with it.
@@ -77,6 +102,10 @@ pub struct Submission {
     pub resumable: bool,
     /// `None` if this node lacks the agent, and leaves the turn for another to adopt.
     pub taker: Option<Taker>,
+    /// The receivers that hear of the turn.
+    pub notify: Option<Arc<[Subscription]>>,
+    /// The turn that it steers. It is refused unless that is running.
+    pub steers: Option<TurnId>,
 }
 
 /// A node that is willing to run a turn.
@@ -86,6 +115,8 @@ pub struct Taker {
     pub machine: Option<String>,
     /// Its profile, which is the turn's from now on.
     pub profile: Option<Arc<str>>,
+    /// The node, if it is not the one that writes but its background runner.
+    pub node: Option<NodeId>,
 }
 
 /// The right to write to a running turn.

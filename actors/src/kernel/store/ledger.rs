@@ -1,22 +1,27 @@
 //! Every state change of a session, as one pure function.
 
+mod outbox;
+mod steering;
+
 use std::sync::Arc;
 
-use super::{Applied, Claim, Command, Pause, Session, SessionState, Submission, Taker, TurnRecord};
+use super::{Applied, Claim, Command, LastTurn, Pause, Session, SessionState, Submission, Taker, TurnRecord};
 use crate::{
-    Decision, Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionInfo,
-    StopReason, TurnId, headline,
+    Decision, Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionId,
+    SessionInfo, StopReason, TurnId, headline,
 };
 
 /// The memo in which an agent says what its turn needs of a process. Every store format can hold a memo.
 pub(crate) const NEEDS: &str = "callboard:needs";
+/// The memo that holds the receipt of a turn whose process may be killed before it can write the outcome.
+pub(crate) const RECEIPT: &str = "callboard:receipt";
 const TITLE_CHARS: usize = 80;
 /// How many nodes may die under a resumable turn that gets no further. The turn may be what kills them.
 const MAX_STRIKES: u32 = 3;
 
 /// Runs `command` for `node` on the session `id`, as it is `stored`, at the time `now`.
 pub fn apply(
-    id: &crate::SessionId,
+    id: &SessionId,
     stored: Option<Session>,
     earlier: Option<&TurnRecord>,
     command: Command,
@@ -24,9 +29,12 @@ pub fn apply(
     now: u64,
 ) -> Result<Applied> {
     let created = stored.is_none();
-    let fresh = |info: &Arc<SessionInfo>| Session {
-        info: info.clone(),
-        state: SessionState { last_activity_at: now, requires: info.requires(), ..SessionState::default() },
+    let fresh = |info: &Arc<SessionInfo>| {
+        let mut state = SessionState { last_activity_at: now, requires: info.requires(), ..SessionState::default() };
+        if let Some(source) = &info.source {
+            (state.machine, state.labels) = (source.machine.clone(), source.labels.clone());
+        }
+        Session { info: info.clone(), state }
     };
     let session = stored.or_else(|| command.creates().map(fresh)).ok_or_else(|| Error::session_not_found(id))?;
     let applied = Applied { session, created, changed: created, entries: Vec::new(), finished: Vec::new() };
@@ -48,6 +56,9 @@ pub fn apply(
         Command::Decide(permission, decision) => ledger.decide(permission, decision)?,
         Command::Close(reason) => ledger.close(reason),
         Command::Release(dead) => ledger.release(&dead),
+        Command::Label(label, on) => ledger.label(label, on),
+        Command::Bequeath { heir, with_copy } => ledger.bequeath(heir, with_copy)?,
+        Command::Post(seen, posting) => ledger.post(&seen, posting),
     }
     let mut applied = ledger.applied;
     applied.session.state.version += u64::from(applied.changed);
@@ -103,6 +114,9 @@ impl Ledger<'_> {
         if let Some(first) = earlier.or(state.turn(&submission.id)) {
             return first.check_repeat(submission.fingerprint.as_deref()).or_else(|error| self.refuse(error));
         }
+        if submission.steers.is_some() {
+            return self.steer(submission);
+        }
         if state.closed || (info.single_turn && state.latest.is_some()) {
             return self.refuse(Error::session_closed(&info.id));
         }
@@ -110,32 +124,7 @@ impl Ledger<'_> {
         if index > submission.max_queued {
             return self.refuse(Error::queue_full(&info.id, submission.max_queued));
         }
-        let turn = TurnRecord {
-            id: submission.id,
-            accepted_seq: state.seq + 1,
-            accepted_at: self.now,
-            text_len: 0,
-            timeout_ms: submission.timeout_ms,
-            fingerprint: submission.fingerprint,
-            requires: submission.input.requires(),
-            profile: submission.profile,
-            needs: None,
-            holder: None,
-            resumable: submission.resumable,
-            parked: false,
-            resumed: 0,
-            strikes: 0,
-            spent: None,
-            epoch: None,
-            written: 0,
-            cancel: false,
-            activity: Some("queued".into()),
-            permission: None,
-            decision: None,
-            decided: None,
-            outcome: None,
-            newer: JsonObject::new(),
-        };
+        let turn = self.record_of(&submission);
         let state = self.state();
         if state.latest.replace(turn.id.clone()).is_none() {
             state.title = headline(&submission.input.prompt, TITLE_CHARS);
@@ -151,6 +140,39 @@ impl Ledger<'_> {
             self.claim();
         }
         Ok(())
+    }
+
+    /// The turn that `submission` begins, if its prompt is the next entry of the journal.
+    fn record_of(&self, submission: &Submission) -> TurnRecord {
+        TurnRecord {
+            id: submission.id.clone(),
+            accepted_seq: self.applied.session.state.seq + 1,
+            accepted_at: self.now,
+            text_len: 0,
+            timeout_ms: submission.timeout_ms,
+            fingerprint: submission.fingerprint.clone(),
+            requires: submission.input.requires(),
+            profile: submission.profile.clone(),
+            needs: None,
+            holder: None,
+            resumable: submission.resumable,
+            parked: false,
+            resumed: 0,
+            strikes: 0,
+            spent: None,
+            epoch: None,
+            written: 0,
+            notify: submission.notify.clone(),
+            steers: submission.steers.clone(),
+            steering: Vec::new(),
+            cancel: false,
+            activity: Some("queued".into()),
+            permission: None,
+            decision: None,
+            decided: None,
+            outcome: None,
+            newer: JsonObject::new(),
+        }
     }
 
     fn claim(&mut self) {
@@ -169,7 +191,7 @@ impl Ledger<'_> {
         let state = &mut self.applied.session.state;
         let Some(turn) = state.open.iter_mut().find(|turn| turn.id == *id && turn.holder.is_none()) else { return };
         if taker.machine.is_none_or(|ours| *state.machine.get_or_insert_with(|| ours.clone()) == ours) {
-            (turn.holder, turn.profile) = (Some(self.node.clone()), taker.profile);
+            (turn.holder, turn.profile) = (taker.node.or_else(|| Some(self.node.clone())), taker.profile);
             self.applied.changed = true;
         }
     }
@@ -194,11 +216,24 @@ impl Ledger<'_> {
                 Event::Usage { usage, cost_usd } => turn.spent.get_or_insert_default().spend(*usage, *cost_usd),
                 Event::ToolResult(_) => turn.strikes = 0,
                 Event::Memo { key, value } if key == NEEDS => turn.needs = Some(Arc::new(value.clone())),
+                Event::Memo { key, value } if key == RECEIPT => {
+                    turn.spent.get_or_insert_default().receipt = Some(value.clone());
+                    continue;
+                }
+                Event::Steered { by, .. } => {
+                    let by = by.clone();
+                    self.log(Some(0), event);
+                    self.absorb(&by);
+                    continue;
+                }
                 // The runner asked before it heard of the cancel, and will not wait for the answer.
                 Event::PermissionAsked(_) if turn.cancel => continue,
                 // A resumed turn asks its gate again, which may be open still or have been answered meanwhile.
                 Event::PermissionAsked(Permission { permission_id, .. }) if turn.knows(permission_id) => continue,
-                Event::PermissionAsked(permission) => turn.permission = Some(permission.clone()),
+                Event::PermissionAsked(permission) => {
+                    turn.permission = Some(permission.clone());
+                    self.owe_question();
+                }
                 // The runner's own denial at the deadline loses to a caller's answer that came first.
                 Event::PermissionDecided { permission_id, allow, .. } => {
                     self.settle(permission_id, (*allow).into());
@@ -215,21 +250,29 @@ impl Ledger<'_> {
     }
 
     fn finish(&mut self, index: usize, mut outcome: Outcome) {
-        let Session { info, state } = &self.applied.session;
-        let (single_turn, ran) = (info.single_turn, state.open[index].epoch.is_some());
-        outcome.failure = outcome.failure.map(|error| error.at(&info.id, Some(&state.open[index].id)));
-        if ran || outcome.failure.is_some() {
-            self.state().failed = outcome.failure.is_some();
+        self.leave_steering(index, &mut outcome);
+        let Session { info, state } = &mut self.applied.session;
+        let (turn, single_turn) = (&state.open[index], info.single_turn);
+        outcome.failure = outcome.failure.map(|error| error.at(&info.id, Some(&turn.id)));
+        // A prompt that was only meant for the running turn is no job of its own.
+        if turn.steers.is_none() {
+            if turn.epoch.is_some() || outcome.failure.is_some() {
+                state.failed = outcome.failure.is_some();
+            }
+            state.last = Some(LastTurn::from(&outcome));
+            state.cost_usd = state.cost_usd.into_iter().chain(outcome.cost_usd).reduce(|sum, more| sum + more);
+            self.owe_ending(index, &outcome);
         }
         let outcome = Arc::new(outcome);
         self.log(Some(index), Event::Finished(outcome.clone()));
         let turn = self.state().open.remove(index);
-        let (holder, profile, needs, activity, permission, decision, decided, spent) = Default::default();
+        let (holder, profile, needs, notify, activity, permission, decision, decided, spent) = Default::default();
         self.applied.finished.push(TurnRecord {
             outcome: Some(outcome),
             holder,
             profile,
             needs,
+            notify,
             activity,
             permission,
             decision,
@@ -238,7 +281,7 @@ impl Ledger<'_> {
             parked: false,
             ..turn
         });
-        if single_turn {
+        if single_turn && self.state().open.is_empty() {
             self.close(None);
         }
     }
@@ -291,6 +334,35 @@ impl Ledger<'_> {
         }
         self.cancel(None);
         self.log(None, Event::Closed { reason });
+    }
+
+    fn label(&mut self, label: &str, on: bool) {
+        let labels = &mut self.applied.session.state.labels;
+        if labels.iter().any(|known| known == label) != on {
+            labels.retain(|known| known != label);
+            labels.extend(on.then(|| label.to_owned()));
+            self.applied.changed = true;
+        }
+    }
+
+    fn bequeath(&mut self, heir: SessionId, with_copy: bool) -> Result<()> {
+        let Session { info, state } = &self.applied.session;
+        match &state.heir {
+            Some(first) if *first == heir => return Ok(()),
+            Some(first) if with_copy => return Err(Error::passed_on(&info.id, first)),
+            _ if state.open.is_empty() => {}
+            _ => {
+                let remedy = "wait for it with sessions_wait, steer it, or cancel it";
+                return self
+                    .refuse(Reason::SessionBusy.error(format!("session {} is still working; {remedy}", info.id)));
+            }
+        }
+        self.log(None, Event::FollowedUp { session_id: heir.clone() });
+        if with_copy {
+            self.close(Some(format!("its workspace has passed to session {heir}")));
+            (self.state().heir, self.state().labels) = (Some(heir), Vec::new());
+        }
+        Ok(())
     }
 
     fn release(&mut self, dead: &NodeId) {

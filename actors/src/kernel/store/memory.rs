@@ -29,6 +29,8 @@ struct Data {
     sessions: HashMap<SessionId, Box<Kept>>,
     /// Sessions with unfinished turns that are not parked.
     busy: HashSet<SessionId>,
+    /// Sessions with notices to deliver.
+    owing: HashSet<SessionId>,
     /// When parked turns time out.
     timeouts: BTreeSet<(u64, SessionId)>,
     /// Closed sessions whose last turn has ended, oldest first.
@@ -82,6 +84,12 @@ impl Data {
             })
         });
         let state = &applied.session.state;
+        let was_over = kept.session.state.closed && kept.session.state.open.is_empty();
+        if state.owed.is_empty() {
+            self.owing.remove(id);
+        } else {
+            self.owing.insert(id.clone());
+        }
         if let Some(at) = std::mem::replace(&mut kept.session.state, state.clone()).overdue_at() {
             self.timeouts.remove(&(at, id.clone()));
         }
@@ -98,14 +106,14 @@ impl Data {
             return;
         }
         self.busy.remove(id);
-        // No command changes a closed, empty session, so each one is listed once.
-        if state.closed {
+        if state.closed && !was_over {
             self.closed.push_back(id.clone());
         }
         if self.closed.len() > CLOSED_KEPT
             && let Some(oldest) = self.closed.pop_front()
         {
             self.sessions.remove(&oldest);
+            self.owing.remove(&oldest);
         }
     }
 }
@@ -170,11 +178,8 @@ impl Store for MemoryStore {
             (session.state.last_activity_at, &session.info.id)
         }
         let data = lock(&self.data);
-        let mut found: Vec<&Session> = (data.sessions.values().map(|kept| &kept.session))
-            .filter(|session| filter.agent_id.as_ref().is_none_or(|agent| *agent == session.info.agent_id))
-            .filter(|session| filter.principal.is_none() || filter.principal == session.info.principal)
-            .filter(|session| filter.before.as_ref().is_none_or(|(at, id)| key(session) < (*at, id)))
-            .collect();
+        let all = data.sessions.values().map(|kept| &kept.session);
+        let mut found: Vec<&Session> = all.filter(|session| filter.admits(session)).collect();
         if found.len() > filter.limit {
             found.select_nth_unstable_by(filter.limit, |a, b| key(b).cmp(&key(a)));
             found.truncate(filter.limit);
@@ -189,6 +194,7 @@ impl Store for MemoryStore {
             return Ok(false);
         }
         data.closed.retain(|id| id != session);
+        data.owing.remove(session);
         Ok(data.sessions.remove(session).is_some())
     }
 
@@ -210,6 +216,15 @@ impl Store for MemoryStore {
             Some(Unattended { session: id.clone(), agent_id, holder })
         };
         Ok(busy.chain(overdue).filter_map(found).collect())
+    }
+
+    async fn owing(&self, limit: usize) -> Result<Vec<Session>> {
+        let data = lock(&self.data);
+        Ok(data.owing.iter().filter_map(|id| Some(data.sessions.get(id)?.session.clone())).take(limit).collect())
+    }
+
+    async fn lives(&self, node: &NodeId) -> Result<bool> {
+        Ok(lock(&self.data).nodes.contains_key(node))
     }
 
     async fn changes(&self) -> Changes {

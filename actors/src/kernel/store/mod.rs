@@ -8,6 +8,7 @@
 
 mod command;
 mod ledger;
+mod listing;
 mod memory;
 mod records;
 
@@ -15,12 +16,15 @@ use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 
-pub use command::{Applied, Claim, Command, Pause, Submission, Taker};
-pub(crate) use ledger::NEEDS;
+pub use command::{Applied, Claim, Command, Pause, Posting, Submission, Taker};
 pub use ledger::apply;
+pub(crate) use ledger::{NEEDS, RECEIPT};
+pub use listing::{Filter, Listing};
 pub use memory::MemoryStore;
 pub(crate) use records::unknown_feature;
-pub use records::{NodeAgent, NodeInfo, Session, SessionState, SessionStatus, TurnRecord};
+pub use records::{LastTurn, NodeAgent, NodeInfo, Owed, Session, SessionState, TurnRecord};
+
+pub use crate::SessionStatus;
 
 use crate::{Entry, Error, NodeId, Reason, Result, SessionId, TurnId};
 
@@ -45,7 +49,8 @@ pub trait Store: Send + Sync + 'static {
     /// The pieces of a turn's text that overlap `bytes`, joined, with the offset of the first.
     async fn text(&self, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Result<(u64, String)>;
 
-    /// Sessions, by latest activity and then by id, both descending.
+    /// Sessions, by latest activity and then by id, both descending. Among them may be some that only
+    /// [`Filter::admits`] can rule out.
     async fn list(&self, filter: &Filter) -> Result<Vec<Session>>;
 
     /// Deletes a session that has no unfinished turn. Returns whether it did.
@@ -54,6 +59,12 @@ pub trait Store: Send + Sync + 'static {
     /// The unfinished turns that no other living node looks after, once for each session and holder. Its cost must
     /// not grow with the number of turns that are parked.
     async fn unattended(&self) -> Result<Vec<Unattended>>;
+
+    /// Up to `limit` of the latest sessions that owe a notice. Its cost must not grow with the number of the others.
+    async fn owing(&self, limit: usize) -> Result<Vec<Session>>;
+
+    /// Whether `node` is alive.
+    async fn lives(&self, node: &NodeId) -> Result<bool>;
 
     /// Waits until another node has written. It has one caller at a time, and may report more than changed.
     async fn changes(&self) -> Changes;
@@ -105,19 +116,6 @@ pub trait Store: Send + Sync + 'static {
 /// A backend's own failure, such as a full disk. The change may or may not have been made.
 pub fn failure(message: impl Into<String>) -> Error {
     Reason::StoreFailed.error(message)
-}
-
-/// Which sessions to list.
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    /// Only this agent's.
-    pub agent_id: Option<String>,
-    /// Only this caller's.
-    pub principal: Option<String>,
-    /// Only those that sort after this activity time and id.
-    pub before: Option<(u64, SessionId)>,
-    /// At most this many.
-    pub limit: usize,
 }
 
 /// A session with a turn that may need looking after.

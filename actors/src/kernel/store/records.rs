@@ -3,11 +3,11 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentInfo, Decision, FEATURES, JsonObject, NodeId, Outcome, Permission, PermissionId, SessionInfo, TurnId,
+    AgentInfo, Decision, FEATURES, JsonObject, NodeId, Outcome, Permission, PermissionId, SessionId, SessionInfo,
+    SessionStatus, StopReason, Subscription, TurnId,
 };
 
 /// A stored session.
@@ -40,11 +40,63 @@ pub struct SessionState {
     pub latest: Option<TurnId>,
     /// Whether the turn that ended last failed.
     pub failed: bool,
+    /// How that turn ended. Releases before this field left it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<LastTurn>,
+    /// What its finished turns cost together, in US dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// Words that a layer has put on it, and can list it by.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// The follow-up that its copy has passed to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heir: Option<SessionId>,
+    /// The outbox: notices that were not delivered yet, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owed: Vec<Owed>,
     /// The inbox: unfinished turns in order. Only the first can be running.
     pub open: Vec<TurnRecord>,
     /// The features that all its turns need.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,
+    #[serde(flatten)]
+    pub(crate) newer: JsonObject,
+}
+
+/// How the turn that ended last did so.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LastTurn {
+    /// Why it ended.
+    pub stop_reason: StopReason,
+    /// Whether it did its job.
+    pub success: bool,
+}
+
+impl From<&Outcome> for LastTurn {
+    fn from(outcome: &Outcome) -> Self {
+        Self { stop_reason: outcome.stop_reason.clone(), success: outcome.is_success() }
+    }
+}
+
+/// A notice that one receiver is still to get.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owed {
+    /// The journal entry that it tells of.
+    pub seq: u64,
+    /// The receiver, as a [`Subscription`] names it.
+    pub to: Arc<str>,
+    /// What the receiver gets.
+    pub event: Arc<serde_json::Value>,
+    /// How often a node has set out to send it.
+    pub attempts: u32,
+    /// When the next attempt may begin.
+    pub due_at: u64,
+    /// The node that is sending it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<NodeId>,
     #[serde(flatten)]
     pub(crate) newer: JsonObject,
 }
@@ -101,6 +153,15 @@ pub struct TurnRecord {
     /// The usage and cost in its journal so far and, while it is suspended, the rest of its outcome so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent: Option<Box<Outcome>>,
+    /// The receivers that hear of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify: Option<Arc<[Subscription]>>,
+    /// The running turn that it is meant for, until that takes it in or ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steers: Option<TurnId>,
+    /// The turns that are meant for it, each with the journal entry of its prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steering: Vec<(TurnId, u64)>,
     /// Whether a caller asked it to stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cancel: bool,
@@ -150,29 +211,6 @@ pub struct NodeAgent {
     pub workspace: crate::Workspace,
 }
 
-/// Where a session stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum SessionStatus {
-    /// Never prompted.
-    Active,
-    /// A turn is running or queued.
-    Busy,
-    /// Between turns.
-    Idle,
-    /// Its last turn failed. It still takes prompts.
-    Failed,
-    /// Readable, and takes no prompts.
-    Closed,
-}
-
-impl std::fmt::Display for SessionStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl SessionState {
     /// Where the session stands.
     pub fn status(&self) -> SessionStatus {
@@ -188,6 +226,17 @@ impl SessionState {
     /// An unfinished turn.
     pub fn turn(&self, id: &TurnId) -> Option<&TurnRecord> {
         self.open.iter().find(|turn| turn.id == *id)
+    }
+
+    /// Whether a turn waits for a decision.
+    pub fn is_waiting(&self) -> bool {
+        self.open.first().is_some_and(|head| head.permission.is_some())
+    }
+
+    /// Whether its last turn did its job, if it has had one and has none now.
+    pub fn success(&self) -> Option<bool> {
+        let last = self.last.as_ref().map_or(!self.failed, |last| last.success);
+        (self.latest.is_some() && self.open.is_empty()).then_some(last)
     }
 
     /// When the timeout of its parked turn fires.

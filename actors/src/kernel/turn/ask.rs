@@ -99,14 +99,19 @@ impl Turn {
     /// As [`Turn::ask`], with the reason that was given.
     pub async fn decision(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
         let title = headline(&permission.title, TITLE_CHARS);
-        let decision = self.put(permission, None, Some(self.limits().permission_timeout_ms)).await?;
+        let decision = self.put(permission, None, Some(self.patience_ms())).await?;
         self.decided(&title, decision.allow);
         Ok(decision)
     }
 
     /// Asks about something that Callboard would do, which does not count among the agent's requests.
     pub(crate) async fn ask_aside(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
-        self.put(permission, None, Some(self.limits().permission_timeout_ms)).await
+        self.put(permission, None, Some(self.patience_ms())).await
+    }
+
+    fn patience_ms(&self) -> u64 {
+        let limits = self.limits();
+        if self.input.background { limits.background_permission_timeout_ms } else { limits.permission_timeout_ms }
     }
 
     /// Counts a request that the agent's own policy decided, so that the result shows a denial.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Turn;
 use crate::{
     Caller, Error, Event, NewSession, Prompt, Reason, Result, SessionId, TurnId,
-    kernel::{Kernel, TurnHandle, TurnView, session::Notice},
+    kernel::{Kernel, TurnHandle, TurnView, session::Nudge},
 };
 
 /// Cancels a child whose parent has stopped waiting for it.
@@ -15,7 +15,7 @@ impl Drop for Leash<'_> {
     fn drop(&mut self) {
         // A process that is losing its turns interrupts the child as well, and that must not read as a cancel.
         if let Some(child) = self.1.take().filter(|_| !self.0.live.is_interrupted()) {
-            self.0.core.notify_soon(child, Notice::Abort);
+            self.0.core.notify_soon(child, Nudge::Abort);
         }
     }
 }
@@ -36,7 +36,7 @@ impl Turn {
         }
         let _room = self.live.children.acquire().await;
         let parent = self.session();
-        session.cwd = session.cwd.or_else(|| parent.cwd.clone());
+        session.cwd = session.cwd.or_else(|| parent.cwd.clone().filter(|_| session.from_session_id.is_none()));
         session.metadata.insert("parentSessionId".into(), parent.id.as_str().into());
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, |key| self.child_id(key));
 

@@ -77,6 +77,8 @@ pub(crate) struct State {
     pub(super) doings: Doings,
     /// Whether any of its requests was allowed.
     pub(super) was_allowed: bool,
+    /// The journal entry of the latest steering prompt that the agent has been given.
+    pub(super) steered_to: u64,
 }
 
 impl Live {
@@ -106,6 +108,7 @@ impl Live {
             seat,
             doings: Doings::default(),
             was_allowed: false,
+            steered_to: 0,
         };
         let (changed, dirty, urgent, asking) = Default::default();
         let children = Semaphore::new(MAX_CHILDREN);
@@ -288,7 +291,7 @@ impl Live {
         self.state().memos.get(key).cloned()
     }
 
-    fn flush(&self) {
+    pub(super) fn flush(&self) {
         self.dirty.notify_one();
         self.urgent.notify_one();
     }

@@ -7,6 +7,7 @@ mod runner;
 mod seat;
 mod sequel;
 mod spend;
+mod steering;
 mod structured;
 mod transcript;
 mod wrapped;
@@ -20,9 +21,10 @@ pub(super) use live::{Beginning, Live, State as LiveState};
 pub(super) use runner::run;
 pub(super) use seat::Seat;
 pub use sequel::Sequel;
+pub(crate) use steering::{Steering, Through};
 pub(super) use transcript::Transcript;
 
-use super::core::Core;
+use super::{Labels, core::Core};
 use crate::{
     Attachment, Event, Limits, Message, Opaque, PlanStep, Result, RuntimeParams, SessionInfo, ToolCall, ToolResult,
     TurnId, TurnInput, lock,
@@ -65,7 +67,7 @@ impl Turn {
 
     /// The prompt that began the session, and whether that is this turn's.
     pub(crate) async fn first_input(&self) -> Result<(Arc<TurnInput>, bool)> {
-        if self.live.state().record.accepted_seq == 1 {
+        if self.is_first() {
             return Ok((self.input.clone(), true));
         }
         let first = self.core.input(&self.session().id, 1).await?;
@@ -73,6 +75,20 @@ impl Turn {
             first.ok_or_else(|| crate::Error::internal("the session's first prompt is missing from the journal"))?,
             false,
         ))
+    }
+
+    /// Whether its prompt began the session.
+    pub(crate) fn is_first(&self) -> bool {
+        self.live.state().record.accepted_seq == 1
+    }
+
+    pub(crate) fn labels(&self) -> Labels {
+        Labels { core: self.core.clone(), session: self.session().id.clone() }
+    }
+
+    /// Whether it is being stopped because this process is ending, which may be killed at any moment.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.live.is_interrupted()
     }
 
     pub(crate) fn set_output(&self, output: Value) {
@@ -140,8 +156,17 @@ impl Turn {
         }
     }
 
+    /// Whether a follow-up has started from this conversation since `key` was last remembered. What the value stands
+    /// for outside the journal is then the follow-up's.
+    pub(crate) async fn has_passed_on(&self, key: &str) -> Result<bool> {
+        Ok(self.live.memo(key).is_none() && self.transcript().await?.passed_on.contains(key))
+    }
+
     async fn transcript(&self) -> Result<tokio::sync::MutexGuard<'_, Transcript>> {
         let mut transcript = self.transcript.lock().await;
+        if let Some(removed) = transcript.inherit(&*self.core.store, &self.live.session).await? {
+            self.warn(format!("session {removed} was removed, so its part of the conversation is missing"));
+        }
         transcript.catch_up(&*self.core.store, &self.session().id, self.history_end).await?;
         Ok(transcript)
     }
@@ -209,6 +234,10 @@ impl Turn {
             Some(amend) => amend(receipt),
             None => receipt,
         };
+        if self.is_cut_off() {
+            self.remember(super::store::RECEIPT, receipt.clone());
+            self.live.flush();
+        }
         self.live.amend(|outcome| outcome.receipt = Some(receipt));
     }
 

@@ -16,7 +16,7 @@ use crate::{
     Error, Event, Outcome, Reason, Result, StopReason,
     kernel::{
         Agent,
-        session::Notice,
+        session::Nudge,
         store::{Claim, Command, Pause, Session},
     },
     supervision::catch_panic,
@@ -104,7 +104,7 @@ async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<
                 let state = &applied.session.state;
                 // The actor does not see a runner's writes, and has to stand aside the turns that queue behind this one.
                 if state.open.len() > 1 && batch.iter().any(|event| matches!(event, Event::PermissionAsked(_))) {
-                    turn.core.notify_soon(turn.session().id.clone(), Notice::Sync);
+                    turn.core.notify_soon(turn.session().id.clone(), Nudge::Sync);
                 }
                 written += std::mem::take(&mut batch).len() as u64;
                 live.set_fault(None);

@@ -1,12 +1,16 @@
 //! The conversation, folded from the journal. A session reads only the entries it has not seen.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde_json::Value;
 
 use crate::{
-    Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, StopReason, ToolResult, TurnId,
-    TurnInput, kernel::store::Store,
+    Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, SessionInfo, StopReason, ToolResult,
+    TurnId, TurnInput, kernel::store::Store,
 };
 
 const READ_BATCH: u64 = 1024;
@@ -26,6 +30,10 @@ pub(crate) struct Transcript {
     seen: u64,
     messages: Arc<Vec<Message>>,
     memos: HashMap<String, Value>,
+    /// The memos that were there when a follow-up started from this conversation, and are unchanged since.
+    pub passed_on: HashSet<String>,
+    /// Whether the sessions that lead up to this one have been read.
+    has_inherited: bool,
     /// The answers to the questions of the turn that has not ended.
     pub decisions: HashMap<PermissionId, bool>,
     /// Prompts that were accepted and have not started.
@@ -45,10 +53,46 @@ impl Transcript {
         self.memos.get(key).cloned()
     }
 
+    /// Reads the conversations that `session` follows up, unless that has been done. Gives one that is no longer there.
+    pub async fn inherit(&mut self, store: &dyn Store, session: &Arc<SessionInfo>) -> Result<Option<SessionId>> {
+        if self.has_inherited || session.source.is_none() {
+            return Ok(None);
+        }
+        let (mut heirs, mut removed, mut heir) = (Vec::new(), None, session.clone());
+        while let Some(source) = heir.source.clone() {
+            let Some(earlier) = store.session(&source.session_id).await? else {
+                removed = Some(source.session_id.clone());
+                break;
+            };
+            heirs.push((std::mem::replace(&mut heir, earlier.info).id.clone(), source, earlier.state.seq));
+        }
+        // Into a transcript of its own, since this future may be dropped half-way.
+        let mut whole = Self { has_inherited: true, ..Self::default() };
+        for (heir, source, end) in heirs.into_iter().rev() {
+            let is_bequest = |event: &Event| matches!(event, Event::FollowedUp { session_id } if *session_id == heir);
+            whole.read(store, &source.session_id, end, is_bequest).await?;
+            whole.seen = 0;
+            whole.memos.retain(|_, _| source.keeps_memos);
+            whole.passed_on.retain(|_| source.keeps_memos);
+        }
+        *self = whole;
+        Ok(removed)
+    }
+
     /// Reads the journal up to the entry `end`.
     pub async fn catch_up(&mut self, store: &dyn Store, session: &SessionId, end: u64) -> Result<()> {
-        // The first entry is always a prompt, and a journal that ends there has no history yet.
-        while end > 1 && self.seen < end {
+        // The first entry is a prompt or a bequest, and a journal that ends there has no history yet.
+        if end > 1 { self.read(store, session, end, |_| false).await } else { Ok(()) }
+    }
+
+    async fn read(
+        &mut self,
+        store: &dyn Store,
+        session: &SessionId,
+        end: u64,
+        stops_at: impl Fn(&Event) -> bool,
+    ) -> Result<()> {
+        while self.seen < end {
             let limit = usize::try_from((end - self.seen).min(READ_BATCH)).unwrap_or(1);
             let entries = match store.journal(session, self.seen, limit).await {
                 // A turn sits out an outage of a store that machines share. It is stopped when its node's lease ends.
@@ -61,13 +105,21 @@ impl Transcript {
             if entries.is_empty() {
                 return Err(Error::internal(format!("the journal of session {session} ends early, at {}", self.seen)));
             }
-            entries.into_iter().for_each(|entry| self.fold(entry));
+            for entry in entries {
+                if stops_at(&entry.event) {
+                    return Ok(());
+                }
+                self.fold(entry);
+            }
         }
         Ok(())
     }
 
     fn fold(&mut self, Entry { seq, request_id, event, .. }: Entry) {
         self.seen = seq;
+        if let Event::FollowedUp { .. } = event {
+            self.passed_on = self.memos.keys().cloned().collect();
+        }
         let Some(turn) = request_id else { return };
         match event {
             Event::Accepted(input) => drop(self.queued.insert(turn, input)),
@@ -81,7 +133,16 @@ impl Transcript {
             Event::Opaque(state) => self.say(Part::Opaque(state)),
             Event::ToolCall(call) => self.say(Part::Call(call)),
             Event::ToolResult(result) => drop(self.results.insert(result.id.clone(), result)),
-            Event::Memo { key, value } => drop(self.memos.insert(key, value)),
+            Event::Memo { key, value } => {
+                self.passed_on.remove(&key);
+                self.memos.insert(key, value);
+            }
+            Event::Steered { by, .. } => {
+                if let Some(input) = self.queued.remove(&by) {
+                    self.answer_calls();
+                    Arc::make_mut(&mut self.messages).push(Message::User(input));
+                }
+            }
             Event::PermissionDecided { permission_id, allow, .. } => drop(self.decisions.insert(permission_id, allow)),
             // A turn that has said nothing starts afresh, and must not find its own prompt in the history.
             Event::Suspended if self.running.as_ref().is_some_and(|(_, start)| self.messages.len() == start + 1) => {

@@ -38,6 +38,13 @@ impl Turn {
         self.wrapped(|wrapping| wrapping.session = Some(session))
     }
 
+    /// The same turn, with `text` attached to its prompt.
+    pub(crate) fn with_attached(&self, text: String) -> Self {
+        let mut turn = self.clone();
+        Arc::make_mut(&mut turn.input).attachments.push(crate::Attachment::text(text));
+        turn
+    }
+
     /// The same turn with a further prompt, which has this one and its answer as history.
     pub(crate) fn followed_by(&self, prompt: String) -> Self {
         let mut turn = self.wrapped(|wrapping| {

@@ -1,17 +1,21 @@
 //! `callboard sessions`: what is in the store, whichever process put it there.
 
+mod attend;
+mod find;
+mod list;
+
 use std::{process::ExitCode, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use self::find::find_job;
+pub(super) use self::find::{find, find_work};
+#[cfg(feature = "tui")]
+pub(super) use self::list::overview;
 use super::{Global, changes, export, lifetime::with_runtime, terminal, wording};
 use crate::{
-    Decision, Error, ListQuery, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery,
-    workspaces::Apply,
+    Decision, Error, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery, workspaces::Apply,
 };
-
-/// The shortest end of an id that may stand for it. Ids start with their time, so it is their ends that differ.
-const SHORTEST_END: usize = 4;
 
 /// List, read, steer and remove stored sessions
 #[derive(clap::Args)]
@@ -23,21 +27,22 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List sessions, newest first
+    /// List sessions, newest first. On a terminal, those that need you come first
     #[command(alias = "ls")]
-    List {
-        /// Only this agent's
-        #[arg(short, long, value_name = "ID")]
-        agent: Option<String>,
-        /// How many, up to 1000 [default: 20]
-        #[arg(short = 'n', long, value_name = "N")]
-        limit: Option<usize>,
-        /// Where the page before ended
-        #[arg(long)]
-        cursor: Option<String>,
-    },
+    List(list::Args),
     /// Show where a session stands, and its latest answer
     Show { session: String },
+    /// Follow a session's running turn as it goes. Ctrl-C leaves it running
+    Watch { session: String },
+    /// Wait until any or all of some sessions are done or need a decision
+    Wait(attend::Wait),
+    /// Give a running turn a further instruction, now
+    Steer {
+        session: String,
+        /// What to tell the agent
+        #[arg(required = true)]
+        prompt: Vec<String>,
+    },
     /// Print a whole session as Markdown, or with --json its journal
     Export { session: String },
     /// Stop a session's running and queued turns
@@ -85,11 +90,14 @@ enum Action {
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let json = global.json;
     with_runtime(global.config()?, async |runtime| {
-        match args.action.unwrap_or(Action::List { agent: None, limit: None, cursor: None }) {
-            Action::List { agent, limit, cursor } => {
-                let mut query = ListQuery::default();
-                (query.agent_id, query.limit, query.cursor) = (agent, limit, cursor);
-                list(runtime, query, json).await
+        match args.action.unwrap_or(Action::List(list::Args::default())) {
+            Action::List(args) => list::run(runtime, args, json).await,
+            Action::Watch { session } => {
+                return attend::watch(runtime, &find_job(runtime, &session).await?, json).await;
+            }
+            Action::Wait(args) => return attend::wait(runtime, args, json).await,
+            Action::Steer { session, prompt } => {
+                attend::steer(runtime, &find(runtime, &session).await?, prompt.join(" "), json).await
             }
             Action::Show { session } => {
                 let view = runtime.status(&find(runtime, &session).await?, StatusQuery::default()).await?;
@@ -102,87 +110,19 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
                 permit(runtime, &find(runtime, &session).await?, permission.map(Into::into), decision, json).await
             }
             Action::Diff { session, paths } => {
-                changes::diff(runtime, &find_copy(runtime, &session).await?, paths, json).await
+                changes::diff(runtime, &find_work(runtime, &session).await?, paths, json).await
             }
             Action::Apply { session, paths, branch } => {
                 let mut how = Apply::default();
                 (how.paths, how.branch) = (paths, branch);
-                changes::apply(runtime, &find_copy(runtime, &session).await?, how, json).await
+                changes::apply(runtime, &find_work(runtime, &session).await?, how, json).await
             }
-            Action::Discard { session } => changes::discard(runtime, &find_copy(runtime, &session).await?, json).await,
+            Action::Discard { session } => changes::discard(runtime, &find_work(runtime, &session).await?, json).await,
             Action::Rm { sessions } => remove(runtime, &sessions, json).await,
         }?;
         Ok(ExitCode::SUCCESS)
     })
     .await
-}
-
-/// As [`find`], where a fan-out stands for its best result, and a copy may have outlived its session.
-async fn find_copy(runtime: &Runtime, name: &str) -> Result<SessionId> {
-    let mut id = match find(runtime, name).await {
-        Err(error) if error.is(Reason::SessionNotFound) && uuid::Uuid::try_parse(name).is_ok() => {
-            return Ok(name.into());
-        }
-        found => found?,
-    };
-    // A fan-out can end in the same millisecond as its last target, which may be one that failed its check.
-    if let Some(Value::String(parent)) = runtime.session(&id).await?.metadata.get("parentSessionId")
-        && name.trim().eq_ignore_ascii_case("last")
-    {
-        id = parent.as_str().into();
-    }
-    let turn = runtime.status(&id, StatusQuery::default()).await?.turn;
-    let best = turn.and_then(|turn| {
-        let best = usize::try_from(turn.extra.get("best")?.as_u64()?).ok()?;
-        turn.extra.get("sessionIds")?[best].as_str().map(SessionId::from)
-    });
-    Ok(best.unwrap_or(id))
-}
-
-/// The session that a person means by `name`: its id, the end of its id, or `last`.
-pub(super) async fn find(runtime: &Runtime, name: &str) -> Result<SessionId> {
-    let name = name.trim().to_lowercase();
-    match runtime.session(&name.as_str().into()).await {
-        Err(error) if error.is(Reason::SessionNotFound) => {}
-        found => return found.map(|info| info.id.clone()),
-    }
-    let (mut query, mut matches) = (ListQuery::default(), Vec::new());
-    query.limit = Some(if name == "last" { 1 } else { usize::MAX });
-    while name.len() >= SHORTEST_END {
-        let page = runtime.list(query.clone()).await?;
-        let ids = page.sessions.into_iter().map(|session| session.session_id);
-        matches.extend(ids.filter(|id| name == "last" || id.as_str().ends_with(&name)));
-        query.cursor = page.next_cursor;
-        if query.cursor.is_none() || name == "last" {
-            break;
-        }
-    }
-    match matches.as_slice() {
-        [only] => Ok(only.clone()),
-        [] => {
-            let message = format!("there is no session {name:?}; `callboard sessions list` shows those there are");
-            Err(Reason::SessionNotFound.error(message))
-        }
-        many => Err(Error::invalid(format!("the ids of {} sessions end in {name:?}; give more of it", many.len()))),
-    }
-}
-
-async fn list(runtime: &Runtime, query: ListQuery, json: bool) -> Result<()> {
-    let page = runtime.list(query).await?;
-    if json {
-        return terminal::json(&page);
-    }
-    if page.sessions.is_empty() {
-        terminal::note("there are no sessions; `callboard run` starts one");
-        return Ok(());
-    }
-    let rows = page.sessions.into_iter().map(|session| {
-        let (id, active) = (session.session_id.to_string(), wording::ago(session.last_activity_at));
-        [id, session.agent_id, session.status.to_string(), active, session.title]
-    });
-    terminal::table(["SESSION", "AGENT", "STATUS", "ACTIVE", "TITLE"], rows)?;
-    page.next_cursor.inspect(|cursor| terminal::note(format!("there are more: add --cursor {cursor}")));
-    Ok(())
 }
 
 fn show(SessionView { session, turn, .. }: &SessionView) -> Result<()> {
@@ -194,6 +134,8 @@ fn show(SessionView { session, turn, .. }: &SessionView) -> Result<()> {
     field("session", id.as_str())?;
     field("agent", &session.agent_id)?;
     field("status", &session.status.to_string())?;
+    field("folder", &session.cwd.as_ref().map(|cwd| cwd.display().to_string()).unwrap_or_default())?;
+    field("follows", session.from_session_id.as_ref().map_or("", SessionId::as_str))?;
     field("title", &session.title)?;
     field("copy", session.workspace.as_ref().and_then(|copy| copy["path"].as_str()).unwrap_or_default())?;
     field("active", &wording::ago(session.last_activity_at))?;
@@ -207,7 +149,7 @@ fn show(SessionView { session, turn, .. }: &SessionView) -> Result<()> {
     if let Some(permission) = &turn.permission {
         let (title, detail) = wording::question(permission);
         field("request", format!("{title}\n{detail}").trim_end())?;
-        field("answer", &format!("callboard sessions permit {id} {} --allow (or --deny)", permission.permission_id))?;
+        field("answer", &wording::how_to_answer(id, permission))?;
     }
     if turn.text.is_empty() { Ok(()) } else { terminal::print(format!("\n{}", turn.text)) }
 }
