@@ -78,7 +78,7 @@ test('a running turn is steered from a terminal', async (t) => {
   const { sessionId, requestId } = await call('tasks_delegate', { prompt: 'Paint the fence.', cwd, waitMs: 0 });
   await until('the agent is at work', () => existsSync(join(cwd, 'begun')), 120_000);
   await terminal('sessions', 'steer', sessionId, 'Make it blue.');
-  const steered = async () => JSON.parse(await terminal('sessions', 'export', sessionId, '--json')).journal.find((entry) => entry.type === 'steered');
+  const steered = async () => JSON.parse(await terminal('sessions', 'export', sessionId, '--json')).journal.map((entry) => entry.event).find((event) => event.type === 'steered');
   await until('the agent has been told', steered);
   writeFileSync(join(cwd, 'go'), '');
 
