@@ -107,17 +107,36 @@ pub(crate) fn cut_short(outcome: &Outcome) -> Option<String> {
     })
 }
 
-/// Who answered, what it used and what it changed, as far as that is known.
+/// Who answered, what it used and cost, and what it changed, as far as that is known.
 pub(crate) fn facts(outcome: &Outcome) -> Vec<String> {
     let source = [&outcome.provider, &outcome.model].into_iter().flatten().map(|name| one_line(name));
     let source = Some(source.collect::<Vec<_>>().join("/")).filter(|source| !source.is_empty());
-    let tokens = outcome.usage.map(|usage| format!("{} tokens in, {} out", usage.input_tokens, usage.output_tokens));
+    let tokens = outcome.usage.map(|usage| {
+        let cached = Some(usage.cached_input_tokens).filter(|cached| *cached > 0);
+        let cached = cached.map(|cached| format!(" ({cached} cached)")).unwrap_or_default();
+        format!("{} tokens in{cached}, {} out", usage.input_tokens, usage.output_tokens)
+    });
     let files = outcome.receipt.as_ref().and_then(|receipt| {
         let more = receipt["omitted"]["filesChanged"].as_u64().unwrap_or(0);
         let changed = receipt["filesChanged"].as_array()?.len() as u64 + more;
         (changed > 0).then(|| format!("{changed} file{} changed", if changed == 1 { "" } else { "s" }))
     });
-    [source, tokens, files, outcome.receipt.as_ref().and_then(check)].into_iter().flatten().collect()
+    [source, tokens, outcome.cost_usd.map(dollars), files, outcome.receipt.as_ref().and_then(check)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// A cost, with enough places that a small one does not look like none.
+fn dollars(usd: f64) -> String {
+    let places = if usd == 0.0 || usd >= 1.0 {
+        2
+    } else if usd >= 0.001 {
+        4
+    } else {
+        6
+    };
+    format!("${usd:.places$}")
 }
 
 /// How the check on a `receipt` went.

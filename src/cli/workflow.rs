@@ -84,7 +84,7 @@ struct Settings {
     /// Stop once this many tokens are spent
     #[arg(long, value_name = "N")]
     budget_tokens: Option<u64>,
-    /// Stop once this many US dollars are spent, by the configured prices
+    /// Stop once this many US dollars are spent
     #[arg(long, value_name = "USD")]
     budget_usd: Option<f64>,
     /// What to do at a gate, and when a step asks for permission. With no terminal, ask leaves the run at its gate

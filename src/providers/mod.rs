@@ -31,8 +31,8 @@ mod output_schema;
 mod refusable;
 
 pub use callboard_actors::model::{
-    About, Answer, CONTEXT_OVERFLOW, Fallback, FnTool, ModelAgent, ModelRequest, Provider, ProviderSettings, Tool,
-    ToolContext, ToolDefinition, ToolOutput, ToolSource, ToolSpec, portable_name, tool_fn,
+    About, Answer, CONTEXT_OVERFLOW, Compaction, Fallback, FnTool, ModelAgent, ModelRequest, Provider,
+    ProviderSettings, Tool, ToolContext, ToolDefinition, ToolOutput, ToolSource, ToolSpec, portable_name, tool_fn,
 };
 pub use files::{Files, UploadedFile};
 

@@ -12,7 +12,7 @@ pub struct Budget {
     /// Input and output tokens together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<u64>,
-    /// US dollars, by the configured prices.
+    /// US dollars.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost_usd: Option<f64>,
 }
@@ -50,16 +50,35 @@ pub struct Price {
     pub input_per_million: f64,
     /// For a million output tokens.
     pub output_per_million: f64,
+    /// For a million input tokens that are read from a cache. Otherwise they cost as much as any input.
+    #[serde(default)]
+    pub cache_read_per_million: Option<f64>,
+    /// For a million input tokens that are written to a cache. Otherwise they cost as much as any input.
+    #[serde(default)]
+    pub cache_write_per_million: Option<f64>,
 }
 
 impl Price {
     /// A price for a million tokens in and a million out.
     pub fn new(input_per_million: f64, output_per_million: f64) -> Self {
-        Self { input_per_million, output_per_million }
+        Self { input_per_million, output_per_million, cache_read_per_million: None, cache_write_per_million: None }
+    }
+
+    /// Sets the price of a million tokens that are `read` from a cache, and of a million that are `written` to one.
+    #[must_use]
+    pub fn with_cache(self, read: f64, written: f64) -> Self {
+        Self { cache_read_per_million: Some(read), cache_write_per_million: Some(written), ..self }
+    }
+
+    /// The rates of fresh input, cache reads, cache writes and output.
+    fn rates(&self) -> [f64; 4] {
+        let (input, read, written) =
+            (self.input_per_million, self.cache_read_per_million, self.cache_write_per_million);
+        [input, read.unwrap_or(input), written.unwrap_or(input), self.output_per_million]
     }
 
     pub(crate) fn check(&self, model: &str) -> Result<()> {
-        if [self.input_per_million, self.output_per_million].iter().all(|price| (0.0..1e12).contains(price)) {
+        if self.rates().iter().all(|price| (0.0..1e12).contains(price)) {
             return Ok(());
         }
         Err(Error::config(format!(
@@ -68,7 +87,9 @@ impl Price {
     }
 
     pub(crate) fn of(&self, usage: Usage) -> f64 {
-        (usage.input_tokens as f64 * self.input_per_million + usage.output_tokens as f64 * self.output_per_million)
-            / 1e6
+        let (read, written) = (usage.cached_input_tokens, usage.cache_write_tokens);
+        let counts =
+            [usage.input_tokens.saturating_sub(read).saturating_sub(written), read, written, usage.output_tokens];
+        counts.into_iter().zip(self.rates()).map(|(count, rate)| count as f64 * rate).sum::<f64>() / 1e6
     }
 }

@@ -1,10 +1,10 @@
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Detail, TurnInput};
+use super::{Detail, TurnInput, headline};
 
 /// Something sent along with a prompt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +78,19 @@ impl Attachment {
         Self::File { file: FilePart { file_id: Some(id.into()), ..FilePart::default() } }
     }
 
+    /// What stands for it in a text, for a model that cannot be shown it.
+    #[doc(hidden)]
+    pub fn placeholder(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text { text } => text.into(),
+            Self::ImageUrl { image_url, .. } => {
+                let mime = image_url.url.strip_prefix("data:").and_then(|rest| rest.split([';', ',']).next());
+                format!("[image: {}]", headline(mime.unwrap_or("not shown"), 80)).into()
+            }
+            Self::File { file } => format!("[file: {}]", file.filename.as_deref().unwrap_or("not shown")).into(),
+        }
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Text { text } => text.len(),
@@ -111,6 +124,16 @@ pub enum Part {
     Call(ToolCall),
     /// State that only its origin can read.
     Opaque(Opaque),
+}
+
+impl Part {
+    /// Adds it to a message, where text that follows text is one part.
+    pub(crate) fn add_to(self, parts: &mut Vec<Self>) {
+        match (parts.last_mut(), self) {
+            (Some(Self::Text(text)), Self::Text(more)) => text.push_str(&more),
+            (_, part) => parts.push(part),
+        }
+    }
 }
 
 /// A signature or a reasoning block, which must go back to where it came from and nowhere else.
@@ -186,5 +209,11 @@ impl ToolResult {
     /// A failure of `call`.
     pub fn error(call: &ToolCall, text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::new(call, text) }
+    }
+
+    /// The same call's result, with nothing but `text`.
+    pub(crate) fn replaced_by(&self, text: impl Into<String>) -> Self {
+        let (id, name) = (self.id.clone(), self.name.clone());
+        Self { id, name, text: text.into(), attachments: Vec::new(), is_error: self.is_error }
     }
 }

@@ -78,7 +78,7 @@ pub enum Event {
         /// How many.
         #[serde(flatten)]
         usage: Usage,
-        /// What they cost in US dollars, where prices are configured.
+        /// What they cost in US dollars, where the price is known.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         cost_usd: Option<f64>,
     },

@@ -58,12 +58,25 @@ pub struct Usage {
     pub input_tokens: u64,
     /// Tokens written, reasoning included.
     pub output_tokens: u64,
+    /// Input tokens that were read from a cache.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub cached_input_tokens: u64,
+    /// Input tokens that were written to a cache.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub cache_write_tokens: u64,
 }
 
 impl Usage {
     /// So many tokens in and out.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens }
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
+    /// Says how many of the input tokens were `read` from a cache, and how many were `written` to one.
+    #[must_use]
+    pub fn with_cache(self, read: u64, written: u64) -> Self {
+        let cached_input_tokens = read.min(self.input_tokens);
+        Self { cached_input_tokens, cache_write_tokens: written.min(self.input_tokens - cached_input_tokens), ..self }
     }
 }
 
@@ -71,6 +84,8 @@ impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
     }
 }
 
@@ -84,7 +99,7 @@ pub struct Outcome {
     /// Tokens used, where the agent reports them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// What the tokens cost in US dollars, where prices are configured.
+    /// What the tokens cost in US dollars, where the price is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
     /// The provider that answered.

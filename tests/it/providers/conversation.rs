@@ -13,7 +13,6 @@ for_each_format!(
     models_are_listed_on_request,
     a_schema_is_sent_natively_and_a_wrong_answer_is_repaired,
     a_refused_parameter_is_left_out_and_not_tried_again,
-    a_history_that_is_too_long_is_shortened_for_the_request_alone,
 );
 
 async fn a_second_turn_carries_the_first_and_reuses_the_connection(wire: Wire) {
@@ -169,39 +168,6 @@ async fn a_refused_parameter_is_left_out_and_not_tried_again(wire: Wire) {
         mock.requests().iter().map(|request| (request.raw.contains("0.25"), request.raw.contains("0.75"))).collect();
     assert_eq!(sent, [(true, true), (false, true), (false, true), (true, true)]);
     assert!((mock.last().line + &mock.last().raw).contains("newer-than-any-list"));
-}
-
-async fn a_history_that_is_too_long_is_shortened_for_the_request_alone(wire: Wire) {
-    let (chat, mock) = Chat::new(wire).await;
-    chat.runtime.add_tool(weather()).unwrap();
-    let (call, too_long) =
-        (Said::default().call("weather", json!({"city": "Oslo"})), || Reply::error(400, "prompt is too long"));
-    for said in ["x".repeat(4000), "second".into()] {
-        mock.play([wire.says(call.clone()), wire.text("ok")]);
-        chat.ask(said.as_str()).await;
-    }
-    mock.play([too_long(), wire.text("short")]);
-    assert_warns(&chat.ask("third").await, "oldest messages were not sent");
-    let kept =
-        ["user: second", r#"call: weather {"city":"Oslo"}"#, "result: sunny in Oslo", "assistant: ok", "user: third"];
-    assert_eq!(wire.conversation(&mock.last()), kept);
-
-    mock.play([wire.text("whole")]);
-    chat.ask("fourth").await;
-    assert_eq!(wire.conversation(&mock.last()).len(), 11);
-
-    mock.play([too_long()]);
-    let (error, _) = Chat::open(chat.runtime.clone()).await.fail("one long prompt").await;
-    assert_error(&error, ErrorKind::Upstream, "too_large", false);
-}
-
-#[tokio::test]
-async fn a_known_context_size_shortens_the_history_before_it_is_refused() {
-    let (chat, mock) = Chat::with(Wire::Chat, json!({"contextTokens": 500})).await;
-    mock.play([Wire::Chat.text("a"), Wire::Chat.text("b")]);
-    chat.ask("x".repeat(2000).as_str()).await;
-    assert_warns(&chat.ask("two").await, "oldest messages");
-    assert_eq!(Wire::Chat.conversation(&mock.last()), ["user: two"]);
 }
 
 #[tokio::test]

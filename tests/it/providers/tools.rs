@@ -220,12 +220,16 @@ async fn a_cancel_drops_the_running_call_and_history_still_pairs_it() {
 async fn a_model_that_keeps_calling_is_stopped_at_max_tool_rounds() {
     let (builder, mock) = agent(json!({"maxToolRounds": 2})).await;
     let chat = Chat::start(builder.tool(parrot("again", json!({})))).await;
-    mock.play([calls(&["again"]), calls(&["again"]), calls(&["again"]), WIRE.text("ok")]);
+    mock.play([calls(&["again"]), calls(&["again"]), calls(&["again"]), WIRE.text("so far"), WIRE.text("ok")]);
     let turn = chat.ask("one").await;
-    assert_eq!((turn.outcome.stop_reason.clone(), mock.requests().len()), (StopReason::MaxTurns, 3));
+    assert_eq!(
+        (turn.outcome.stop_reason.clone(), mock.requests().len(), &*turn.text),
+        (StopReason::MaxTurns, 4, "so far")
+    );
     assert_warns(&turn, "maxToolRounds is 2");
     chat.ask("two").await;
-    assert_eq!(results(WIRE, &mock).len(), 2);
+    let results = results(WIRE, &mock);
+    assert!(results[..2] == ["again got {}"; 2] && results[2].starts_with("the tool was not run"), "{results:?}");
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    gate::{Gate, Passage, Sign, backoff},
+    gate::{Gate, Passage, Sign, Throttles, backoff},
     queue::{CallId, Queue, Step},
 };
 use crate::{
@@ -49,9 +49,9 @@ pub(super) struct Call {
 
 /// What a call must get past.
 pub(super) enum Lane {
-    /// A request to a model waits for a slot in the share of its `owner`: its caller, then its top-level turn. It has
+    /// A request to a `model` waits for a slot in the share of its `owner`: its caller, then its top-level turn. It has
     /// made `retry` attempts already, and sits out no pause longer than `patience`.
-    Slot { owner: [Arc<str>; 2], retry: u32, patience: Duration },
+    Slot { owner: [Arc<str>; 2], model: Arc<str>, retry: u32, patience: Duration },
     /// What a turn asks before its request starts at once, unless the circuit is open.
     Lookup,
     /// A look at how the service is doing always starts at once.
@@ -61,6 +61,8 @@ pub(super) enum Lane {
 struct Running {
     lane: Lane,
     wave: u64,
+    /// As `wave`, of its model's throttle.
+    model_wave: u64,
     on_trial: bool,
     refuse: Option<oneshot::Sender<Error>>,
     _task: Task,
@@ -77,6 +79,7 @@ pub(super) struct ProviderActor {
 #[derive(Default)]
 pub(super) struct State {
     gate: Gate,
+    throttles: Throttles,
     queue: Queue,
     waiting: HashMap<CallId, Call>,
     /// When each new call joins the queue, which for a retry is after its back-off. It may have hung up by then.
@@ -121,6 +124,10 @@ impl Actor for ProviderActor {
 }
 
 impl Lane {
+    fn model(&self) -> Option<&Arc<str>> {
+        if let Self::Slot { model, .. } = self { Some(model) } else { None }
+    }
+
     fn tell(&self, queue: &mut Queue, step: Step, id: CallId) {
         if let Self::Slot { owner, .. } = self {
             queue.apply(step, id, owner);
@@ -135,7 +142,21 @@ impl State {
         let report =
             move |ending: Result<_>| ProviderMsg::Ended(id, ending.unwrap_or_else(|error| (None, Some(error))));
         let (_task, wave) = (spawn_reporting(myself, work, report), self.gate.wave);
-        self.running.insert(id, Running { lane, wave, on_trial, refuse: Some(refuse), _task, _permit: permit });
+        let (model_wave, refuse) = (lane.model().map_or(0, |model| self.throttles.wave(model)), Some(refuse));
+        self.running.insert(id, Running { lane, wave, model_wave, on_trial, refuse, _task, _permit: permit });
+    }
+
+    fn paused_until(&self, lane: &Lane, now: Instant) -> Option<Instant> {
+        self.throttles.paused_until(lane.model()?, now)
+    }
+
+    /// What stands before a call in `lane`: the provider's gate, and its model's throttle.
+    fn passage(&self, lane: &Lane, now: Instant) -> Passage {
+        match (self.gate.passage(now), self.paused_until(lane, now)) {
+            (passage @ Passage::Broken(_), _) | (passage, None) => passage,
+            (Passage::Paused(all), Some(model)) => Passage::Paused(all.max(model)),
+            (_, Some(model)) => Passage::Paused(model),
+        }
     }
 
     /// Lets the calls that wait for a trial go as soon as it works, not when its long answer ends.
@@ -160,7 +181,7 @@ impl State {
 
 impl ProviderActor {
     fn accept(&self, myself: &ActorRef<ProviderMsg>, id: CallId, call: Call, now: Instant, state: &mut State) {
-        let passage = state.gate.passage(now);
+        let passage = state.passage(&call.lane, now);
         if let Some(refusal) = self.refusal(&call.lane, passage, now) {
             return drop(call.refuse.send(refusal));
         }
@@ -178,7 +199,11 @@ impl ProviderActor {
         let before = state.gate.passage(now);
         // Checks pass an open circuit, so frequent ones that failed could keep it open against requests that would work.
         if let Some(sign) = sign.filter(|_| !matches!(call.lane, Lane::Check) || before == Passage::Free) {
-            state.gate.observe(sign, call.wave, now, fastrand::f64());
+            if let Some(model) = call.lane.model() {
+                state.throttles.observe(model, sign, call.model_wave, now, fastrand::f64());
+            }
+            let is_models_own = matches!(sign, Sign::Throttled(_)) && call.lane.model().is_some();
+            state.gate.observe(if is_models_own { Sign::Up } else { sign }, call.wave, now, fastrand::f64());
         }
         // A refusal of one request says nothing of the provider, and may quote a prompt that is not for all to see.
         let lasting = |error: &Error| {
@@ -194,9 +219,10 @@ impl ProviderActor {
             None => state.has_answered |= sign == Some(Sign::Up),
         }
         // Each call was judged when it came, so the queue is gone through only when the gate has moved.
-        let passage = state.gate.passage(now);
-        if passage != before {
-            let judge = |(id, call): (&CallId, &Call)| Some((*id, self.refusal(&call.lane, passage, now)?));
+        if state.gate.passage(now) != before || matches!(sign, Some(Sign::Throttled(_))) {
+            let judge = |(id, call): (&CallId, &Call)| {
+                Some((*id, self.refusal(&call.lane, state.passage(&call.lane, now), now)?))
+            };
             for (id, refusal) in state.waiting.iter().filter_map(judge).collect::<Vec<_>>() {
                 state.remove(id).map(|call| call.refuse.send(refusal));
             }
@@ -220,6 +246,13 @@ impl ProviderActor {
             let Some((id, call)) = next.and_then(|id| state.waiting.remove_entry(&id)) else {
                 return state.due.first().map(|(due, _)| *due);
             };
+            // A call whose model is paused steps out of the line, or it would hold up the other models.
+            if let Some(until) = state.paused_until(&call.lane, now) {
+                call.lane.tell(&mut state.queue, Step::Leave, id);
+                state.due.insert((until, id));
+                state.waiting.insert(id, call);
+                continue;
+            }
             if on_trial {
                 state.gate.start_trial(now);
             }

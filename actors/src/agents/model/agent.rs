@@ -1,21 +1,23 @@
-//! The agent that answers with a model: it asks, runs the tools that are called, and asks again.
+//! The agent that answers with a model: its settings, and what it gathers for a turn.
 
-use std::{slice, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use tokio_util::task::TaskTracker;
 
 use super::{
-    Fallback, ModelAgent, Providers, ToolSources,
+    ModelAgent, Providers, ToolSources,
     backend::Backend,
-    call::{Failed, Round, Said, Target},
+    chain::Chain,
+    dialogue::Dialogue,
+    round::Round,
     route::{Catalog, route},
     toolbox::Toolbox,
 };
 use crate::{
-    Agent, AgentStatus, Error, Message, Part, ProviderInfo, Reason, Reply, Result, RuntimeParams, SessionInfo,
-    StopReason, Turn, headline, kernel::Through,
+    Agent, AgentStatus, Error, ProviderInfo, Reason, Reply, Result, RuntimeParams, SessionInfo, StopReason, Turn,
+    headline,
 };
 
 pub(crate) struct Assistant {
@@ -102,115 +104,15 @@ impl Assistant {
 
     async fn converse(&self, turn: &Turn) -> Result<StopReason> {
         let (session, prompt) = (turn.session().params()?, &turn.input().runtime_params);
-        let (backend, model) = self.route(&session, prompt)?;
         let params = self.defaults.clone().merge(&session).merge(prompt);
-        let target = Target::new(backend, model, &params, turn).await;
-        let mut chain = Chain { agent: self, params, target, rest: self.settings.fallback.iter() };
+        let chain = Chain::new(&self.settings, &self.providers, self.route(&session, prompt)?, params, turn).await;
 
         // A repair does not see the calls that were made, and would make them again.
         let chosen = self.settings.mcp_servers.as_deref();
         let sources = if turn.is_repair() { Vec::new() } else { self.sources.select_for(&turn.session().id, chosen) };
         let toolbox = Toolbox::gather(turn, &self.settings, sources).await?;
-        let mut round = Round {
-            turn: turn.clone(),
-            history: turn.history().await?,
-            own: Arc::new(vec![Message::User(turn.input().clone())]),
-            tools: toolbox.tools.clone(),
-            follows_text: false,
-        };
-        let mut rounds = 0;
-        loop {
-            while let Some(steering) = turn.steering().await? {
-                turn.steered(&steering, Through::NextRequest);
-                Arc::make_mut(&mut round.own).push(Message::User(steering.input));
-            }
-            let Said { mut parts, mut held, stop } = chain.ask(&round).await?;
-            round.follows_text |= !parts.is_empty();
-
-            let calls = held.iter().any(|part| matches!(part, Part::Call(_)));
-            let max_rounds = self.settings.max_tool_rounds;
-            match (calls, stop) {
-                (true, StopReason::EndTurn) if rounds < max_rounds => rounds += 1,
-                (true, StopReason::EndTurn) => {
-                    turn.warn(format!(
-                        "the model's last tool calls were not run, because maxToolRounds is {max_rounds}"
-                    ));
-                    return Ok(StopReason::MaxTurns);
-                }
-                // The calls of an answer that was cut short may be cut short themselves.
-                (true, stop) => {
-                    turn.warn(format!("the model's last tool calls were not run, because it stopped with {stop}"));
-                    return Ok(stop);
-                }
-                (false, stop) => {
-                    for part in &held {
-                        if let Part::Opaque(state) = part {
-                            turn.opaque(state.clone());
-                        }
-                    }
-                    // A second answer after one that has to be JSON would spoil both.
-                    let may_go_on = stop == StopReason::EndTurn && turn.input().output_schema.is_none();
-                    if may_go_on && turn.steering().await?.is_some() {
-                        parts.append(&mut held);
-                        Arc::make_mut(&mut round.own).extend((!parts.is_empty()).then_some(Message::Assistant(parts)));
-                        continue;
-                    }
-                    if !round.follows_text && stop != StopReason::Budget {
-                        turn.warn("the model ended its turn with no text");
-                    }
-                    return Ok(stop);
-                }
-            }
-            let results = toolbox.run(&mut held, &round.messages()).await?;
-            parts.append(&mut held);
-            // The call has let go of its share by now, so nothing is copied.
-            Arc::make_mut(&mut round.own).extend([Message::Assistant(parts), Message::ToolResults(results)]);
-        }
-    }
-}
-
-/// The provider that a turn is using, and those that may take over. One that took over keeps the turn.
-struct Chain<'a> {
-    agent: &'a Assistant,
-    params: RuntimeParams,
-    target: Result<Target>,
-    rest: slice::Iter<'a, Fallback>,
-}
-
-impl Chain<'_> {
-    async fn ask(&mut self, round: &Round) -> Result<Said> {
-        loop {
-            let Failed { error, has_text } = match &mut self.target {
-                Ok(target) => match target.ask(round, self.rest.len() > 0).await {
-                    Ok(said) => return Ok(said),
-                    Err(failed) => failed,
-                },
-                Err(error) => error.clone().into(),
-            };
-            let Some((backend, model)) = self.next().filter(|_| error.is_retryable() && !has_text) else {
-                return Err(error);
-            };
-            round.turn.warn(format!("provider {:?} took over, because {error}", backend.id));
-            if self.target.as_ref().is_ok_and(|failed| failed.backend.id != backend.id)
-                && self.params.provider_specific.take().is_some()
-            {
-                round.turn.warn("providerSpecific was left out, because it was meant for the provider that failed");
-            }
-            self.target = Target::new(backend, model.as_ref(), &self.params, &round.turn).await;
-        }
-    }
-
-    /// The next fallback that is not what has just failed.
-    fn next(&mut self) -> Option<(Arc<Backend>, Option<String>)> {
-        self.rest.find_map(|fallback| {
-            let (id, model) = fallback.parts();
-            let backend = self.agent.providers.find(id)?;
-            let model = model.or(backend.first_model()).cloned();
-            let same = |failed: &Target| {
-                *failed.backend.id == *id && model.as_ref().is_none_or(|model| *model == failed.model)
-            };
-            (!self.target.as_ref().is_ok_and(same)).then_some((backend, model))
-        })
+        let round = Round::first(turn, toolbox.tools.clone()).await?;
+        Dialogue { chain, toolbox, round }.hold(self.settings.max_tool_rounds).await
     }
 }
 

@@ -10,20 +10,40 @@ use std::{
 
 use serde_json::Value;
 
-use super::{actor::ProviderMsg, queue::CallId};
-use crate::{Opaque, Part, ToolCall, Turn, Usage, lock, supervision::Address};
+use super::{actor::ProviderMsg, queue::CallId, round::Said};
+use crate::{Opaque, Part, StopReason, ToolCall, Turn, Usage, lock, supervision::Address};
 
 /// What a call has given so far. The caller shares it, because a call that is aborted hands nothing back.
 #[derive(Default)]
 pub(super) struct Heard {
     /// None while a provider is only being checked, and once the caller has hung up.
     pub turn: Option<Turn>,
+    /// Whether the answer is for Callboard itself. The turn then only pays for it.
+    is_aside: bool,
     /// What the turn has been given.
     pub parts: Vec<Part>,
     /// Calls, and the state that came before or among them.
     pub held: Vec<Part>,
     pub usage: Option<Usage>,
+    cost_usd: Option<f64>,
     pub warnings: Vec<String>,
+    /// The size of the context, as a refusal named it.
+    pub window: Option<u64>,
+    is_paused: bool,
+    state_was_refused: bool,
+}
+
+impl Heard {
+    pub fn take(&mut self, stop: StopReason) -> Said {
+        Said {
+            parts: std::mem::take(&mut self.parts),
+            held: std::mem::take(&mut self.held),
+            stop,
+            is_paused: self.is_paused,
+            state_was_refused: self.state_was_refused,
+            input_tokens: self.usage.map(|usage| usage.input_tokens),
+        }
+    }
 }
 
 /// The caller's end of a call. Dropping it hangs up.
@@ -33,13 +53,21 @@ pub(super) struct Ticket {
     pub heard: Arc<Mutex<Heard>>,
 }
 
+impl Ticket {
+    /// Makes `turn` the one that pays for the answer and, unless it `is_aside`, is given it.
+    pub fn speak_for(&self, turn: &Turn, is_aside: bool) {
+        let mut heard = lock(&self.heard);
+        (heard.turn, heard.is_aside) = (Some(turn.clone()), is_aside);
+    }
+}
+
 impl Drop for Ticket {
     fn drop(&mut self) {
         // Usage is counted here because a cancelled turn is sealed before the call's task is gone. It is counted before
         // the slot is freed, so that the next call under the same budget sees it.
-        let Heard { turn, usage, .. } = std::mem::take(&mut *lock(&self.heard));
+        let Heard { turn, usage, cost_usd, .. } = std::mem::take(&mut *lock(&self.heard));
         if let Some((turn, usage)) = turn.zip(usage) {
-            turn.add_usage(usage);
+            turn.spend(usage, turn.price_of(usage, cost_usd));
         }
         // An actor that has died took the call with it.
         let _ = self.actor.try_send(ProviderMsg::HangUp(self.id));
@@ -76,7 +104,10 @@ impl Answer {
         if std::mem::take(&mut self.needs_gap) {
             self.write("\n\n");
         }
-        let Heard { turn: Some(turn), parts, held, .. } = &mut *self.heard() else { return };
+        let Heard { turn: Some(turn), is_aside, parts, held, .. } = &mut *self.heard() else { return };
+        if *is_aside {
+            return Part::Text(text.to_owned()).add_to(parts);
+        }
         let calls_start = held.iter().position(|part| matches!(part, Part::Call(_))).unwrap_or(held.len());
         for part in held.drain(..calls_start) {
             if let Part::Opaque(state) = &part {
@@ -95,7 +126,9 @@ impl Answer {
     pub fn think(&mut self, text: &str) {
         if !text.is_empty() {
             self.is_alive();
-            self.heard().turn.iter().for_each(|turn| turn.think(text));
+            if let Heard { turn: Some(turn), is_aside: false, .. } = &*self.heard() {
+                turn.think(text);
+            }
         }
     }
 
@@ -116,12 +149,35 @@ impl Answer {
         self.heard().usage = Some(usage);
     }
 
+    /// Sets what this request has cost so far, in US dollars. A price in the config wins over it.
+    pub fn cost(&mut self, usd: f64) {
+        self.heard().cost_usd = Some(usd).filter(|usd| usd.is_finite() && *usd >= 0.0);
+    }
+
+    /// Says that the service broke off, and goes on when it gets a request that ends with this answer.
+    #[doc(hidden)]
+    pub fn pause(&mut self) {
+        self.heard().is_paused = true;
+    }
+
+    /// Says that the state in this request's messages was refused, so that later ones leave it out too.
+    #[doc(hidden)]
+    pub fn state_was_refused(&mut self) {
+        self.heard().state_was_refused = true;
+    }
+
+    /// Before returning an overflow: how many tokens the service says that it takes.
+    #[doc(hidden)]
+    pub fn context_is(&mut self, tokens: u64) {
+        self.heard().window = Some(tokens);
+    }
+
     /// Tells the caller that something was left out or changed.
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.heard().warnings.push(warning.into());
     }
 
-    /// Before returning a retryable error: how long the service asks all its callers to wait.
+    /// Before returning a retryable error: how long the service asks all callers of this model to wait.
     pub fn retry_after(&mut self, wait: Duration) {
         self.retry_after = Some(wait);
     }

@@ -175,6 +175,11 @@ impl Backend {
         catch_panic("the provider", async { self.provider.complete(request, options, answer)?.await }).await
     }
 
+    /// Whether a request of so many `tokens` could be near the size of a context.
+    pub fn is_worth_a_lookup(&self, tokens: u64) -> bool {
+        self.settings.context_tokens.is_some() || tokens >= self.about.least_context
+    }
+
     pub async fn context_tokens(self: &Arc<Self>, model: &str) -> Result<Option<u64>> {
         if self.settings.context_tokens.is_some() {
             return Ok(self.settings.context_tokens);
@@ -261,8 +266,10 @@ impl Backend {
             params: &RuntimeParams { max_tokens: Some(16), ..RuntimeParams::default() },
             output_schema: None,
             origin: &self.origin,
+            session: None,
             foreign_files: &[],
             limit_is_budget: false,
+            may_call_tools: true,
         };
         let options = self.settings.defaults.provider_specific.clone().unwrap_or_default();
         let mut answer = Answer::new(&self.ticket(), self.origin.clone(), false);

@@ -1,18 +1,20 @@
-//! One round's request to one provider: shortened to fit, and made again after a retryable failure.
+//! One round's request to one provider, made again after a retryable failure.
 
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
 use super::{
-    Answer, ModelRequest, Tool, ToolDefinition, actor::Lane, backend::Backend, context, gate::Sign,
+    Answer, Compaction, ModelRequest, ToolDefinition,
+    actor::Lane,
+    backend::Backend,
+    gate::Sign,
+    history::{CHECKPOINT_MEMO, Lens, Lessons, recall, size},
     provider::instructions,
+    round::{Failed, Round, Said},
 };
-use crate::{Attachment, Error, JsonObject, Message, Part, Reason, Result, RuntimeParams, StopReason, Turn, lock};
+use crate::{Attachment, Error, JsonObject, Message, Reason, Result, RuntimeParams, StopReason, Turn, lock};
 
-/// The longest pause that a call sits out, and the longest when another provider could take over.
-const PATIENCE: Duration = Duration::from_secs(60);
-const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(5);
 /// The start of the key under which a session remembers where a file id belongs. It is stored.
 const FILE_MEMO: &str = "model.file:";
 
@@ -21,55 +23,19 @@ const FILE_MEMO: &str = "model.file:";
 pub(super) struct Target {
     pub backend: Arc<Backend>,
     pub model: String,
-    params: Arc<RuntimeParams>,
+    pub params: Arc<RuntimeParams>,
     options: Arc<JsonObject>,
     /// The system prompt, with the output schema if the provider has no other place for it.
     system: Option<Arc<str>>,
     foreign_files: Vec<String>,
-    /// Tokens that the messages may take, once the model has refused more.
-    room: Option<u64>,
-}
-
-/// What a round asks. A clone copies no message.
-#[derive(Clone)]
-pub(super) struct Round {
-    pub turn: Turn,
-    pub history: Arc<Vec<Message>>,
-    /// The prompt, and this turn's rounds so far.
-    pub own: Arc<Vec<Message>>,
-    pub tools: Arc<[Arc<dyn Tool>]>,
-    pub follows_text: bool,
-}
-
-impl Round {
-    pub fn messages(&self) -> Vec<&Message> {
-        self.history.iter().chain(&*self.own).collect()
-    }
-
-    fn definitions(&self) -> Vec<&ToolDefinition> {
-        self.tools.iter().map(|tool| &tool.spec().shown().0).collect()
-    }
-}
-
-/// What a round gave.
-pub(super) struct Said {
-    /// What is already in the turn.
-    pub parts: Vec<Part>,
-    /// The calls and the state around them, which are not.
-    pub held: Vec<Part>,
-    pub stop: StopReason,
-}
-
-pub(super) struct Failed {
-    pub error: Error,
-    /// Whether text was streamed, which a second attempt would repeat.
-    pub has_text: bool,
-}
-
-impl From<Error> for Failed {
-    fn from(error: Error) -> Self {
-        Self { error, has_text: false }
-    }
+    pub compaction: Compaction,
+    pub lens: Arc<Lens>,
+    /// The lessons as the journal has them.
+    pub stored: Arc<Lessons>,
+    /// The size of the context by the config or the provider, once that has been asked.
+    pub stated_window: Option<Option<u64>>,
+    /// A summary failed, so this turn's checkpoint is not kept, and the next turn tries again.
+    pub owes_summary: bool,
 }
 
 impl Target {
@@ -78,6 +44,7 @@ impl Target {
         backend: Arc<Backend>,
         model: Option<&String>,
         params: &RuntimeParams,
+        compaction: Compaction,
         turn: &Turn,
     ) -> Result<Self> {
         let model = match model {
@@ -90,68 +57,75 @@ impl Target {
         let system = params.system_prompt.as_deref().filter(|prompt| !prompt.trim().is_empty());
         let schema = turn.input().output_schema.as_ref().filter(|_| !backend.about.json_mode);
         let system = instructions(system, schema).map(Arc::from);
-        Ok(Self { backend, model, params: params.into(), options, system, foreign_files: Vec::new(), room: None })
+        let lens = Lens {
+            checkpoint: recall(turn, CHECKPOINT_MEMO).await?,
+            lessons: recall(turn, &Self::lessons_memo(&backend, &model)).await?,
+            binds_state: backend.about.binds_state,
+        };
+        Ok(Self {
+            backend,
+            model,
+            params: params.into(),
+            options,
+            system,
+            foreign_files: Vec::new(),
+            compaction,
+            stored: lens.lessons.clone().into(),
+            lens: lens.into(),
+            stated_window: None,
+            owes_summary: false,
+        })
     }
 
-    pub async fn ask(&mut self, round: &Round, has_fallback: bool) -> Result<Said, Failed> {
+    /// The key under which a session keeps its [`Lessons`] about a model. It is stored.
+    pub fn lessons_memo(backend: &Backend, model: &str) -> String {
+        format!("model.lessons:{}/{model}", backend.id)
+    }
+
+    /// The same model for a question of Callboard's own, without the settings that shape the turn's answer.
+    pub fn aside(&self, system: &str, max_tokens: u32) -> Self {
+        let params = RuntimeParams {
+            system_prompt: Some(system.to_owned()),
+            max_tokens: Some(max_tokens),
+            stop_sequences: None,
+            effort: None,
+            ..(*self.params).clone()
+        };
+        Self { params: params.into(), system: Some(system.into()), lens: Arc::default(), ..self.clone() }
+    }
+
+    pub async fn prepare(&mut self, round: &Round) -> Result<()> {
         round.turn.answered_by(Some(&self.backend.id), Some(&self.model));
         self.check_abilities(round)?;
         self.foreign_files = self.foreign_files(round).await?;
-        if self.room.is_none()
-            && let Some(size) = self.backend.context_tokens(&self.model).await?
-        {
-            let for_answer = self.params.max_tokens.map_or(size / 8, u64::from).min(size / 2);
-            let fixed = context::fixed_tokens(&self.request(&round.turn, &[], &round.definitions()));
-            self.room = Some((size - for_answer).saturating_sub(fixed));
-        }
-        loop {
-            let result = self.attempts(round, if has_fallback { PATIENCE_WITH_FALLBACK } else { PATIENCE }).await;
-            let sent = self.fitting(round);
-            match result {
-                Err(failed) if failed.error.is(Reason::ContextOverflow) && !failed.has_text => {
-                    // Services word their limits in too many ways to read them, so the history shrinks by steps.
-                    let room = sent.iter().map(|message| context::tokens(message)).sum::<u64>() * 2 / 3;
-                    if context::shorten(&sent, room).len() == sent.len() {
-                        return Err(Error::too_large(failed.error.message()).into());
-                    }
-                    self.room = Some(room);
-                }
-                Ok(said) if sent.len() < round.history.len() + round.own.len() => {
-                    round.turn.warn(format!(
-                        "the conversation is too long for the model {:?}, so its oldest messages were not sent; \
-                         the session keeps them all",
-                        self.model
-                    ));
-                    return Ok(said);
-                }
-                result => return result,
-            }
-        }
+        Ok(())
     }
 
-    async fn attempts(&self, round: &Round, patience: Duration) -> Result<Said, Failed> {
+    /// The size of the system prompt, the tools and the output schema.
+    pub fn fixed_tokens(&self, round: &Round) -> u64 {
+        size::fixed_tokens(&self.request(round, &[], &round.definitions()))
+    }
+
+    pub async fn attempts(&self, round: &Round, patience: Duration) -> Result<Said, Failed> {
         let (backend, turn) = (&self.backend, &round.turn);
         let owner = [turn.session().principal.as_deref().unwrap_or_default(), turn.root().as_str()].map(Arc::from);
         let (mut retry, mut last) = (0, None::<Error>);
         loop {
             let ticket = backend.ticket();
-            lock(&ticket.heard).turn = Some(turn.clone());
-            let answer = Answer::new(&ticket, backend.origin.clone(), round.follows_text);
-            let lane = Lane::Slot { owner: owner.clone(), retry, patience };
+            ticket.speak_for(turn, round.is_aside);
+            let answer = Answer::new(&ticket, backend.origin.clone(), round.needs_gap());
+            let lane = Lane::Slot { owner: owner.clone(), model: self.model.as_str().into(), retry, patience };
             let ended = backend.call(&ticket, lane, self.clone().attempt(round.clone(), answer)).await;
             let mut heard = lock(&ticket.heard);
-            let has_text = !heard.parts.is_empty();
-            if matches!(ended, Ok(Ok(Some(_)))) || has_text {
+            let has_text = !heard.parts.is_empty() && !round.is_aside;
+            if (matches!(ended, Ok(Ok(Some(_)))) || has_text) && !round.is_aside {
                 heard.warnings.drain(..).for_each(|warning| turn.warn(warning));
                 for id in file_ids(turn.attachments()) {
                     turn.remember(format!("{FILE_MEMO}{id}"), backend.file_store().into());
                 }
             }
             let error = match (ended, last) {
-                (Ok(Ok(stop)), _) => {
-                    let (parts, held) = (std::mem::take(&mut heard.parts), std::mem::take(&mut heard.held));
-                    return Ok(Said { parts, held, stop: stop.unwrap_or(StopReason::Budget) });
-                }
+                (Ok(Ok(stop)), _) => return Ok(heard.take(stop.unwrap_or(StopReason::Budget))),
                 (Ok(Err(error)), _) if !has_text && error.is_retryable() && retry < backend.settings.max_retries => {
                     error
                 }
@@ -160,7 +134,7 @@ impl Target {
                 }
                 // Why the last attempt failed says more than why this one was not made.
                 (Err(refusal), Some(last)) if !refusal.is(Reason::Unavailable) => return Err(last.into()),
-                (Ok(Err(error)) | Err(error), _) => return Err(Failed { error, has_text }),
+                (Ok(Err(error)) | Err(error), _) => return Err(Failed { error, has_text, window: heard.window }),
             };
             tracing::info!(provider = &*backend.id, %error, "a model call failed and is tried again");
             turn.set_activity(format!("waiting to try provider {:?} again ({})", backend.id, error.reason()));
@@ -170,8 +144,9 @@ impl Target {
 
     /// Makes the request, in the task of the provider's actor. There is no stop reason if the budget forbids it.
     async fn attempt(self, round: Round, mut answer: Answer) -> (Result<Option<StopReason>>, Option<Sign>) {
-        let (messages, tools) = (self.fitting(&round), round.definitions());
-        let request = self.request(&round.turn, &messages, &tools);
+        let (view, tools) = (self.lens.view(&round.conversation()), round.definitions());
+        let messages: Vec<&Message> = view.iter().map(|message| &**message).collect();
+        let request = self.request(&round, &messages, &tools);
         // Other turns under the same budget may have spent some of it during the wait for a slot.
         let allowance = allowance(&round.turn, &request);
         if allowance == Some(0) {
@@ -179,7 +154,7 @@ impl Target {
             return (Ok(None), None);
         }
         let capped = allowance.map(|_| RuntimeParams { max_tokens: allowance, ..request.params.clone() });
-        let limit_is_budget = capped.is_some() && self.params.max_tokens.is_none();
+        let limit_is_budget = round.is_aside || capped.is_some() && self.params.max_tokens.is_none();
         let request = ModelRequest { params: capped.as_ref().unwrap_or(request.params), limit_is_budget, ..request };
         let result = self.backend.complete(&request, &self.options, &mut answer).await;
         let sign = Sign::of(&result, answer.retry_after);
@@ -190,15 +165,9 @@ impl Target {
         )
     }
 
-    /// The messages of `round` that there is room for.
-    fn fitting<'a>(&self, round: &'a Round) -> Vec<&'a Message> {
-        let all = round.messages();
-        self.room.map(|room| context::shorten(&all, room)).unwrap_or(all)
-    }
-
     fn request<'a>(
         &'a self,
-        turn: &'a Turn,
+        round: &'a Round,
         messages: &'a [&Message],
         tools: &'a [&ToolDefinition],
     ) -> ModelRequest<'a> {
@@ -208,13 +177,15 @@ impl Target {
             model: &self.model,
             system: self.system.as_deref(),
             messages,
-            input: turn.input(),
+            input: &round.input,
             tools: if about.tools { tools } else { &[] },
             params: &self.params,
-            output_schema: turn.input().output_schema.as_ref().filter(|_| about.json_mode),
+            output_schema: round.input.output_schema.as_ref().filter(|_| about.json_mode),
             origin,
+            session: (!round.is_aside).then(|| round.turn.session().id.as_str()),
             foreign_files: &self.foreign_files,
             limit_is_budget: false,
+            may_call_tools: round.may_call_tools,
         }
     }
 

@@ -1,6 +1,6 @@
 //! When a provider may be called: shared back-off and the circuit breaker. The caller supplies the clock and the dice.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -14,6 +14,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(3600);
 const TRIP_AT: u32 = 8;
 const MIN_OPEN: Duration = Duration::from_secs(2);
 const MAX_OPEN: Duration = Duration::from_secs(60);
+/// Throttled models that are remembered once their pause is over. Callers choose the names, so there must be an end.
+const MAX_THROTTLES: usize = 1024;
 
 /// The wait before retry number `retry`. `jitter`, from 0 to 1, takes up to a quarter off.
 pub(super) fn backoff(retry: u32, jitter: f64) -> Duration {
@@ -29,7 +31,7 @@ fn doubled(wait: Duration, times: u32) -> Duration {
 pub(super) enum Sign {
     /// It answered, if only to refuse the request.
     Up,
-    /// It asks everyone to slow down, perhaps for a given time.
+    /// It asks the callers of this model to slow down, perhaps for a given time.
     Throttled(Option<Duration>),
     /// It failed, perhaps saying when to come back.
     Down(Option<Duration>),
@@ -124,6 +126,35 @@ impl Gate {
         };
         self.wave += u64::from(news);
         self.paused_until = self.paused_until.max(pause.map(|pause| now + pause.min(MAX_PAUSE)));
+    }
+}
+
+/// The models that are being throttled. Services limit each model by itself, so one's pause is not another's.
+#[derive(Debug, Default)]
+pub(super) struct Throttles(HashMap<Arc<str>, Gate>);
+
+impl Throttles {
+    pub fn wave(&self, model: &str) -> u64 {
+        self.0.get(model).map_or(0, |gate| gate.wave)
+    }
+
+    pub fn paused_until(&self, model: &str, now: Instant) -> Option<Instant> {
+        self.0.get(model)?.paused_until.filter(|until| *until > now)
+    }
+
+    /// Takes in the `sign` of a call to `model` that started in `wave`.
+    pub fn observe(&mut self, model: &Arc<str>, sign: Sign, wave: u64, now: Instant, jitter: f64) {
+        if self.0.len() >= MAX_THROTTLES {
+            self.0.retain(|_, gate| gate.passage(now) != Passage::Free);
+        }
+        let gate = match sign {
+            Sign::Throttled(_) => Some(self.0.entry(model.clone()).or_default()),
+            Sign::Up => self.0.get_mut(model),
+            Sign::Down(_) => None,
+        };
+        if let Some(gate) = gate {
+            gate.observe(sign, wave, now, jitter);
+        }
     }
 }
 

@@ -3,7 +3,9 @@
 //! ```text
 //! turn ─► agent ─► route (provider, model, parameters)
 //!           │ ▲
-//!           ▼ │ one round
+//!           ▼ │ dialogue, one round at a time
+//!         chain (fallback) ─► fit (make room, answer a refusal) ─► history (what the model is shown)
+//!           │
 //!          call ─► provider actor (a wait, a refusal, or a task) ─► Provider::complete
 //!           │
 //!           ▼
@@ -17,12 +19,16 @@ mod agent;
 mod answer;
 mod backend;
 mod call;
-mod context;
+mod chain;
+mod dialogue;
+mod fit;
 mod gate;
-
+mod history;
+mod lookalike;
 mod portable;
 mod provider;
 mod queue;
+mod round;
 mod route;
 mod settings;
 mod tables;
@@ -33,7 +39,7 @@ pub(crate) use agent::Assistant;
 pub use answer::Answer;
 pub use portable::{portable_name, short_digest};
 pub use provider::{About, CONTEXT_OVERFLOW, ModelRequest, Provider, ToolDefinition};
-pub use settings::{Fallback, ModelAgent, ProviderSettings};
+pub use settings::{Compaction, Fallback, ModelAgent, ProviderSettings};
 pub(crate) use tables::{Providers, ToolSources};
 pub use tool::{FnTool, Tool, ToolContext, ToolOutput, ToolSource, ToolSpec, tool_fn};
 pub use toolbox::MAX_CALLS;

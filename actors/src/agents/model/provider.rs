@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Answer, context};
+use super::{Answer, history::size, short_digest};
 use crate::{Message, Opaque, Result, RuntimeParams, StopReason, TurnInput};
 
 /// The [reason](crate::Error::reason) that says a request was too long for the model. The history is then
@@ -65,6 +65,8 @@ pub struct About {
     pub(super) vision: bool,
     pub(super) json_mode: bool,
     pub(super) file_store: Option<String>,
+    pub(super) binds_state: bool,
+    pub(super) least_context: u64,
 }
 
 impl About {
@@ -108,6 +110,18 @@ impl About {
     pub fn file_store(self, name: impl Into<String>) -> Self {
         Self { file_store: Some(name.into()), ..self }
     }
+
+    /// Whether the state that it keeps is signed against all before it, and is refused once that has changed.
+    #[doc(hidden)]
+    pub fn binds_state(self, binds_state: bool) -> Self {
+        Self { binds_state, ..self }
+    }
+
+    /// A request of fewer `tokens` fits any of its models, so [`Provider::context_tokens`] is not asked for it.
+    #[doc(hidden)]
+    pub fn least_context(self, tokens: u64) -> Self {
+        Self { least_context: tokens, ..self }
+    }
 }
 
 /// One request to a model.
@@ -132,9 +146,12 @@ pub struct ModelRequest<'a> {
     /// The JSON Schema that the answer must match.
     pub output_schema: Option<&'a Value>,
     pub(super) origin: &'a str,
+    /// None for a question of Callboard's own, which no later request repeats.
+    pub(super) session: Option<&'a str>,
     /// Ids in `messages` of files that were uploaded somewhere else.
     pub(super) foreign_files: &'a [String],
     pub(super) limit_is_budget: bool,
+    pub(super) may_call_tools: bool,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -154,6 +171,17 @@ impl<'a> ModelRequest<'a> {
         self.limit_is_budget
     }
 
+    /// Whether the model may call `tools`. In a turn's last request it may not, and any call is dropped.
+    pub fn may_call_tools(&self) -> bool {
+        self.may_call_tools
+    }
+
+    /// A word that is the same in all of a session's requests, for a service that routes them to one cache by it. It
+    /// is not the session's id. A request that is not worth caching has none.
+    pub fn cache_key(&self) -> Option<String> {
+        self.session.map(short_digest)
+    }
+
     /// The system prompt with the output schema spelled out, for a model that is not shown it any other way.
     pub fn instructions(&self) -> Option<Cow<'a, str>> {
         instructions(self.system, self.output_schema)
@@ -161,7 +189,7 @@ impl<'a> ModelRequest<'a> {
 
     /// A rough size of the request: a token for every four bytes of text.
     pub fn estimated_tokens(&self) -> u64 {
-        context::fixed_tokens(self) + self.messages.iter().map(|message| context::tokens(message)).sum::<u64>()
+        size::fixed_tokens(self) + self.messages.iter().map(|message| size::tokens(message)).sum::<u64>()
     }
 }
 

@@ -17,7 +17,7 @@ pub struct ProviderSettings {
     pub max_concurrent: usize,
     /// Further attempts after a retryable failure.
     pub max_retries: u32,
-    /// The size of its models' context. Without it, a history is shortened once a model has refused it.
+    /// The size of its models' context. Without it, the provider is asked, or a refusal shows it.
     pub context_tokens: Option<u64>,
 }
 
@@ -46,7 +46,7 @@ pub struct ModelAgent {
     pub default_provider_id: Option<String>,
     /// The providers it may use. Otherwise all of them.
     pub providers: Option<Vec<String>>,
-    /// Who takes over, in order, when a provider has a retryable failure.
+    /// Who takes over, in order, when a provider is down, is out of credit or lacks the model.
     pub fallback: Vec<Fallback>,
     /// A sentence that helps a caller choose this agent.
     pub description: Option<String>,
@@ -70,6 +70,8 @@ pub struct ModelAgent {
     /// How much of a tool's result the model is given.
     #[schemars(range(min = 1))]
     pub max_tool_result_chars: usize,
+    /// What happens to old turns when the model's context fills.
+    pub compaction: Compaction,
 }
 
 impl Default for ModelAgent {
@@ -88,6 +90,7 @@ impl Default for ModelAgent {
             background: false,
             tool_timeout_ms: 300_000,
             max_tool_result_chars: 100_000,
+            compaction: Compaction::default(),
         }
     }
 }
@@ -111,6 +114,18 @@ impl ModelAgent {
         change(&mut self);
         self
     }
+}
+
+/// What happens to the oldest turns of a conversation that fills the model's context. The journal keeps them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Compaction {
+    /// The model writes a summary, which takes their place.
+    #[default]
+    Summarize,
+    /// They are left out.
+    Drop,
 }
 
 /// A provider that takes over from one that failed.

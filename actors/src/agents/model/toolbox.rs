@@ -22,11 +22,15 @@ const MAX_PARALLEL: usize = 16;
 /// How many calls one round may have.
 #[doc(hidden)]
 pub const MAX_CALLS: usize = 1024;
+const NO_ROUNDS_LEFT: &str = "the tool was not run: this turn has no rounds of tool calls left. Answer now with what \
+    you have, and say what remains to do.";
 
 pub(super) struct Toolbox<'a> {
     turn: &'a Turn,
     settings: &'a ModelAgent,
     pub tools: Arc<[Arc<dyn Tool>]>,
+    /// Whether the turn has used its rounds. Calls are then answered, and not run.
+    pub is_spent: bool,
 }
 
 impl<'a> Toolbox<'a> {
@@ -64,7 +68,7 @@ impl<'a> Toolbox<'a> {
                 }
             }
         }
-        Ok(Self { turn, settings, tools: tools.into() })
+        Ok(Self { turn, settings, tools: tools.into(), is_spent: false })
     }
 
     /// Journals `parts` and runs the calls among them, giving one result for each in their order.
@@ -114,6 +118,7 @@ impl<'a> Toolbox<'a> {
     async fn answer(&self, call: &ToolCall, tool: Option<&dyn Tool>, places: &Semaphore) -> Result<ToolResult> {
         let _branch = self.turn.branch();
         let output = match tool {
+            _ if self.is_spent => failure(NO_ROUNDS_LEFT.to_owned()),
             Some(tool) => self.call(call, tool, places).await?,
             None => {
                 let known = self.tools.iter().map(|tool| &*tool.spec().shown().0.name).collect::<Vec<_>>().join(", ");

@@ -52,11 +52,12 @@ impl Meter {
         *self.usage.get_or_insert_default() += usage;
         // A worker that has named its own price is not priced again from the config.
         let is_priced = self.cost_reported && self.session_cost.as_ref().is_some_and(Cost::is_usd);
-        let cost = if is_priced { None } else { turn.price_of(usage) };
+        let cost = if is_priced { None } else { turn.price_of(usage, None) };
         let advance = std::mem::take(&mut self.advance);
         self.context = 0;
         let output = usage.output_tokens.saturating_sub(advance.saturating_sub(usage.input_tokens));
-        turn.account(Usage::new(usage.input_tokens.saturating_sub(advance), output), cost);
+        let input_tokens = usage.input_tokens.saturating_sub(advance);
+        turn.account(Usage { input_tokens, output_tokens: output, ..usage }, cost);
     }
 
     pub fn cost(&mut self, turn: &Turn, of_session: Cost) {

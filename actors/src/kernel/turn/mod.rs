@@ -3,6 +3,7 @@
 mod ask;
 mod children;
 mod live;
+mod retract;
 mod runner;
 mod seat;
 mod sequel;

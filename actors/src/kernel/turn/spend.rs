@@ -9,24 +9,26 @@ impl Turn {
     /// Adds to the turn's token count and, if the model named by [`Turn::answered_by`] has a price, to its cost.
     /// A turn whose budget this spends is stopped.
     pub fn add_usage(&self, usage: Usage) {
-        self.spend(usage, self.price_of(usage));
+        self.spend(usage, self.price_of(usage, None));
     }
 
-    /// What `usage` costs by the config. A budget in dollars is warned if there is no price.
-    pub(crate) fn price_of(&self, usage: Usage) -> Option<f64> {
+    /// What `usage` costs by the config, or else as `quoted` by the provider. A budget in dollars is warned if
+    /// neither says.
+    pub(crate) fn price_of(&self, usage: Usage, quoted: Option<f64>) -> Option<f64> {
         let (provider, model) = {
             let draft = &self.live.state().draft;
             (draft.provider.clone(), draft.model.clone())
         };
         let qualified = provider.zip(model.as_ref()).map(|(provider, model)| format!("{provider}/{model}"));
         let price = qualified.iter().chain(&model).find_map(|name| self.core.settings.prices.get(name));
-        for live in self.family().filter(|live| price.is_none() && live.budget.max_cost_usd.is_some()) {
+        let cost = price.map(|price| price.of(usage)).or(quoted);
+        for live in self.family().filter(|live| cost.is_none() && live.budget.max_cost_usd.is_some()) {
             let unpriced = model.as_deref().unwrap_or(&self.session().agent_id);
             live.warn(format!(
                 "budget.maxCostUsd does not count {unpriced:?}, which is not under \"prices\" in the config"
             ));
         }
-        price.map(|price| price.of(usage))
+        cost
     }
 
     /// The tokens that the tightest budget over this turn has left.

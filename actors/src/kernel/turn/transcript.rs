@@ -8,9 +8,10 @@ use std::{
 
 use serde_json::Value;
 
+use super::retract;
 use crate::{
-    Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, SessionInfo, StopReason, ToolResult,
-    TurnId, TurnInput, kernel::store::Store,
+    Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, SessionInfo, ToolResult, TurnId,
+    TurnInput, kernel::store::Store,
 };
 
 const READ_BATCH: u64 = 1024;
@@ -162,10 +163,7 @@ impl Transcript {
         }
         let messages = Arc::make_mut(&mut self.messages);
         match (messages.last_mut(), part) {
-            (Some(Message::Assistant(parts)), part) => match (parts.last_mut(), part) {
-                (Some(Part::Text(text)), Part::Text(more)) => text.push_str(&more),
-                (_, part) => parts.push(part),
-            },
+            (Some(Message::Assistant(parts)), part) => part.add_to(parts),
             (_, part) => messages.push(Message::Assistant(vec![part])),
         }
     }
@@ -188,17 +186,15 @@ impl Transcript {
         let Some((_, start)) = self.running.take_if(|(running, _)| running == turn) else { return };
         self.decisions.clear();
         self.answer_calls();
-        // A prompt that a provider refused would be refused again with every later one.
-        if outcome.stop_reason == StopReason::Error && self.messages.len() == start + 1 {
-            Arc::make_mut(&mut self.messages).pop();
-        }
+        let is_retracted = self.memos.get(retract::MEMO).is_some_and(|retracted| retracted == turn.as_str());
+        retract::settle(&mut self.messages, start, outcome, is_retracted);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ToolCall;
+    use crate::{StopReason, ToolCall};
 
     fn fold(events: Vec<(&str, Event)>) -> Vec<Message> {
         let mut transcript = Transcript::default();
