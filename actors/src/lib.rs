@@ -5,6 +5,7 @@
 
 mod agents;
 mod kernel;
+pub mod rules;
 mod runtime;
 pub mod supervision;
 mod values;

@@ -13,8 +13,11 @@ use super::{
 };
 use crate::{Decision, NewSession, PermissionId, Prompt, Result, Runtime, SessionId, StatusQuery, TurnHandle, TurnId};
 
-/// With a slip in one of these, a job would run in the user's tree, or unchecked.
-const GUARDED: &[&[&str]] = &[&["workspace", "worktree", "isolated", "isolation"], &["check", "checkCommand"]];
+/// With a slip in one of these, a job would run in the user's tree, unchecked, or with nothing to hold it.
+const GUARDED: &[&[&str]] =
+    &[&["workspace", "worktree", "isolated", "isolation"], &["check", "checkCommand"], PERMISSIONS, SANDBOX];
+pub(super) const PERMISSIONS: &[&str] = &["permissions", "permissionMode", "perms", "deny"];
+pub(super) const SANDBOX: &[&str] = &["sandbox", "sandboxed", "sandboxing", "sandboxMode", "readOnly"];
 
 pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
     let checking = || checking(&runtime.check_names());
@@ -106,7 +109,7 @@ pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
             object(
                 [
                     session_id(),
-                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "reason": text("Told to the agent with a denial."), "waitMs": {"type": "integer", "minimum": 0}}),
+                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "reason": text("Told to the agent with a denial."), "remember": {"type": "boolean", "description": "Allow the same for the rest of the session."}, "waitMs": {"type": "integer", "minimum": 0}}),
                 ],
                 &["sessionId", "permissionId", "allow"],
             ),
@@ -229,10 +232,13 @@ async fn permit(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
         allow: bool,
         #[serde(default)]
         reason: String,
+        #[serde(default)]
+        remember: bool,
         wait_ms: Option<u64>,
     }
-    let Permit { session_id, permission_id, allow, reason, wait_ms } = arguments.get()?;
-    let turn = runtime.decide(&session_id, &permission_id, Decision::from(allow).with_reason(reason)).await?;
+    let Permit { session_id, permission_id, allow, reason, remember, wait_ms } = arguments.get()?;
+    let decision = Decision::from(allow).with_reason(reason).with_remember(remember);
+    let turn = runtime.decide(&session_id, &permission_id, decision).await?;
     Ok(Answer::Later(Pending {
         turn,
         wait: wait(&runtime, wait_ms),

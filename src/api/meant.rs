@@ -58,10 +58,10 @@ fn mend_value(value: &mut Value, schema: &Value, author: Author) {
 
 /// What `value` stands for, if it is not what `schema` asks for already.
 fn meant(value: &Value, schema: &Value, author: Author) -> Option<Value> {
-    // Where a text will do as well, only a list that was sent as its JSON is mended.
-    if let Some(text) = value.as_str().filter(|_| author == Author::Callboard && schema["anyOf"][0]["type"] == "array")
-    {
-        return serde_json::from_str(text).ok().filter(Value::is_array);
+    // Where a text will do as well, only a list or an object that was sent as its JSON is mended.
+    if let Some(text) = value.as_str().filter(|_| author == Author::Callboard && schema["anyOf"].is_array()) {
+        let wanted = if schema["anyOf"][0]["type"] == "array" { Value::is_array } else { Value::is_object };
+        return serde_json::from_str(text).ok().filter(wanted);
     }
     match (schema["type"].as_str()?, value) {
         ("integer", Value::Number(number)) => whole(number),

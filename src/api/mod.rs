@@ -102,7 +102,8 @@ impl Arguments {
     /// Refuses an unknown argument that is probably meant for one that protects the user. Each of `guarded` is such a
     /// name, and then the other words that a caller may take for it.
     pub fn refuse_slips(&self, guarded: &[&[&str]]) -> Result<()> {
-        let slip = self.unknown().find_map(|typed| {
+        // That one is another tool's argument, and no slip.
+        let slip = self.unknown().filter(|typed| *typed != "permissionId").find_map(|typed| {
             let meant =
                 guarded.iter().find(|names| near_miss(&typed.replace(['_', '-'], ""), names.iter().copied()).is_some());
             Some((callboard_actors::headline(typed, 60), *meant?.first()?))
@@ -110,7 +111,9 @@ impl Arguments {
         let Some((typed, meant)) = slip else { return Ok(()) };
         Err(Error::invalid(match self.schema.get("properties").and_then(|all| all.get(meant)) {
             Some(_) => format!("there is no argument {typed:?}; did you mean {meant:?}?"),
-            None => format!("this tool takes no {typed:?}; workspace belongs to a new session, and check to a prompt"),
+            None => format!(
+                "this tool takes no {typed:?}; workspace, permissions and sandbox belong to a new session or a target, and check to a prompt"
+            ),
         }))
     }
 

@@ -38,20 +38,30 @@ pub(super) fn new_session() -> Value {
             "description": "Handed to the agent. Its provider and runtimeParams are the session's defaults."
         },
         "cwd": text("Absolute path of the folder to work in."),
-    "workspace": workspace(),
+        "workspace": workspace(),
+        "permissions": {"anyOf": word_or_object(), "description": "Narrows the agent's rules: {deny: [\"edit\", \"execute(git push *)\"]}."},
+        "sandbox": {"anyOf": word_or_object(), "description": "\"workspace\", or \"read-only\" for a reviewer."},
         "fromSessionId": text("Go on from that session's conversation and workspace, even if closed."),
     })
 }
 
 pub(super) fn fan_out() -> Value {
     let (string, open) = (json!({"type": "string"}), open_object());
-    let target = json!({"agentId": string, "metadata": open, "runtimeParams": open, "timeout": {"type": "integer"}});
+    let bound = json!({"anyOf": word_or_object()});
+    let target = json!({
+        "agentId": string, "metadata": open, "runtimeParams": open, "timeout": {"type": "integer"},
+        "permissions": bound, "sandbox": bound,
+    });
     json!({
         "targets": {"type": "array", "items": object([target], &["agentId"])},
         "judgeAgentId": text("An agent that combines the answers, or picks the best change."),
         "cwd": string,
         "workspace": workspace(),
     })
+}
+
+fn word_or_object() -> Value {
+    json!([{"type": "object"}, {"type": "string"}])
 }
 
 fn workspace() -> Value {

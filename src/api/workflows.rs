@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Answer, Arguments, Effect, Operation, Pending,
+    core::{PERMISSIONS, SANDBOX},
     schemas::{background, budget, millis, object, open_object, text},
 };
 use crate::{
@@ -101,11 +102,13 @@ async fn compose(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
     struct Job {
         use_case: String,
     }
+    arguments.refuse_slips(&[PERMISSIONS, SANDBOX])?;
     let (Job { use_case }, request): (_, Request) = (arguments.get()?, arguments.get()?);
     request.submit(&runtime, Run::compose(use_case), arguments.warnings()).await
 }
 
 async fn run(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
+    arguments.refuse_slips(&[PERMISSIONS, SANDBOX])?;
     let (mut request, mut warnings): (Request, _) = (arguments.get()?, arguments.warnings());
     drop(arguments);
     let recipe = match (request.recipe.take(), request.name.take(), request.run_id.take()) {

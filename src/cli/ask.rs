@@ -4,7 +4,7 @@ use callboard_actors::Relayed;
 use console::{Term, measure_text_width, style};
 
 use super::{screen::Screen, terminal, wording};
-use crate::{Permission, Result, TurnHandle, platform::tty::Keyboard};
+use crate::{Decision, Permission, Result, TurnHandle, platform::tty::Keyboard, process::is_under_agent};
 
 /// What to do when an agent asks for permission.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -22,6 +22,8 @@ pub(crate) enum Permissions {
 enum Choice {
     Yes,
     No,
+    /// Yes, and to the same for the rest of the session.
+    Remember,
     /// Yes, and to the turn's later requests too.
     All,
 }
@@ -39,7 +41,9 @@ impl Permissions {
         let asking = async {
             screen.clear_line();
             is_shown = true;
+            let is_barred = permission.reserved && is_under_agent();
             let choice = match self {
+                Self::Ask | Self::Allow if is_barred => None,
                 Self::Ask => ask(permission).await,
                 Self::Allow => Some(Choice::Yes),
                 Self::Deny => Some(Choice::No),
@@ -49,14 +53,19 @@ impl Permissions {
                 Some(Choice::All) => *self = Self::Allow,
                 Some(_) => {}
                 None if may_stay_open => return Ok(None),
+                None if is_barred => terminal::warn(format!(
+                    "{:?} was denied, since only a person may allow it and an agent runs this command",
+                    permission.title
+                )),
                 None => terminal::warn(format!(
                     "{:?} was denied, since there is no terminal to ask on; --permissions allow grants every request",
                     permission.title
                 )),
             }
-            Ok(Some(matches!(choice, Some(Choice::Yes | Choice::All))))
+            let allow = matches!(choice, Some(Choice::Yes | Choice::Remember | Choice::All));
+            Ok(Some(Decision::from(allow).with_remember(choice == Some(Choice::Remember))))
         };
-        let relayed = turn.relay(&permission.permission_id, None, asking).await;
+        let relayed = turn.relay_decision(&permission.permission_id, None, asking).await;
         if is_shown && !is_answered {
             screen.withdraw(&permission.permission_id);
         }
@@ -95,8 +104,10 @@ fn show(permission: &Permission) {
 async fn ask(permission: &Permission) -> Option<Choice> {
     let mut keyboard = terminal::attended().then(Keyboard::open)??;
     show(permission);
+    let remember = permission.rememberable().map(|scope| format!("[r]emember {scope}, "));
     loop {
-        terminal::write_stderr("  Allow? [y]es, [N]o, [a]ll in this turn: ");
+        let offer = remember.as_deref().unwrap_or_default();
+        terminal::write_stderr(format!("  Allow? [y]es, [N]o, {offer}[a]ll in this turn: "));
         let Some(line) = keyboard.line().await else {
             terminal::write_stderr("\n");
             return Some(Choice::No);
@@ -104,6 +115,7 @@ async fn ask(permission: &Permission) -> Option<Choice> {
         match line.trim().to_lowercase().as_str() {
             "y" | "yes" => return Some(Choice::Yes),
             "" | "n" | "no" => return Some(Choice::No),
+            "r" | "remember" if remember.is_some() => return Some(Choice::Remember),
             "a" | "all" => return Some(Choice::All),
             _ => {}
         }

@@ -25,6 +25,7 @@ pub(super) async fn run(
         conversation.runtime.find_agent(Some(&target.agent_id))?;
     }
     (fan_out.cwd, fan_out.workspace) = (conversation.cwd.clone(), conversation.workspace);
+    (fan_out.permissions, fan_out.sandbox) = conversation.narrowing.bounds();
     let prompt = conversation.complete(prompt);
     let turn = conversation.runtime.submit_fanout(fan_out, prompt).await?;
     if conversation.background {

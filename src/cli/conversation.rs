@@ -2,7 +2,9 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::{Global, ask::Permissions, lifetime::with_runtime, sessions, transcript::read_journal};
+use super::{
+    Global, ask::Permissions, lifetime::with_runtime, permissions::Narrowing, sessions, transcript::read_journal,
+};
 use crate::{
     AgentInfo, Error, Event, NewSession, Prompt, Reason, Result, Runtime, SessionId, TurnHandle,
     workspaces::{Check, Workspace},
@@ -23,6 +25,8 @@ pub(crate) struct Opening {
     /// Start from this session's conversation, folder and workspace, even if it is closed
     #[arg(long, value_name = "SESSION", conflicts_with = "cwd")]
     pub from: Option<String>,
+    #[command(flatten)]
+    narrowing: Narrowing,
 }
 
 /// The flags that apply to a conversation's prompts.
@@ -68,6 +72,7 @@ pub(crate) struct Conversation {
     pub background: bool,
     /// The session that the next new one follows up.
     from: Option<SessionId>,
+    pub narrowing: Narrowing,
     check: Option<(Check, u32)>,
     /// Workers that follow this process's folder. Their sessions record it, to go on there when resumed elsewhere.
     roaming: Vec<String>,
@@ -77,7 +82,7 @@ pub(crate) struct Conversation {
 pub(crate) async fn with_conversation(
     global: &Global,
     resumed: Option<&str>,
-    Opening { agent, isolated, cwd, from }: Opening,
+    Opening { agent, isolated, cwd, from, narrowing }: Opening,
     Settings { provider, model, files, permissions, check, attempts, background }: Settings,
     work: impl AsyncFnOnce(Conversation) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
@@ -112,6 +117,7 @@ pub(crate) async fn with_conversation(
             from: None,
             check: check.zip(Some(attempts.unwrap_or(1))),
             roaming,
+            narrowing,
         };
         match (resumed, from) {
             (Some(name), _) => conversation.resume(sessions::find(runtime, name).await?).await?,
@@ -151,6 +157,9 @@ impl Conversation {
 
     /// Goes on in a stored session, with the provider and model that its last prompt named.
     pub async fn resume(&mut self, session: SessionId) -> Result<()> {
+        if self.narrowing.bounds() != (None, None) {
+            return Err(Error::invalid("--deny and --sandbox cannot narrow a session that has begun; start a new one"));
+        }
         let agent = self.runtime.session(&session).await?.agent_id.clone();
         let mut named = (None, None);
         read_journal(&self.runtime, &session, |entry| {
@@ -216,6 +225,7 @@ impl Conversation {
         }
         let mut new = NewSession::from(self.agent.as_str());
         (new.workspace, new.from_session_id) = (self.workspace, self.from.clone());
+        (new.permissions, new.sandbox) = self.narrowing.bounds();
         let here = || std::env::current_dir().ok().filter(|here| here.to_str().is_some());
         let roams = self.from.is_none() && self.roaming.contains(&self.agent);
         new.cwd = self.cwd.clone().or_else(|| roams.then(here)?);

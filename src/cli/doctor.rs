@@ -60,6 +60,7 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
         let verdict = Verdict::Good(format!("runs background turns; its log is {}", runner.log.display()));
         report.add(Check { kind: "runner", id: runner.pid.to_string(), verdict })?;
     }
+    report.add(Check { kind: "sandbox", id: String::new(), verdict: check_sandbox(&config).await })?;
     // The rest is worth knowing even when the store is broken.
     config.store = Some("memory".into());
 
@@ -152,6 +153,18 @@ async fn check_store(config: &Config) -> Result<String> {
         "memory" => "memory, so sessions end with the process".to_owned(),
         _ => "PostgreSQL".to_owned(),
     })
+}
+
+/// What this machine can enforce. That it cannot is a fault only if the config asks for it.
+async fn check_sandbox(config: &Config) -> Verdict {
+    let workers = config.workers.values().map(|worker| &worker.sandbox);
+    let is_used = workers.chain(config.agents.values().map(|agent| &agent.sandbox)).any(|sandbox| sandbox.is_on());
+    match crate::sandbox::abilities().await {
+        Ok(abilities) if is_used => Verdict::Good(abilities),
+        Ok(abilities) => Verdict::Good(format!("no agent is set to use it; {abilities}")),
+        Err(error) if is_used => Verdict::Failed(error),
+        Err(error) => Verdict::Good(format!("no agent is set to use it; {error}")),
+    }
 }
 
 /// What the isolated sessions' copies take up, if there are any.

@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::runner::Starter;
-use crate::{Builder, Config, Reason, Result, Runtime, platform::signals::termination, workers::Start};
+use crate::{
+    Builder, Config, Reason, Result, Runtime, platform::signals::termination, process::is_under_agent, workers::Start,
+};
 
 /// The exit status after Ctrl-C.
 pub(super) const INTERRUPTED: u8 = 130;
@@ -25,6 +27,8 @@ pub(super) async fn with_runtime(
     let mut started = None;
     let command = async {
         let runtime = briefly(&mut config).await?.runner(Starter::new(&config)).start().await?;
+        // A model that is refused `sessions_permit` would try its shell next.
+        let runtime = if is_under_agent() { runtime.as_caller(runtime.caller().clone().model()) } else { runtime };
         work(started.insert(runtime)).await
     };
     let result = tokio::select! {

@@ -17,6 +17,7 @@ mod global;
 mod init;
 mod input;
 mod lifetime;
+mod permissions;
 mod resume;
 mod run;
 mod runner;
@@ -24,6 +25,7 @@ mod screen;
 mod serve;
 mod sessions;
 mod slash;
+mod starter;
 mod store;
 mod terminal;
 mod tools;
@@ -72,6 +74,7 @@ enum Command {
     Call(call::Args),
     Init(init::Args),
     Doctor(doctor::Args),
+    Permissions(permissions::Args),
     Workflow(workflow::Args),
     Store(store::Args),
     Acp(acp::Args),
@@ -131,6 +134,7 @@ async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Call(args) => call::run(args, global).await,
         Command::Init(args) => init::run(args, global).await,
         Command::Doctor(args) => doctor::run(args, global).await,
+        Command::Permissions(args) => permissions::run(args, global).await,
         Command::Workflow(args) => workflow::run(args, global).await,
         Command::Store(args) => store::run(args, global).await,
         Command::Acp(args) => acp::run(args, global).await,

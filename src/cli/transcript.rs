@@ -36,7 +36,7 @@ pub(crate) enum Piece {
     Plan(Vec<PlanStep>),
     Call(Box<ToolCall>, Option<ToolResult>),
     /// A request for permission, and its answer.
-    Question(Permission, Option<bool>),
+    Question(Box<Permission>, Option<bool>),
     Warning(String),
 }
 
@@ -60,7 +60,7 @@ impl Transcript {
     /// The request for permission that the running turn waits on.
     pub fn question(&self) -> Option<&Permission> {
         self.running()?.pieces.iter().rev().find_map(|piece| match piece {
-            Piece::Question(permission, None) => Some(permission),
+            Piece::Question(permission, None) => Some(&**permission),
             _ => None,
         })
     }
@@ -117,7 +117,7 @@ impl Exchange {
                 });
                 open.map(|open| open.insert(result));
             }
-            (Event::PermissionAsked(permission), _) => self.pieces.push(Piece::Question(permission, None)),
+            (Event::PermissionAsked(permission), _) => self.pieces.push(Piece::Question(permission.into(), None)),
             (Event::PermissionDecided { permission_id, allow, .. }, _) => {
                 let open = self.pieces.iter_mut().rev().find_map(|piece| match piece {
                     Piece::Question(asked, open) if asked.permission_id == permission_id => Some(open),

@@ -8,6 +8,7 @@ pub(crate) mod http;
 pub(crate) mod integrations;
 pub(crate) mod lent;
 pub(crate) mod notify;
+pub(crate) mod permissions;
 pub(crate) mod providers;
 pub(crate) mod servers;
 pub(crate) mod text;
@@ -48,6 +49,8 @@ pub struct Config {
     pub(crate) integrations: Integrations,
     /// Recipes, by name: each given whole, or as the path of its file.
     pub(crate) workflows: IndexMap<String, RecipeConfig>,
+    /// Who may answer a request for permission. With "person", sessions_permit from an MCP client is refused.
+    pub(crate) approvals: permissions::Approvals,
     /// Commands that a turn can name as its `check`.
     pub(crate) checks: IndexMap<String, workspaces::CheckConfig>,
     /// How an isolated workspace is made.
@@ -126,6 +129,16 @@ impl Config {
         Ok(config)
     }
 
+    /// Reads a config whose variables have been expanded.
+    pub(crate) fn from_expanded(mut value: serde_json::Value) -> Result<Self> {
+        let mut workers = permissions::take_rules(&mut value, "workers")?;
+        let mut agents = permissions::take_rules(&mut value, "agents")?;
+        let mut config: Self = text::typed(&value)?;
+        config.workers.iter_mut().for_each(|(id, worker)| worker.rules = workers.swap_remove(id).unwrap_or_default());
+        config.agents.iter_mut().for_each(|(id, agent)| agent.rules = agents.swap_remove(id).unwrap_or_default());
+        Ok(config)
+    }
+
     /// The `store` setting, which may be a URL with a password.
     pub(crate) fn store(&self) -> &str {
         self.store.as_ref().map_or("sqlite", ExposeSecret::expose_secret)
@@ -139,6 +152,6 @@ impl std::str::FromStr for Config {
     fn from_str(source: &str) -> Result<Self> {
         let mut value = text::parse(source)?;
         let secret_variables = expand::tree(&mut value, &|name| std::env::var(name).ok())?;
-        Ok(Self { secret_variables, ..text::typed(&value)? })
+        Ok(Self { secret_variables, ..Self::from_expanded(value)? })
     }
 }

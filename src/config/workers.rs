@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use callboard_actors::{Workspace, millis};
+use callboard_actors::{Rules, Sandbox, Workspace, millis};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -35,10 +35,16 @@ pub struct WorkerConfig {
     /// What it speaks.
     pub protocol: Protocol,
     /// What happens when it asks for permission.
+    #[schemars(with = "Rules")]
     pub permissions: PermissionPolicy,
+    /// Exceptions to `permissions`. A config file has them in that key, as an object.
+    #[serde(skip)]
+    pub rules: Rules,
+    /// What holds it, all that it starts, its checks and its set-up commands.
+    pub sandbox: Sandbox,
     /// When it starts.
     pub start: Start,
-    /// How many processes it may have. A session stays on one of them.
+    /// How many processes it may have for sessions with the same bounds. A session stays on one of them.
     #[schemars(range(min = 1, max = MAX_INSTANCES))]
     pub instances: usize,
     /// The model for prompts that name none.
@@ -80,6 +86,8 @@ impl Default for WorkerConfig {
             capabilities: Vec::new(),
             protocol: Protocol::default(),
             permissions: PermissionPolicy::default(),
+            rules: Rules::default(),
+            sandbox: Sandbox::default(),
             start: Start::default(),
             instances: 1,
             model: None,

@@ -8,8 +8,10 @@ use std::{
     time::Duration,
 };
 
+use callboard_actors::{SandboxMode, rules::Confinement};
+
 use super::{
-    home::{GIT, HIDDEN, Home, Record, TIPS, TREE, absent_is_none},
+    home::{GIT, HIDDEN, Home, LENT, Record, TIPS, TREE, absent_is_none},
     scan::{LeftOut, Scan},
     source::{Source, link_objects},
     trees::Trees,
@@ -19,6 +21,7 @@ use crate::{
     git::{self, Git, fields, joined},
     platform::files::{copy_as_it_is, path_from},
     process::{self, Program},
+    sandbox,
 };
 
 /// For each command.
@@ -37,7 +40,13 @@ pub(super) struct Recipe {
 }
 
 impl Recipe {
-    pub async fn create(&self, home: &Home, session: &SessionId, source: Source) -> Result<Record> {
+    pub async fn create(
+        &self,
+        home: &Home,
+        session: &SessionId,
+        source: Source,
+        held: Option<&Confinement>,
+    ) -> Result<Record> {
         home.clear().await?;
         let (own_folder, tree, index) = (home.scratch(GIT), home.scratch(TREE), home.scratch("users-index"));
         let (ignore, top) = (home.folder.join(".gitignore"), tree.clone());
@@ -72,10 +81,11 @@ impl Recipe {
         })
         .await?;
 
+        borrow_objects(home, held).await?;
         let (own_folder, mut hidden) = (home.folder.join(GIT), included);
         let own = home.git().env("GIT_DIR", &own_folder);
         if !self.setup.is_empty() {
-            self.set_up(home).await?;
+            self.set_up(home, &source, held).await?;
             let scan = Scan::new(own.clone(), &home.folder.join(TREE), &own_folder.join("index"));
             scan.update(home, &fields(&hidden).collect::<BTreeSet<_>>()).await?;
             base = scan.tree().await?;
@@ -116,7 +126,13 @@ impl Recipe {
         Ok(joined(fields(&files).filter(|path| !path.ends_with(b"/"))))
     }
 
-    async fn set_up(&self, home: &Home) -> Result<()> {
+    async fn set_up(&self, home: &Home, source: &Source, held: Option<&Confinement>) -> Result<()> {
+        let mut held = held.cloned();
+        if let Some(held) = &mut held {
+            held.folder = home.folder.join(TREE).join(&source.place);
+            // The copy of a session that only reads has to be made ready too.
+            held.sandbox.mode = held.sandbox.mode.min(SandboxMode::Workspace);
+        }
         for (command, args) in self.setup.iter().filter_map(|words| words.split_first()) {
             let program = Program {
                 command: command.clone(),
@@ -126,17 +142,22 @@ impl Recipe {
                 ..Program::default()
             };
             let who = format!("the workspace's setup command {command:?}");
-            let failure = match process::run(&program, &who, "workspaces.setup", SETUP_DEADLINE).await {
+            let running = async {
+                let program = sandbox::confine(program, held.as_ref()).await?;
+                process::run(&program, &who, "workspaces.setup", SETUP_DEADLINE).await
+            };
+            let failure = match running.await {
                 Ok(finished) => match finished.code {
                     Some(0) => continue,
-                    Some(code) => format!("{who} exited with {code}:\n{}", finished.output),
-                    None => format!("{who} did not finish:\n{}", finished.output),
+                    Some(code) => Reason::SetupFailed.error(format!("{who} exited with {code}:\n{}", finished.output)),
+                    None => Reason::SetupFailed.error(format!("{who} did not finish:\n{}", finished.output)),
                 },
-                Err(error) => error.message().to_owned(),
+                Err(error) if error.is(Reason::SandboxUnavailable) => error,
+                Err(error) => Reason::SetupFailed.error(error.message()),
             };
             // The next try starts afresh, and until then nothing would tell of the space that this one takes.
             let _ = home.clear().await;
-            return Err(Reason::SetupFailed.error(failure));
+            return Err(failure);
         }
         Ok(())
     }
@@ -165,6 +186,30 @@ async fn init(home: &Home, source: &Source, folder: &Path, own: bool) -> Result<
 async fn link(home: &Home, source: &Source, git_folder: &Path) -> Result<()> {
     let (from, to) = (source.common.join("objects"), git_folder.join("objects"));
     home.blocking(move || link_objects(&from, &to, 0)).await
+}
+
+/// A hard link is the user's own file, which a sandbox could not keep the agent from changing. So before anything is
+/// `held` in a copy, its clone gives up its links and borrows the objects of Callboard's own git folder, to read.
+pub(super) async fn borrow_objects(home: &Home, held: Option<&Confinement>) -> Result<()> {
+    if !held.is_some_and(|held| held.sandbox.is_on()) {
+        return Ok(());
+    }
+    let (own, objects) = (home.folder.join(GIT), home.folder.join(TREE).join(".git/objects"));
+    home.blocking(move || {
+        // Only once: afterwards a sandboxed agent may have put links there, which we must not follow for it.
+        if own.join(LENT).exists() {
+            return Ok(());
+        }
+        fs::create_dir_all(objects.join("info"))?;
+        fs::write(objects.join("info/alternates"), format!("../../../{GIT}/objects\n"))?;
+        for folder in own.join("objects").read_dir()?.flatten().filter(|folder| folder.file_name() != "info") {
+            for object in folder.path().read_dir().into_iter().flatten() {
+                absent_is_none(fs::remove_file(objects.join(folder.file_name()).join(object?.file_name())))?;
+            }
+        }
+        fs::write(own.join(LENT), "")
+    })
+    .await
 }
 
 /// Makes the agent's repository, with the user's refs and no remote. Gives the commits that it begins with.

@@ -27,6 +27,8 @@ pub(super) const RECORD: &str = "record.json";
 pub(super) const HIDDEN: &str = "hidden";
 /// In `GIT`: the commits that the clone's refs began at, as arguments that exclude them.
 pub(super) const TIPS: &str = "tips";
+/// In `GIT`: there once the clone borrows its objects from that folder.
+pub(super) const LENT: &str = "lent";
 const SCRATCH: &str = "scratch";
 const LOCK: &str = "lock";
 

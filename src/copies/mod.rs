@@ -27,7 +27,10 @@ mod trees;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use callboard_actors::workspace::{ChangedFile, Copies};
+use callboard_actors::{
+    rules::Confinement,
+    workspace::{ChangedFile, Copies},
+};
 
 use self::{copy::PrivateCopy, create::Recipe, home::Home, source::Source};
 use crate::{Reason, Result, SessionId};
@@ -87,6 +90,14 @@ impl GitCopies {
 
 #[async_trait]
 impl Copies for GitCopies {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn objects(&self, session: &SessionId) -> PathBuf {
+        home::folder(&self.root, session).join(home::GIT).join("objects")
+    }
+
     fn path(&self, session: &SessionId) -> PathBuf {
         home::folder(&self.root, session).join(home::TREE)
     }
@@ -95,8 +106,9 @@ impl Copies for GitCopies {
         Source::holding(folder, &self.withheld).await.map(drop)
     }
 
-    async fn open(&self, session: &SessionId, folder: &Path) -> Result<PathBuf> {
+    async fn open_within(&self, session: &SessionId, folder: &Path, held: Option<&Confinement>) -> Result<PathBuf> {
         if let Some(copy) = self.find(session).await?.filter(|copy| !copy.is_released()) {
+            create::borrow_objects(&copy.home, held).await?;
             return copy.place_of(folder).await;
         }
         let source = Source::holding(folder, &self.withheld).await?;
@@ -104,8 +116,9 @@ impl Copies for GitCopies {
         // Another process may have made it in the meantime.
         let record = match home.record().await?.filter(|record| record.last.is_none()) {
             Some(record) => record,
-            None => self.recipe.create(&home, session, source).await?,
+            None => self.recipe.create(&home, session, source, held).await?,
         };
+        create::borrow_objects(&home, held).await?;
         PrivateCopy { home, record }.place_of(folder).await
     }
 

@@ -86,6 +86,11 @@ impl Git {
         self
     }
 
+    pub fn held_by(mut self, held: process::Held) -> Self {
+        self.program.held = held;
+        self
+    }
+
     pub fn within(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
     }

@@ -47,6 +47,7 @@ impl Dial {
         let target = match (&config.command, &config.url) {
             (_, Some(url)) => Target::Remote(Arc::new(Remote::new(url, config)?)),
             (command, None) => Target::Program(Program {
+                held: Default::default(),
                 command: command.clone().unwrap_or_default(),
                 args: config.args.clone(),
                 env: config.env.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned())).collect(),

@@ -4,6 +4,7 @@ pub(crate) mod children;
 #[cfg(feature = "cli")]
 pub(crate) mod detach;
 pub(crate) mod files;
+pub(crate) mod jail;
 pub(crate) mod net;
 #[cfg(feature = "cli")]
 pub(crate) mod signals;

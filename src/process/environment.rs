@@ -1,6 +1,10 @@
 //! Which variables a child inherits.
 
-use std::{collections::BTreeMap, ffi::OsString, io};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    io,
+};
 
 use crate::wire::Secrets;
 
@@ -40,6 +44,12 @@ const NESTING_MARKERS: &[&str] = &[
     "OPENCODE",
 ];
 
+/// Whether an agent's shell started this process. An editor sets the port in the user's own terminal too.
+#[cfg(feature = "cli")]
+pub(crate) fn is_under_agent() -> bool {
+    NESTING_MARKERS.iter().any(|name| *name != "CLAUDE_CODE_SSE_PORT" && std::env::var_os(name).is_some())
+}
+
 /// Git sets these for its hooks. With one of them, git would work on that repository from any folder, a copy too.
 const GIT_PLACES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -57,6 +67,23 @@ pub(super) const NEVER_SECRET: &[&str] = &["HOME", "HOSTNAME", "LOGNAME", "PATH"
 /// a limit such a loop fills the machine with processes.
 const DEPTH: &str = "CALLBOARD_DEPTH";
 const MAX_DEPTH: u32 = 5;
+
+/// All that a child with a clean environment inherits: who and where the user is, how to reach the network, and where
+/// toolchains and agents are kept. A final `*` stands for any ending.
+const HARMLESS: &str = "\
+    PATH HOME USER LOGNAME SHELL TERM COLORTERM NO_COLOR LANG LANGUAGE LC_* TZ TMPDIR CALLBOARD_DEPTH \
+    XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME \
+    APPDATA COMSPEC LOCALAPPDATA PATHEXT PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR \
+    ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE SSL_CERT_DIR \
+    SSL_CERT_FILE ASDF_DATA_DIR CARGO_HOME CONDA_PREFIX DOTNET_ROOT GOPATH GOROOT JAVA_HOME LD_LIBRARY_PATH \
+    MISE_DATA_DIR NVM_DIR PKG_CONFIG_PATH PYENV_ROOT RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV VOLTA_HOME \
+    CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME";
+
+/// Case is ignored: Windows does so, and the proxy variables go by both.
+pub(super) fn is_harmless(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    HARMLESS.split(' ').any(|known| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start)))
+}
 
 pub(super) fn for_child(
     inherited: impl Iterator<Item = (OsString, OsString)>,

@@ -24,9 +24,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::environment::is_under_agent;
 use self::stderr::Tail;
 pub(crate) use self::{
-    program::Program,
+    program::{Held, Program},
     run::{feed, run},
 };
 pub(crate) use crate::platform::children::Unread;

@@ -9,7 +9,10 @@ use std::{
 };
 
 use super::environment;
-use crate::{platform::children::Launch, wire::Secrets};
+use crate::{
+    platform::{children::Launch, jail},
+    wire::Secrets,
+};
 
 /// A program as the user configured it. It has no `Debug`, because it holds secrets.
 #[derive(Clone, Default)]
@@ -23,6 +26,17 @@ pub(crate) struct Program {
     pub withheld: Vec<String>,
     /// Values to mask in what the child says, besides those in `env` whose names sound secret.
     pub secrets: Vec<String>,
+    /// Set by `sandbox::confine`.
+    pub held: Held,
+}
+
+/// What holds a program back.
+#[derive(Clone, Default)]
+pub(crate) struct Held {
+    /// The jailer, by its full path, and the arguments that lay out its jail.
+    pub wrapper: Vec<OsString>,
+    /// Whether it inherits only the variables that any program needs.
+    pub has_clean_env: bool,
 }
 
 impl Program {
@@ -31,11 +45,20 @@ impl Program {
         if !cwd.is_dir() {
             return Err(not_found(format!("its working directory {} is not a folder", cwd.display())));
         }
-        let env = environment::for_child(env::vars_os(), &self.env, &self.withheld())?;
+        let inherited = env::vars_os().filter(|(name, _)| !self.held.has_clean_env || environment::is_harmless(name));
+        let mut env = environment::for_child(inherited, &self.env, &self.withheld())?;
+        let is_jailed = !self.held.wrapper.is_empty();
+        let entry = is_jailed.then(|| jail::starting_in(&cwd, &mut env)).into_iter().flatten();
+        let words = self.held.wrapper.iter().cloned().chain(entry).chain([self.locate(&cwd)?.into()]);
+        let mut args: Vec<_> = words.chain(self.args.iter().map(Into::into)).collect();
+        Ok(Launch { path: args.remove(0), args, env, cwd: cwd.into(), is_jailed })
+    }
+
+    /// Its file, as seen from `cwd`.
+    pub(crate) fn locate(&self, cwd: &Path) -> io::Result<PathBuf> {
         let search = self.env.get("PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
-        let path = which::which_in(&self.command, search.as_ref(), &cwd)
-            .map_err(|_| not_found(self.why_missing(search.as_deref(), &cwd)))?;
-        Ok(Launch { path: path.into(), args: self.args.clone(), env, cwd: cwd.into() })
+        which::which_in(&self.command, search.as_ref(), cwd)
+            .map_err(|_| not_found(self.why_missing(search.as_deref(), cwd)))
     }
 
     pub(super) fn secret_values(&self) -> Secrets {

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 pub(crate) use self::store::select_store;
 use crate::{
     Builder, Config, Result, Runtime,
-    config::{RecipeConfig, text},
+    config::{RecipeConfig, permissions::Approvals, text},
     host::McpServer,
     providers::{ModelAgent, ProviderConfig, ProviderType, Tool, ToolSource},
     workers::Worker,
@@ -67,6 +67,7 @@ impl Config {
         builder = self.add_recipes(self.add_specialists(self.add_mcp_servers(builder)))?;
         builder = builder.workspaces(Workspaces::configured(copies_folder().ok(), self));
         builder = crate::notify::add(builder, self)?;
+        builder = self.keep_private(builder.reserve_decisions(self.approvals == Approvals::Person));
         // Last, so that a fault above leaves no store open.
         select_store(builder, self).await
     }
@@ -90,6 +91,16 @@ impl Config {
         let has_model = self.agents.first().is_some_and(|(_, agent)| agent.defaults.model.is_some())
             || self.providers.iter().any(has_one);
         self.default_agent_id.is_none() && !self.providers.is_empty() && !has_model
+    }
+
+    /// The usual places count even if this process uses others, since another Callboard may use them.
+    fn keep_private(&self, builder: Builder) -> Builder {
+        let usual_config = Self::default_path().map(|file| file.with_file_name(""));
+        let states: Vec<_> =
+            crate::store::state_dir().ok().into_iter().chain(crate::store::usual_state_dir()).collect();
+        let configs = self.path.iter().chain(&self.mcp_paths).cloned().chain(Self::named_path()).chain(usual_config);
+        let builder = states.iter().map(|state| state.join(presets::FOLDER)).fold(builder, Builder::show);
+        states.into_iter().chain(configs).fold(builder, Builder::hide)
     }
 
     fn add_models(&self, builder: Builder) -> Builder {

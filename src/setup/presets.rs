@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use crate::{Result, config::workers::WorkerConfig};
 
+/// Where they are installed, in the state folder.
+pub(super) const FOLDER: &str = "agents";
+
 pub(crate) struct Preset {
     pub id: &'static str,
     pub name: &'static str,
@@ -67,7 +70,7 @@ pub(crate) static PRESETS: [Preset; 19] = [
 impl Preset {
     /// Where `callboard agents add` installs it.
     pub fn folder(&self) -> Result<PathBuf> {
-        let folder = crate::store::state_dir()?.join("agents").join(self.id);
+        let folder = crate::store::state_dir()?.join(FOLDER).join(self.id);
         Ok(std::path::absolute(&folder).unwrap_or(folder))
     }
 

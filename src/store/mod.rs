@@ -33,8 +33,12 @@ pub(crate) fn sqlite_file() -> Result<PathBuf> {
 pub(crate) fn state_dir() -> Result<PathBuf> {
     let named = std::env::var_os("CALLBOARD_STATE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
     named
-        .or_else(|| Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("callboard")))
+        .or_else(usual_state_dir)
         .ok_or_else(|| Error::config("this user has no home folder; set CALLBOARD_STATE_DIR, or use --store memory"))
+}
+
+pub(crate) fn usual_state_dir() -> Option<PathBuf> {
+    Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("callboard"))
 }
 
 fn encode(record: &impl Serialize) -> Result<String> {

@@ -9,6 +9,7 @@ use callboard_actors::{
     Error, Reason, Result,
     link::{Attempt, Fault},
     lock,
+    rules::Policy,
     supervision::Task,
     worker::crashed,
 };
@@ -70,9 +71,14 @@ struct Shared {
 }
 
 impl Channel {
-    pub async fn open(worker: &Worker, attempt: &Attempt, listener: Arc<impl Listener>) -> Result<Self> {
+    pub async fn open(
+        worker: &Worker,
+        policy: &Policy,
+        attempt: &Attempt,
+        listener: Arc<impl Listener>,
+    ) -> Result<Self> {
         let id = worker.id.clone();
-        let spawned = match worker.program() {
+        let spawned = match attempt.within("get its sandbox", worker.program(policy)).await? {
             Some(program) => Some(process::spawn(&program, &format!("worker {id:?}"), &format!("workers.{id}")).await?),
             None => None,
         };

@@ -35,12 +35,19 @@ use callboard_actors::{
     Offers,
     link::{Attempt, LinkOptions},
     lock,
+    rules::Policy,
     worker::{Dialer, Wire, WorkerSpec},
 };
 
 use self::servers::McpServer;
 pub use crate::config::workers::{Protocol, RestartConfig, Start, WorkerConfig};
-use crate::{Config, Error, Result, config::lent::LentServers, process::Program, wire::http::is_loopback};
+use crate::{
+    Config, Error, Reason, Result,
+    config::lent::LentServers,
+    process::Program,
+    sandbox::{self, Home},
+    wire::http::is_loopback,
+};
 
 /// A worker, for [`Builder::worker`](crate::Builder::worker) or [`Runtime::add_worker`](crate::Runtime::add_worker).
 pub struct Worker {
@@ -110,16 +117,48 @@ impl Worker {
         })
     }
 
-    fn program(&self) -> Option<Program> {
-        let asking = (self.config.protocol == Protocol::Acp).then(|| self.asking_variable()).flatten();
-        Some(Program {
-            command: self.config.command.clone()?,
+    /// What to start for sessions under `policy`, if anything.
+    async fn program(&self, policy: &Policy) -> Result<Option<Program>> {
+        self.check_bounds(policy)?;
+        let Some(command) = self.config.command.clone() else { return Ok(None) };
+        let asking = (self.config.protocol == Protocol::Acp).then(|| self.asking_variable(policy)).flatten();
+        let program = Program {
+            command,
             args: self.config.args.clone(),
             env: self.config.env.clone().into_iter().chain(asking).collect(),
             cwd: Some(self.cwd.clone()),
             withheld: self.withheld.clone(),
             secrets: self.mcp_servers.iter().flat_map(McpServer::secrets).collect(),
-        })
+            ..Program::default()
+        };
+        sandbox::confine_worker(program, policy.confinement.as_ref(), self.home()).await.map(Some)
+    }
+
+    /// Refuses bounds that a process of this worker could not be held to.
+    fn check_bounds(&self, policy: &Policy) -> Result<()> {
+        let id = &self.id;
+        let has_port = self.config.worker_tcp_port.is_some();
+        let cause = match self.config.protocol {
+            _ if policy.confinement.is_none() && !policy.is_narrowed() => return Ok(()),
+            _ if has_port && (policy.is_sandboxed() || policy.is_narrowed()) => "all its sessions share one port",
+            _ if self.config.command.is_none() => "Callboard does not start it",
+            Protocol::Stdiobus if policy.is_narrowed() => {
+                let message = format!("worker {id:?} speaks stdiobus, which never asks, so rules cannot bind it");
+                return Err(Reason::PolicyUnenforceable.error(format!("{message}; give it a sandbox")));
+            }
+            _ => return Ok(()),
+        };
+        let reason =
+            if policy.confinement.is_some() { Reason::SandboxUnavailable } else { Reason::PolicyUnenforceable };
+        let remedy = "give it a command that speaks over stdio, or leave out sandbox and permissions";
+        Err(reason
+            .error(format!("worker {id:?} cannot have a process with bounds of its own, since {cause}; {remedy}")))
+    }
+
+    /// Where it keeps its state and its settings, if it is an agent that we know.
+    fn home(&self) -> Home {
+        let words = self.config.command.iter().chain(&self.config.args);
+        Home::of(&self.id, words.map(String::as_str), &|name| self.variable(name))
     }
 
     /// A variable as the worker would inherit it, unless it is empty.
@@ -152,7 +191,9 @@ impl IntoWorker for Worker {
             id,
             cwd: config.cwd.clone(),
             instances: config.instances,
-            permissions: config.permissions,
+            rules: Arc::new(config.rules.or(config.permissions)),
+            sandbox: config.sandbox.clone(),
+            state: self.home().state,
             silence_timeout: config.silence_timeout_ms.map(Duration::from_millis),
             link: config.link_options(),
             description: config.description,
@@ -167,10 +208,10 @@ struct Dial(Arc<Worker>);
 
 #[async_trait]
 impl Dialer for Dial {
-    async fn dial(&self, attempt: &Attempt) -> Result<Box<dyn Wire>> {
+    async fn dial(&self, attempt: &Attempt, policy: &Arc<Policy>) -> Result<Box<dyn Wire>> {
         Ok(match self.0.config.protocol {
-            Protocol::Acp => Box::new(acp::Acp::connect(self.0.clone(), attempt).await?),
-            Protocol::Stdiobus => Box::new(stdiobus::Stdiobus::connect(&self.0, attempt).await?),
+            Protocol::Acp => Box::new(acp::Acp::connect(self.0.clone(), policy.clone(), attempt).await?),
+            Protocol::Stdiobus => Box::new(stdiobus::Stdiobus::connect(&self.0, policy, attempt).await?),
         })
     }
 

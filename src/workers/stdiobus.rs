@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use callboard_actors::{
     Attachment, Error, Reason, Reply, Result, RuntimeParams, SessionInfo, TurnInput,
     link::{Attempt, Connection, Fault},
+    rules::Policy,
     worker::{Applied, Feed, Update, Wire},
 };
 use serde_json::{Value, json};
@@ -19,8 +20,8 @@ use super::{
 pub(super) struct Stdiobus(Channel);
 
 impl Stdiobus {
-    pub async fn connect(worker: &Worker, attempt: &Attempt) -> Result<Self> {
-        Channel::open(worker, attempt, Arc::new(())).await.map(Self)
+    pub async fn connect(worker: &Worker, policy: &Policy, attempt: &Attempt) -> Result<Self> {
+        Channel::open(worker, policy, attempt, Arc::new(())).await.map(Self)
     }
 
     async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {

@@ -3,7 +3,10 @@
 use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
-use callboard_actors::workspace::{Checks, Ran};
+use callboard_actors::{
+    rules::Confinement,
+    workspace::{Checks, Ran},
+};
 use indexmap::IndexMap;
 
 use super::Check;
@@ -11,6 +14,7 @@ use crate::{
     Error, Result,
     config::workspaces::CheckConfig,
     process::{self, Program},
+    sandbox,
 };
 
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
@@ -34,7 +38,7 @@ impl Checks for Commands {
         self.named.keys().cloned().collect()
     }
 
-    async fn run(&self, check: &Check, folder: &Path) -> Result<Ran> {
+    async fn run(&self, check: &Check, folder: &Path, confinement: Option<&Confinement>) -> Result<Ran> {
         let found = match check {
             Check::Named(name) => self.named.get(name).cloned().zip(Some(format!("checks.{name}.command"))),
             Check::Command(words) => Some((CheckConfig::of_words(words), "check".to_owned())),
@@ -43,9 +47,15 @@ impl Checks for Commands {
         let (CheckConfig { command, args, env, timeout_ms }, setting) =
             found.ok_or_else(|| Error::invalid(format!("there is no check {check}")))?;
         let (cwd, withheld) = (Some(folder.to_owned()), self.withheld.clone());
-        let program = Program { command, args, env, cwd, withheld, secrets: Vec::new() };
+        let program = Program { command, args, env, cwd, withheld, ..Program::default() };
+        let program = sandbox::confine(program, confinement).await?;
         let deadline = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
         let finished = process::run(&program, "the check", &setting, deadline).await?;
         Ok(Ran { exit_code: finished.code, output: finished.output })
+    }
+
+    async fn probe(&self, confinement: &Confinement) -> Result<()> {
+        let program = Program { cwd: Some(confinement.folder.clone()), ..Program::default() };
+        sandbox::confine(program, Some(confinement)).await.map(drop)
     }
 }

@@ -48,6 +48,22 @@ test('run asks on the terminal even with piped input, and shows tool calls there
   await shows(/go on with: callboard resume \S+\n<allow_once> <allow_once>\n\$$/);
 });
 
+test('run and tui offer to remember an approval', options, async (t) => {
+  const { enter, keys, shows } = terminal(t, 100, 24);
+  enter('callboard run ask edit edit');
+  await shows(/\[r\]emember this for this file.*:$/);
+  enter('r');
+  await shows(/<allow_once>[^]*<allow_once>[^]*\$$/);
+  enter('clear; callboard tui');
+  await shows(/w idle/);
+  enter('ask edit edit');
+  await shows(/r remember/);
+  // Keys that come at once were typed before the question could be read.
+  await pause(600);
+  keys('r');
+  await shows(/<allow_once>[^]*<allow_once>/);
+});
+
 test('a question that is answered elsewhere leaves the terminal', options, async (t) => {
   const { enter, shows, callboard } = terminal(t, 80, 24);
   enter('callboard run ask edit');

@@ -26,10 +26,10 @@ const CALLBOARD: Rules = Rules {
             &["setup"],
             &["specialists", "workspaces"],
             &["copies", "host", "notify", "providers", "store", "workers", "workflows"],
-            &["config"],
+            &["config", "sandbox"],
             &["git"],
             &["process"],
-            &["platform", "wire"],
+            &["permissions", "platform", "wire"],
         ],
     )],
     walls: &[],
@@ -37,7 +37,7 @@ const CALLBOARD: Rules = Rules {
 
 const ACTORS: Rules = Rules {
     layers: &[
-        ("", &[&["runtime"], &["agents"], &["kernel"], &["supervision"], &["values"]]),
+        ("", &[&["runtime"], &["agents"], &["kernel"], &["rules", "supervision"], &["values"]]),
         ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model", "workspace"]]),
     ],
     walls: &[(

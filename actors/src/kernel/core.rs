@@ -51,6 +51,10 @@ pub(crate) struct Settings {
     pub here: Option<PathBuf>,
     /// Whether to leave alone the turns that other processes left queued.
     pub adopts_nothing: bool,
+    /// Whether only a person may answer a request for permission.
+    pub reserves_decisions: bool,
+    /// What sandboxes hide of the runtime itself.
+    pub private: crate::rules::Private,
     /// What wraps every agent.
     pub layer: Option<Arc<dyn Layer>>,
     /// Where background turns go. A process that lasts has none, and runs them itself.

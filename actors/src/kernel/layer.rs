@@ -5,7 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 
 use super::{Agent, Turn, core::Core, store::Command};
-use crate::{PermissionPolicy, Result, SessionId, SessionInfo, StopReason, Workspace};
+use crate::{
+    PermissionPolicy, Result, Rules, Sandbox, SessionId, SessionInfo, StopReason, Workspace,
+    rules::{Confinement, Copied, Policy, Private},
+};
 
 #[async_trait]
 pub(crate) trait Layer: Send + Sync + 'static {
@@ -40,6 +43,32 @@ pub struct Footing {
     pub(crate) workspace: Workspace,
     /// Why it would not work in a folder that it is given.
     pub(crate) strays: Option<&'static str>,
-    /// The policy under which it runs commands, if it can.
-    pub(crate) commands: Option<PermissionPolicy>,
+    /// Whether it can run commands.
+    pub(crate) runs_commands: bool,
+    /// Its own rules, with their default. Without any, each of its requests is put to the caller.
+    pub(crate) rules: Option<Arc<Rules>>,
+    pub(crate) sandbox: Sandbox,
+    /// For an agent in another process, the folders that it keeps its state in.
+    pub(crate) state: Option<Vec<PathBuf>>,
+}
+
+impl Footing {
+    /// All that binds the agent in `session`, which works in `copy` if it has one.
+    pub(crate) fn policy(&self, session: &SessionInfo, copy: Option<Copied>, private: &Private) -> Result<Policy> {
+        let (mut narrowed, mut sandbox) = (Vec::new(), self.sandbox.clone());
+        for narrowing in session.bounds.read()? {
+            narrowed.extend(narrowing.permissions);
+            sandbox = narrowing.sandbox.iter().fold(sandbox, Sandbox::narrowed);
+        }
+        let (folder, state) = (session.folder(self.folder.as_deref()), self.state.clone());
+        let confinement = (sandbox.is_on() || sandbox.clean_env).then(|| Confinement {
+            sandbox,
+            folder: folder.clone(),
+            copy,
+            private: private.clone(),
+            state,
+        });
+        let own = self.rules.clone().unwrap_or_else(|| Arc::new(PermissionPolicy::Ask.into()));
+        Ok(Policy { own, narrowed, folder, confinement })
+    }
 }

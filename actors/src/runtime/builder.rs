@@ -189,6 +189,27 @@ impl Builder {
         self
     }
 
+    /// Reserves the answers to requests for permission for people. A [model](crate::Caller::model), such as an MCP
+    /// client's, is refused.
+    pub fn reserve_decisions(mut self, reserve: bool) -> Self {
+        self.settings.reserves_decisions = reserve;
+        self
+    }
+
+    /// Hides a file or folder from every sandbox, as the store and the copies of other sessions are.
+    pub fn hide(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.settings.private.hidden.push(std::path::absolute(&path).unwrap_or(path));
+        self
+    }
+
+    /// Lets sandboxes read a folder that is inside a hidden one.
+    #[doc(hidden)]
+    pub fn show(mut self, path: PathBuf) -> Self {
+        self.settings.private.shown.push(std::path::absolute(&path).unwrap_or(path));
+        self
+    }
+
     /// Links the root supervisor under one of the host's own ractor actors.
     pub fn supervisor(mut self, parent: ActorCell) -> Self {
         self.parent = Some(parent);
@@ -219,6 +240,8 @@ impl Builder {
         settings.profile.get_or_insert_with(|| "default".into());
         settings.here = std::env::current_dir().ok().filter(|here| here.to_str().is_some());
         let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(settings.limits.max_sessions)));
+        let copies = workshop.copies.iter().map(|copies| copies.root().to_owned());
+        settings.private.hidden.extend(store.files().into_iter().chain(copies));
         // In a cluster, the default agent may be another node's.
         let must_exist = settings.default_agent.is_some() && store.machine().is_none();
 

@@ -65,9 +65,11 @@ impl Catalog {
     }
 
     pub fn add_worker(&self, spec: WorkerSpec) -> Result<()> {
-        let id = spec.id.clone();
+        let (id, kernel) = (spec.id.clone(), self.kernel.upgrade()?);
+        spec.sandbox.fault().map_or(Ok(()), |fault| Err(Error::config(format!("workers.{id}.sandbox: {fault}"))))?;
+        let policy = spec.footing().policy(&crate::SessionInfo::trial(&id), None, kernel.private())?;
         self.add_agent_with(&id, || {
-            let worker = Arc::new(WorkerAgent::start(&self.backends, spec));
+            let worker = Arc::new(WorkerAgent::start(&self.backends, spec, &policy));
             self.workers.replace(&id, worker.clone());
             worker
         })

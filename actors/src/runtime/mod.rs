@@ -235,14 +235,24 @@ impl Runtime {
         self.decide(session, permission, allow.into()).await
     }
 
-    /// As [`Runtime::permit`], with a reason.
+    /// As [`Runtime::permit`], with a reason or to be remembered.
     pub async fn decide(
         &self,
         session: &SessionId,
         permission: &PermissionId,
         decision: Decision,
     ) -> Result<TurnHandle> {
+        self.kernel.check_decider(session, permission).await?;
         self.kernel.decide(session, permission, Decision { by: None, ..decision }).await
+    }
+
+    /// What the rules and the sandbox would make of `request` in such a session, and why. Nothing is started.
+    pub async fn explain(
+        &self,
+        session: impl Into<NewSession>,
+        request: crate::PermissionRequest,
+    ) -> Result<crate::rules::Verdict> {
+        self.kernel.explain(session.into(), request).await
     }
 
     /// The agents, or those with `capability`, of every node. With `refresh`, this node's providers are asked for

@@ -103,6 +103,9 @@ pub enum Event {
         /// Who decided: a caller's name, or `local` or `remote` for one that has none. Absent if nobody did.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<String>,
+        /// Whether the approval holds for the rest of the session.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        remember: bool,
     },
     /// The agent kept a value for later turns.
     #[non_exhaustive]
@@ -182,8 +185,9 @@ impl PlanStep {
 }
 
 impl Event {
-    pub(crate) fn decided(permission_id: PermissionId, Decision { allow, reason, by }: Decision) -> Self {
-        Self::PermissionDecided { permission_id, allow, reason, by }
+    pub(crate) fn decided(permission_id: PermissionId, decision: Decision) -> Self {
+        let Decision { allow, reason, by, remember, .. } = decision;
+        Self::PermissionDecided { permission_id, allow, reason, by, remember: remember && allow }
     }
 
     /// What this event shows the turn to be doing.

@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Attachment, Budget, Checking, JsonObject, Result, RuntimeParams, SessionId, Workspace, ids::digest, parse_at,
+    Attachment, Bounds, Budget, Checking, JsonObject, Result, RuntimeParams, SessionId, Workspace, ids::digest,
+    parse_at,
 };
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: &[&str] = &[BACKGROUND, CHECK, EFFORT, FOLLOW_UP, JOB, SEQUEL, WORKSPACE];
+pub(crate) const FEATURES: &[&str] = &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, SEQUEL, WORKSPACE];
 const BACKGROUND: &str = "background";
+const BOUNDS: &str = "bounds";
 const CHECK: &str = "check";
 const EFFORT: &str = "effort";
 const FOLLOW_UP: &str = "fromSessionId";
@@ -49,6 +51,9 @@ pub struct SessionInfo {
     pub created_at: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) origin: Option<Arc<Origin>>,
+    /// What its callers took away from its agent's rules and sandbox. Its children inherit them.
+    #[serde(default, skip_serializing_if = "Bounds::is_empty")]
+    pub(crate) bounds: Bounds,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<Arc<Source>>,
 }
@@ -89,6 +94,23 @@ pub(crate) struct Origin {
 }
 
 impl SessionInfo {
+    /// A session that is never stored, to try out an agent with.
+    pub(crate) fn trial(agent_id: &str) -> Self {
+        Self {
+            id: SessionId::generate(),
+            agent_id: agent_id.to_owned(),
+            metadata: JsonObject::new(),
+            cwd: None,
+            workspace: Workspace::Shared,
+            principal: None,
+            single_turn: true,
+            created_at: super::now_ms(),
+            origin: None,
+            bounds: Bounds::default(),
+            source: None,
+        }
+    }
+
     /// The folder to work in: its `cwd`, or else the agent's own `default`, or else where the session began. A
     /// relative default starts there too.
     pub fn folder(&self, default: Option<&Path>) -> PathBuf {
@@ -125,7 +147,8 @@ impl SessionInfo {
     /// The [`FEATURES`] that a process needs to run any of its turns.
     pub(crate) fn requires(&self) -> Vec<String> {
         let effort = self.params().is_ok_and(|params| params.effort.is_some());
-        in_use([(EFFORT, effort), (FOLLOW_UP, self.source.is_some()), (WORKSPACE, !self.workspace.is_shared())])
+        let (is_bound, is_isolated) = (!self.bounds.is_empty(), !self.workspace.is_shared());
+        in_use([(BOUNDS, is_bound), (EFFORT, effort), (FOLLOW_UP, self.source.is_some()), (WORKSPACE, is_isolated)])
     }
 
     /// The session's defaults, from `metadata.runtimeParams` and `metadata.provider`.

@@ -1,6 +1,7 @@
 //! Plain data shared by every layer. Most of it is stored, so its serialized form may only grow.
 
 mod backend;
+mod bounds;
 mod budget;
 mod content;
 mod error;
@@ -16,11 +17,14 @@ mod permission;
 mod queries;
 mod reason;
 mod requests;
+mod rule;
 mod status;
 mod table;
 mod workspace;
 
 pub use backend::{BackendKind, BackendState, BackendStatus, Offers};
+pub(crate) use bounds::{Bounds, Narrowing};
+pub use bounds::{Rules, Sandbox, SandboxMode};
 pub use budget::{Budget, Price};
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
 pub use error::{Error, ErrorKind, Result};
@@ -37,6 +41,8 @@ pub use permission::{Decision, Permission, PermissionPolicy};
 pub use queries::{ListQuery, StatusQuery, Until, WaitQuery};
 pub use reason::Reason;
 pub use requests::{Caller, NewSession, Prompt};
+pub use rule::Rule;
+pub(crate) use rule::{Pattern, Wild};
 pub use status::SessionStatus;
 pub(crate) use table::Table;
 pub(crate) use workspace::Checking;

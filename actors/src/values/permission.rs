@@ -29,12 +29,18 @@ pub struct Permission {
     /// The change that it wants to make, as a unified diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// The hosted tool that it wants to call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
     /// The action's input.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub detail: Value,
     /// Whether it waits without a deadline, and outlasts a restart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub gate: bool,
+    /// Whether only a person may decide it, and not a model that calls the tools.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reserved: bool,
     /// Set if the request is longer than a page, and was abridged here. The pages from this cursor have it whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
@@ -45,6 +51,37 @@ pub struct Permission {
 }
 
 impl Permission {
+    pub(crate) fn new(title: &str, kind: &str) -> Self {
+        Self {
+            permission_id: "".into(),
+            agent_id: None,
+            // A command must not hide its second line from the person who approves it.
+            title: title.trim().replace(['\r', '\n'], " ⏎ "),
+            kind: super::headline(kind, 40),
+            command: None,
+            paths: Vec::new(),
+            diff: None,
+            tool: None,
+            detail: Value::Null,
+            gate: false,
+            reserved: false,
+            next_cursor: None,
+            newer: BTreeMap::new(),
+        }
+    }
+
+    /// What an approval that is remembered would cover, such as `this command`, if the request says enough for that.
+    pub fn rememberable(&self) -> Option<&'static str> {
+        match (self.kind.as_str(), self.paths.len()) {
+            _ if self.gate => None,
+            _ if self.tool.is_some() => Some("this tool"),
+            ("execute" | "other", _) if self.command.is_some() => Some("this command"),
+            ("execute" | "fetch", _) | (_, 0) => None,
+            (_, 1) => Some("this for this file"),
+            _ => Some("this for these files"),
+        }
+    }
+
     /// The whole request as plain text. It is the agent's own, so it may hold control characters.
     pub fn describe(&self) -> String {
         let mut text = format!(
@@ -84,6 +121,13 @@ pub struct Decision {
     /// Why. With a denial the agent is told it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether an approval holds for the rest of the session: for the same command, the same tool, or the same kind of
+    /// action on the same files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remember: bool,
+    /// The rule that decided, if nobody was asked.
+    #[serde(skip)]
+    pub(crate) rule: Option<String>,
     /// The caller that decided. The runtime fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) by: Option<String>,
@@ -96,6 +140,12 @@ impl From<bool> for Decision {
 }
 
 impl Decision {
+    /// Says whether an approval holds for the rest of the session.
+    #[must_use]
+    pub fn with_remember(self, remember: bool) -> Self {
+        Self { remember, ..self }
+    }
+
     /// Says why. An empty reason is none.
     #[must_use]
     pub fn with_reason(self, reason: impl Into<String>) -> Self {

@@ -27,7 +27,8 @@ macro_rules! reasons {
 reasons! {
     Auth: AdminOnly AuthRequired BadToken HostNotAllowed OriginNotAllowed RejectedKey Unauthorized;
     Config: InvalidConfig MissingCapabilities MissingKey MixedVersions NoAgent NoModel NotAllowed NotInstalled
-        PolicyUnenforceable Redirected SettingRefused StoreRefused ToolCollision UnknownProvider UnknownServer;
+        PolicyUnenforceable Redirected SettingRefused StoreRefused ToolCollision UnknownProvider UnknownServer
+        SandboxUnavailable;
     Internal: Internal Panic;
     Protocol: BadReply BadResponse HandshakeFailed InvalidArguments MethodNotAllowed NotAcp RouteNotFound
         UnsupportedVersion;

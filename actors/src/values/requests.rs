@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Attachment, Budget, Check, Checking, Error, Job, JsonObject, Limits, Result, RuntimeParams, SessionId, SessionInfo,
-    Source, TurnInput, Workspace, compile_schema, millis, nests_deeper,
+    Attachment, Bounds, Budget, Check, Checking, Error, Job, JsonObject, Limits, Narrowing, Result, Rules,
+    RuntimeParams, Sandbox, SessionId, SessionInfo, Source, TurnInput, Workspace, compile_schema, millis, nests_deeper,
 };
 
 const MAX_KEY_BYTES: usize = 1024;
@@ -24,6 +24,7 @@ pub struct Caller {
     admin: bool,
     pub(crate) remote: bool,
     pub(crate) paged: bool,
+    pub(crate) is_model: bool,
     pub(crate) traceparent: Option<Arc<str>>,
 }
 
@@ -50,6 +51,12 @@ impl Caller {
     #[must_use]
     pub fn paged(self) -> Self {
         Self { paged: true, ..self }
+    }
+
+    /// Marks the caller as a model, which may not make the decisions that are reserved for a person.
+    #[must_use]
+    pub fn model(self) -> Self {
+        Self { is_model: true, ..self }
     }
 
     /// Puts a W3C `traceparent` on the spans of the turns it starts. One that is malformed is ignored.
@@ -90,10 +97,17 @@ pub struct NewSession {
     pub cwd: Option<PathBuf>,
     /// Whether to work on a private copy. With none, as the agent is configured.
     pub workspace: Option<Workspace>,
+    /// Rules that bind it besides its agent's. They can only take away.
+    pub permissions: Option<Rules>,
+    /// A sandbox that holds it besides its agent's. It can only take away.
+    pub sandbox: Option<Sandbox>,
     /// The session whose conversation, folder and workspace it starts from. Its agent is then the default one.
     pub from_session_id: Option<SessionId>,
     #[serde(skip)]
     pub(crate) source: Option<Arc<Source>>,
+    /// The bounds of its source.
+    #[serde(skip)]
+    pub(crate) inherited: Bounds,
 }
 
 impl From<&str> for NewSession {
@@ -129,7 +143,25 @@ impl NewSession {
         Self { from_session_id: Some(session), ..self }
     }
 
+    /// Narrows its agent's rules.
+    #[must_use]
+    pub fn with_permissions(self, rules: impl Into<Rules>) -> Self {
+        Self { permissions: Some(rules.into()), ..self }
+    }
+
+    /// Narrows its agent's sandbox.
+    #[must_use]
+    pub fn with_sandbox(self, sandbox: impl Into<Sandbox>) -> Self {
+        Self { sandbox: Some(sandbox.into()), ..self }
+    }
+
+    pub(crate) fn narrowing(&self) -> Narrowing {
+        Narrowing { permissions: self.permissions.clone(), sandbox: self.sandbox.clone() }
+    }
+
     pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
+        self.permissions.iter().try_for_each(|rules| check_json("permissions", rules, [], limits))?;
+        self.sandbox.iter().try_for_each(|sandbox| check_json("sandbox", sandbox, [], limits))?;
         check_json("metadata", &self.metadata, self.metadata.values(), limits)
     }
 }

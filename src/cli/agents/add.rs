@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Config, Error, Reason, Result,
-    cli::{Global, terminal},
+    cli::{Global, starter::Starter, terminal},
     config::{edit, text},
     platform::{
         files::{create_private_folder, private_file},
@@ -43,7 +43,7 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let config = global.config.clone().or_else(Config::named_path).or_else(Config::default_path);
     let config = config.filter(|path| path.exists());
     if let Some(path) = &config {
-        terminal::note(enter(path, &id, &worker)?);
+        terminal::note(enter(path, &id, &worker, &Starter::for_this_machine().await)?);
     }
     if global.json {
         let config = config.as_deref().map(Path::to_string_lossy);
@@ -115,21 +115,25 @@ impl Drop for Staging {
 }
 
 /// Once there is a config file only what it lists is used, so the worker is added to it. Says what was done.
-fn enter(path: &Path, id: &str, worker: &WorkerConfig) -> Result<String> {
+fn enter(path: &Path, id: &str, worker: &WorkerConfig, starter: &Starter) -> Result<String> {
     if text::read(path, text::parse)?["workers"].get(id).is_some() {
         return Ok(format!("{} already has workers.{id}, which was left as it is.", path.display()));
     }
     let command = worker.command.as_ref().map(|command| command.replace("${", "$${"));
     let WorkerConfig { args, description, capabilities, .. } = worker;
-    let entry: Value =
+    let mut entry: Value =
         json!({"command": command, "args": args, "description": description, "capabilities": capabilities});
+    starter.add_to(&mut entry, id);
     let edited = fs::read_to_string(path).and_then(|text| {
         edit::with_entry(&text, "workers", id, &entry).ok_or_else(|| io::Error::other("it has no place for a worker"))
     });
     edited.and_then(|text| replace(path, &text)).map_err(|error| {
         Error::config(format!("cannot change {}: {error}. Add to its workers: {id:?}: {entry}", path.display()))
     })?;
-    Ok(format!("Added workers.{id} to {}. A running server needs a restart to see it.", path.display()))
+    Ok(format!(
+        "Added workers.{id} to {}, with rules for you to review. A running server needs a restart to see it.",
+        path.display()
+    ))
 }
 
 /// Replaces the file's text all at once, and keeps its permissions and any link to it.

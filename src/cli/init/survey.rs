@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use crate::{
     Config, Result,
+    cli::starter::Starter,
     providers::{ProviderConfig, ProviderType},
     setup::detect,
     workers::WorkerConfig,
@@ -20,6 +21,7 @@ pub(super) struct Survey {
     pub providers: Vec<Found>,
     /// Each with the full path of its command.
     pub workers: IndexMap<String, WorkerConfig>,
+    pub starter: Starter,
 }
 
 pub(super) struct Found {
@@ -51,7 +53,7 @@ impl Survey {
         let has_ollama = detect::has_ollama();
         let mut providers = providers?;
         providers.retain(|found| found.kind != ollama || found.models.is_ok() || has_ollama);
-        Ok(Self { providers, workers: detect::workers() })
+        Ok(Self { providers, workers: detect::workers(), starter: Starter::for_this_machine().await })
     }
 
     /// The worker to name as the default. Callboard would take Ollama to have a model, and we have seen that it has none.

@@ -13,7 +13,7 @@ const MODELS_SHOWN_CHARS: usize = 400;
 
 pub(super) fn config(survey: &Survey) -> String {
     let providers: String = survey.providers.iter().map(provider).collect();
-    let workers: String = survey.workers.iter().map(|(id, config)| worker(id, config)).collect();
+    let workers: String = survey.workers.iter().map(|(id, config)| worker(id, config, survey)).collect();
     // An agent with no provider would be the default one, and could answer nothing.
     let off = if providers.is_empty() { "// " } else { "" };
     let default = survey.default_worker();
@@ -36,7 +36,9 @@ pub(super) fn config(survey: &Survey) -> String {
     {off}"assistant": {{ "permissions": "allow-reads" }},
   }},
 
-  // Agents that are programs of their own, and speak ACP. "permissions" takes the same values.
+  // Agents that are programs of their own, and speak ACP. "permissions" takes the same words, or rules such as
+  // "edit(src/**)" and "execute(cargo test *)". "deny" wins over "ask", and "ask" over "allow". To try a request:
+  // callboard permissions explain execute 'git push'
   "workers": {{
 {workers}    // "mine": {{ "command": "/path/to/agent", "args": ["--acp"], "permissions": "ask" }},
   }},
@@ -46,6 +48,9 @@ pub(super) fn config(survey: &Survey) -> String {
     // "files": {{ "command": "mcp-server-filesystem", "args": ["/path/to/folder"] }},
     // "remote": {{ "url": "https://example.com/mcp", "headers": {{ "Authorization": "Bearer ${{TOKEN}}" }} }},
   }},
+
+  // With "person", a client's model cannot answer a request for permission. You do, in a form or a terminal.
+  // "approvals": "person",
 
   // The agent for work that names none. Otherwise it is the first agent if that has a model, or else the first worker.
   {default},
@@ -71,17 +76,16 @@ fn provider(Found { kind, key, models }: &Found) -> String {
     format!("{remarks}    {}: {{ \"models\": [] }},\n", quoted(kind.name()))
 }
 
-fn worker(id: &str, config: &WorkerConfig) -> String {
+fn worker(id: &str, config: &WorkerConfig, survey: &Survey) -> String {
     let text = |text: &Option<String>| quoted(text.as_deref().unwrap_or_default());
     let fields = [
         ("command", text(&config.command)),
         ("args", list(&config.args)),
         ("description", text(&config.description)),
         ("capabilities", list(&config.capabilities)),
-        ("permissions", quoted("ask")),
     ];
     let fields: String = fields.iter().map(|(key, value)| format!("      \"{key}\": {value},\n")).collect();
-    format!("    {}: {{\n{fields}    }},\n", quoted(id))
+    format!("    {}: {{\n{fields}{}    }},\n", quoted(id), survey.starter.commented(id))
 }
 
 /// A JSON string that is read back as `text`, and not expanded.

@@ -59,6 +59,9 @@ enum Action {
         /// Deny it
         #[arg(long, group = "answer")]
         deny: bool,
+        /// Allow the same for the rest of the session
+        #[arg(long, conflicts_with = "deny")]
+        remember: bool,
         /// Why. With a denial the agent is told it
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -105,8 +108,8 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
             }
             Action::Export { session } => export::print(runtime, &find(runtime, &session).await?, json).await,
             Action::Cancel { session } => cancel(runtime, &find(runtime, &session).await?, json).await,
-            Action::Permit { session, permission, allow, reason, .. } => {
-                let decision = Decision::from(allow).with_reason(reason.unwrap_or_default());
+            Action::Permit { session, permission, allow, remember, reason, .. } => {
+                let decision = Decision::from(allow).with_reason(reason.unwrap_or_default()).with_remember(remember);
                 permit(runtime, &find(runtime, &session).await?, permission.map(Into::into), decision, json).await
             }
             Action::Diff { session, paths } => {

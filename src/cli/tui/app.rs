@@ -42,6 +42,8 @@ pub(super) enum Say {
 pub(super) enum Control {
     Cancel(SessionId),
     Permit(SessionId, PermissionId, bool),
+    /// Allows it, and the same for the rest of the session.
+    Remember(SessionId, PermissionId),
     Restart(BackendKind, String),
 }
 
@@ -141,6 +143,10 @@ impl App {
         Some(Action::Control(Control::Permit(self.session.clone()?, self.asked.clone()?.0, allow)))
     }
 
+    pub fn can_remember(&self) -> bool {
+        self.transcript.question().is_some_and(|question| question.rememberable().is_some())
+    }
+
     pub fn backends(&self) -> impl Iterator<Item = &BackendStatus> {
         self.health.iter().flat_map(|health| health.providers.iter().chain(&health.workers).chain(&health.mcp_servers))
     }
@@ -203,6 +209,9 @@ impl App {
             (KeyCode::Esc, _) if asked.is_some() => return self.decide(false),
             (KeyCode::Char(answer @ ('y' | 'n')), KeyModifiers::NONE) if asked == Some(true) => {
                 return self.decide(answer == 'y');
+            }
+            (KeyCode::Char('r'), KeyModifiers::NONE) if asked == Some(true) && self.can_remember() => {
+                return Some(Action::Control(Control::Remember(self.session.clone()?, self.asked.clone()?.0)));
             }
             (KeyCode::Esc, _) => self.notice = None,
             (KeyCode::Enter, KeyModifiers::NONE) => return self.enter(warned),

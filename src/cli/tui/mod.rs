@@ -174,6 +174,9 @@ fn follow(runtime: &Runtime, session: Option<SessionId>) -> BoxStream<'static, R
 async fn control(runtime: &Runtime, control: Control) -> Result<()> {
     match control {
         Control::Cancel(session) => runtime.cancel(&session, None).await.map(drop),
+        Control::Remember(session, permission) => {
+            runtime.decide(&session, &permission, crate::Decision::from(true).with_remember(true)).await.map(drop)
+        }
         Control::Permit(session, permission, allow) => runtime.permit(&session, &permission, allow).await.map(drop),
         Control::Restart(BackendKind::Worker, id) => runtime.restart_worker(&id).await,
         Control::Restart(BackendKind::McpServer, id) => runtime.restart_mcp_server(&id).await,

@@ -146,6 +146,9 @@ fn hints(app: &App) -> Line<'static> {
             let answers = if app.draft.is_empty() { "· y allow · n deny" } else { "· Ctrl-Y allow · Esc deny" };
             (format!("↑{} ↓{} more lines: PgUp, PgDn ", hidden.0, hidden.1).yellow().bold(), answers)
         }
+        _ if asked && app.draft.is_empty() && app.can_remember() => {
+            ("y allow · n deny · r remember ".yellow().bold(), "· Ctrl-C cancel")
+        }
         _ if asked && app.draft.is_empty() => ("y allow · n deny ".yellow().bold(), "· Ctrl-C cancel"),
         _ if asked => ("Ctrl-Y allow · Esc deny ".yellow().bold(), "· Ctrl-C cancel"),
         _ if app.pages.below() > 0 => (format!("↓ {} more lines ", app.pages.below()).cyan(), "· Enter to the end"),

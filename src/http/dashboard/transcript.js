@@ -16,10 +16,12 @@ function folded(label, ...content) {
 function receiptView(receipt) {
   /** @type {(items: any[] | undefined, line: (item: any) => string) => string} */
   const lines = (items, line) => (Array.isArray(items) ? items.map(line).join('\n') : '');
+  /** @type {(action: any) => string} */
+  const decided = (action) => (action.rule ? `${action.title} [${action.rule}]` : action.title);
   const facts = {
     'Tool calls': lines(receipt.toolCalls, (call) => `${call.title} (${call.status})`) || 'none',
-    Allowed: lines(receipt.permissions?.granted, (action) => action.title),
-    Denied: lines(receipt.permissions?.denied, (action) => action.title),
+    Allowed: lines(receipt.permissions?.granted, decided),
+    Denied: lines(receipt.permissions?.denied, decided),
     'Files changed': lines(receipt.filesChanged, (file) => `${file.path} (${file.change})`),
     Cost: receipt.cost && `${receipt.cost.amount} ${receipt.cost.currency}`,
     Context: receipt.context && pretty(receipt.context),
@@ -210,12 +212,14 @@ class TurnView {
    */
   ask(permission) {
     const { permissionId } = permission;
-    /** @type {(allow: boolean) => () => Promise<void>} */
-    const decide = (allow) => async () => {
-      await call(`${sessionPath(this.session)}/permit`, { permissionId, allow, waitMs: 0 });
+    /** @type {(allow: boolean, remember?: boolean) => () => Promise<void>} */
+    const decide = (allow, remember) => async () => {
+      await call(`${sessionPath(this.session)}/permit`, { permissionId, allow, remember, waitMs: 0 });
       part('prompt', HTMLElement).focus();
     };
     const answers = make('div', 'bar', button('Allow', decide(true), 'primary'), button('Deny', decide(false)));
+    const { gate, tool, command, paths } = permission;
+    if (!gate && (tool || command || paths)) answers.append(button('Remember for this session', decide(true, true)));
     this.flow.append(make('div', 'permission', ...requestView(permission), answers));
     this.questions.set(permissionId, answers);
     state('waiting', this.word);

@@ -88,7 +88,8 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
             Ok(reply.and_then(Reply::decision))
         };
         // A client may never answer at all, so the question has the call's own limit.
-        if Box::pin(pending.turn.relay(&permission.permission_id, left(), asking)).await? == Relayed::LeftOpen {
+        if Box::pin(pending.turn.relay_decision(&permission.permission_id, left(), asking)).await? == Relayed::LeftOpen
+        {
             turn.outcome.warnings.extend((reply == Some(Reply::Unseen)).then(|| elicit::UNSEEN.to_owned()));
             break;
         }
@@ -138,8 +139,8 @@ pub(super) async fn resume(
     let elapsed = Duration::from_millis(now_ms().saturating_sub(asked_at));
     let reply = responses.and_then(|responses| Some(Reply::of(responses.get(permission.as_str())?, elapsed)));
     let answer = reply.and_then(Reply::decision);
-    if let Some(allow) = answer {
-        turn.relay(&permission, None, ok(Some(allow))).await?;
+    if answer.is_some() {
+        turn.relay_decision(&permission, None, ok(answer.clone())).await?;
     }
     let warnings = Vec::from_iter((reply == Some(Reply::Unseen)).then(|| elicit::UNSEEN.to_owned()));
     let pending = Pending { turn, wait: wait_ms.map(Duration::from_millis), role, warnings };

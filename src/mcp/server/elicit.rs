@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Context, form};
-use crate::{Error, Permission, Result, SessionId, api};
+use crate::{Decision, Error, Permission, Result, SessionId, api};
 
 /// Nobody reads a form and turns it down this fast. A client that runs unattended, such as `codex exec`, does, and
 /// nothing else in its answer or its handshake tells it from a person.
@@ -28,6 +28,8 @@ it is still open, and sessions_permit answers it";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Reply {
     Decided(bool),
+    /// Allowed, for the rest of the session.
+    Remembered,
     Dismissed,
     /// The client turned it down by itself.
     Unseen,
@@ -36,7 +38,9 @@ pub(super) enum Reply {
 impl Reply {
     /// Reads the `response` to a form that was out for `elapsed`.
     pub fn of(response: &Value, elapsed: Duration) -> Self {
+        let is_ticked = |field: &str| response["content"][field] == true;
         match response["action"].as_str() {
+            Some("accept") if is_ticked("allow") && is_ticked("remember") => Self::Remembered,
             Some("accept") => response["content"]["allow"].as_bool().map_or(Self::Dismissed, Self::Decided),
             _ if elapsed < REFLEX => Self::Unseen,
             Some("decline") => Self::Decided(false),
@@ -44,8 +48,12 @@ impl Reply {
         }
     }
 
-    pub fn decision(self) -> Option<bool> {
-        if let Self::Decided(allow) = self { Some(allow) } else { None }
+    pub fn decision(self) -> Option<Decision> {
+        match self {
+            Self::Decided(allow) => Some(allow.into()),
+            Self::Remembered => Some(Decision::from(true).with_remember(true)),
+            Self::Dismissed | Self::Unseen => None,
+        }
     }
 }
 
@@ -105,6 +113,12 @@ mod tests {
         for (response, at_once, later) in [
             (json!({"action": "accept", "content": {"allow": true}}), Decided(true), Decided(true)),
             (json!({"action": "accept", "content": {"allow": false}}), Decided(false), Decided(false)),
+            (json!({"action": "accept", "content": {"allow": true, "remember": true}}), Remembered, Remembered),
+            (
+                json!({"action": "accept", "content": {"allow": false, "remember": true}}),
+                Decided(false),
+                Decided(false),
+            ),
             (json!({"action": "accept", "content": {}}), Dismissed, Dismissed),
             (json!({"action": "decline"}), Unseen, Decided(false)),
             (json!({"action": "cancel"}), Unseen, Dismissed),

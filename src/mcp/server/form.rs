@@ -43,6 +43,10 @@ pub(super) fn params(session: &SessionId, permission: &Permission, room: Option<
     }
     // The default lets Accept work at once. The field itself must stay: Codex accepts a form with none unasked.
     fields["allow"] = json!({"type": "boolean", "title": "Allow this once", "default": is_whole});
+    if let Some(scope) = permission.rememberable().filter(|_| is_whole) {
+        let title = format!("Allow {scope} for the rest of the session");
+        fields["remember"] = json!({"type": "boolean", "title": title, "default": false});
+    }
     json!({
         "mode": "form",
         "message": message,
@@ -99,7 +103,9 @@ mod tests {
             let form = form("ls\x1b[8m; rm x", client);
             assert_eq!(form["message"], "w asks for permission (execute): Run\ncommand: ls\\u001b[8m; rm x");
             let allow = json!({"type": "boolean", "title": "Allow this once", "default": true});
-            assert_eq!(form["requestedSchema"]["properties"], json!({"allow": allow}));
+            let title = "Allow this command for the rest of the session";
+            let remember = json!({"type": "boolean", "title": title, "default": false});
+            assert_eq!(form["requestedSchema"]["properties"], json!({"allow": allow, "remember": remember}));
         }
     }
 

@@ -55,7 +55,7 @@ impl Server {
         let over_http = context.extensions.get::<http::request::Parts>().and_then(|request| request.extensions.get());
         let caller: Caller = over_http.unwrap_or(self.runtime.caller()).clone();
         let traceparent = context.meta.get("traceparent").and_then(serde_json::Value::as_str);
-        self.runtime.as_caller(traceparent.into_iter().fold(caller.paged(), Caller::traced))
+        self.runtime.as_caller(traceparent.into_iter().fold(caller.paged().model(), Caller::traced))
     }
 
     fn operation(&self, name: &str) -> Option<&Operation> {

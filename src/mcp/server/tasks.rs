@@ -95,8 +95,8 @@ pub(super) async fn update(runtime: &Runtime, forms: &Forms, request: &UpdateTas
     let Some(id) = turn.permission.map(|permission| permission.permission_id) else { return Ok(()) };
     let Some(response) = request.input_responses.get(id.as_str()) else { return Ok(()) };
     let reply = forms.read(&id, response);
-    let answer = futures::future::ok((reply != Reply::Unseen).then_some(reply == Reply::Decided(true)));
-    runtime.turn(&session.session_id, &turn.request_id).await?.relay(&id, None, answer).await.map(drop)
+    let answer = futures::future::ok((reply != Reply::Unseen).then(|| reply.decision().unwrap_or_default()));
+    runtime.turn(&session.session_id, &turn.request_id).await?.relay_decision(&id, None, answer).await.map(drop)
 }
 
 pub(super) async fn cancel(runtime: &Runtime, id: &str) -> Result<()> {

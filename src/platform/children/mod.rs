@@ -34,9 +34,11 @@ const KILL_AFTER: Duration = Duration::from_millis(2500);
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Launch {
     pub path: OsString,
-    pub args: Vec<String>,
+    pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub cwd: OsString,
+    /// Whether it is a jailer.
+    pub is_jailed: bool,
 }
 
 /// What a way of starting children hands back.

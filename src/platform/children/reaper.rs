@@ -92,6 +92,9 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
     let mut socket = tokio::net::UnixStream::from_std(socket.try_clone()?)?;
     let (mut orders, reports) = socket.split();
 
+    if launch.is_jailed {
+        crate::platform::jail::leave_abstract_sockets()?;
+    }
     let child = Pid::from_child(&launch.command().stdin(stdin).spawn()?);
     // Nothing below may return early. The pipes must end when the child's family closes them.
     let _ = rustix::stdio::dup2_stdout(&null);

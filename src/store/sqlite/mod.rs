@@ -179,6 +179,12 @@ impl Shared {
 
 #[async_trait]
 impl Store for SqliteStore {
+    fn files(&self) -> Vec<PathBuf> {
+        let beside =
+            |suffix: &str| [self.shared.path.as_os_str(), suffix.as_ref()].join("".as_ref() as &std::ffi::OsStr);
+        ["", "-wal", "-shm", "-nodes"].map(beside).map(PathBuf::from).into()
+    }
+
     fn node(&self) -> &NodeId {
         &self.shared.node
     }

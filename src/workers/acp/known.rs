@@ -3,6 +3,7 @@
 //! An agent is recognised by the name that it gives in the handshake, so its id and command in the config, and any
 //! wrapper around it, make no difference.
 
+use callboard_actors::rules::Policy;
 use serde_json::{Value, json};
 
 use super::own_files::{Folders, Loophole};
@@ -16,7 +17,7 @@ pub(super) struct Known {
     /// Modes in which it refuses actions by itself, each with the nearest that leaves the decision to us.
     pub judging_modes: &'static [(&'static str, &'static str)],
     /// The `_meta` of a session in which it asks, whatever its own settings say.
-    pub session_meta: Option<fn() -> Value>,
+    pub session_meta: Option<fn(&Policy) -> Value>,
     /// Whether only a variable makes it ask, so that it has to be started by us.
     pub needs_variable: bool,
     pub folders: Folders,
@@ -128,7 +129,7 @@ pub(super) fn recognise(greeting: &Value) -> Option<&'static Known> {
 /// Claude's `ask` rules win over its `allow` rules, and leave its `deny` rules in force. A hook could still answer in
 /// our place, so none runs. Claude searches with the shell, which now asks, unless its tools for that are named;
 /// their pattern keeps it asking about a search outside its folder.
-fn claude_meta() -> Value {
+fn claude_meta(policy: &Policy) -> Value {
     let ask = [
         "Bash",
         "PowerShell",
@@ -141,8 +142,19 @@ fn claude_meta() -> Value {
         "WebSearch",
         "mcp__*",
     ];
-    let settings =
-        json!({"permissions": {"ask": ask}, "disableAllHooks": true, "sandbox": {"autoAllowBashIfSandboxed": false}});
+    let (mut ask, mut deny) = (ask.map(str::to_owned).to_vec(), Vec::new());
+    // It reads unasked, unless a rule of its own names the file. Only a denial keeps the file out of its searches too.
+    for (rule, denies) in policy.restricting("read") {
+        let list = if denies { &mut deny } else { &mut ask };
+        match rule.argument().filter(|pattern| !pattern.contains('{')) {
+            // To it, one slash starts at the file of settings.
+            Some(pattern) if pattern.starts_with('/') => list.push(format!("Read(/{pattern})")),
+            Some(pattern) => list.push(format!("Read({pattern})")),
+            None => ask.extend(["Read", "Glob", "Grep"].map(str::to_owned)),
+        }
+    }
+    ask.extend(policy.restricting("search").take(1).flat_map(|_| ["Glob", "Grep"].map(str::to_owned)));
+    let settings = json!({"permissions": {"ask": ask, "deny": deny}, "disableAllHooks": true, "sandbox": {"autoAllowBashIfSandboxed": false}});
     json!({"claudeCode": {"options": {"settings": settings, "allowedTools": ["Glob(./**)", "Grep(./**)"]}}})
 }
 

@@ -19,6 +19,7 @@ use async_trait::async_trait;
 use callboard_actors::{
     Error, ErrorKind, Reason, Reply, Result, RuntimeParams, SessionInfo, StopReason, TurnInput,
     link::{Attempt, Connection, Fault},
+    rules::Policy,
     worker::{Applied, Feed, Update, Wire},
 };
 use serde_json::{Value, json};
@@ -37,6 +38,8 @@ pub(crate) const AUTH_REQUIRED: i64 = -32000;
 
 pub(super) struct Acp {
     worker: Arc<Worker>,
+    /// What binds every session of this process.
+    policy: Arc<Policy>,
     channel: Channel,
     routes: Arc<Routes>,
     /// The agent's answer to `initialize`.
@@ -44,10 +47,10 @@ pub(super) struct Acp {
 }
 
 impl Acp {
-    pub async fn connect(worker: Arc<Worker>, attempt: &Attempt) -> Result<Self> {
+    pub async fn connect(worker: Arc<Worker>, policy: Arc<Policy>, attempt: &Attempt) -> Result<Self> {
         let routes = Arc::new(Routes::default());
-        let channel = Channel::open(&worker, attempt, routes.clone()).await?;
-        let mut acp = Self { worker, channel, routes, greeting: Value::Null };
+        let channel = Channel::open(&worker, &policy, attempt, routes.clone()).await?;
+        let mut acp = Self { worker, policy, channel, routes, greeting: Value::Null };
         match acp.handshake(attempt).await {
             Ok(()) => Ok(acp),
             Err(error) => {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::{Error, PermissionPolicy, Reason, Result, link::Fault};
+use callboard_actors::{Error, Reason, Result, link::Fault, rules::Policy};
 use serde_json::Value;
 
 use super::{
@@ -20,13 +20,9 @@ const ASKING_NAMES: [&str; 3] = ["default", "approve", "read-only"];
 const BESIDE_READ_ONLY: [&str; 3] = ["agent", "agent-full-access", "workspace-write"];
 
 impl Worker {
-    fn must_ask(&self) -> bool {
-        self.config.permissions != PermissionPolicy::Allow
-    }
-
     /// The variable that makes opencode ask. Every agent gets it, since none says who it is until it has started.
-    pub(in crate::workers) fn asking_variable(&self) -> Option<(String, String)> {
-        if !self.must_ask() {
+    pub(in crate::workers) fn asking_variable(&self, policy: &Policy) -> Option<(String, String)> {
+        if policy.allows_all() {
             return None;
         }
         let folders = OPENCODE.folders.list(self, &self.cwd);
@@ -45,19 +41,42 @@ impl Acp {
         known::recognise(&self.greeting)
     }
 
+    fn must_ask(&self) -> bool {
+        !self.policy.allows_all()
+    }
+
+    /// Whether the `mode` in the config stands. One that acts unasked would pass by the rules of a caller, who cannot
+    /// know of it.
+    fn stands(&self, mode: &&str) -> bool {
+        !(self.policy.is_narrowed() && self.must_ask() && is_unasking(self.known(), mode, true))
+    }
+
     /// What a session is opened with so that the agent asks. It would undo a mode that the user chose to be unasked in.
     pub(super) fn asking_meta(&self) -> Option<Value> {
         let (known, config) = (self.known()?, &self.worker.config);
         let chosen = config.mode.as_deref().or(config.options.get("mode").and_then(Value::as_str));
-        let asks = self.worker.must_ask() && chosen.is_none_or(|mode| known.asking_modes.contains(&mode));
-        known.session_meta.filter(|_| asks).map(|meta| meta())
+        let chosen = chosen.filter(|mode| self.stands(mode));
+        let asks = self.must_ask() && chosen.is_none_or(|mode| known.asking_modes.contains(&mode));
+        known.session_meta.filter(|_| asks).map(|meta| meta(&self.policy))
+    }
+
+    /// A warning if the rules restrict reading, which this agent does unasked, and no sandbox hides those files.
+    pub(super) fn unasked_reads(&self) -> Option<String> {
+        self.known().filter(|known| known.session_meta.is_none())?;
+        let hidden = self.policy.confinement.iter().flat_map(|confinement| &confinement.sandbox.hide);
+        let is_hidden = |pattern: &str| hidden.clone().any(|path| Path::new(pattern).starts_with(path));
+        let (rule, _) = self.policy.restricting("read").find(|(rule, _)| !rule.argument().is_some_and(is_hidden))?;
+        let id = &self.worker.id;
+        Some(format!(
+            "the rule {rule} cannot bind worker {id:?}, which reads without asking; list the file in sandbox.hide"
+        ))
     }
 
     /// Puts the session in the `chosen` mode, or else in one that leaves decisions to the policy. Gives a warning.
     pub(super) async fn apply_mode(&self, remote: &str, chosen: Option<&str>) -> Result<Option<String>, Fault> {
-        let (id, known, must_ask) = (&self.worker.id, self.known(), self.worker.must_ask());
+        let (id, known, must_ask) = (&self.worker.id, self.known(), self.must_ask());
         let selector = self.selector(remote, Role::Mode);
-        let wish = match (chosen, &selector) {
+        let wish = match (chosen.filter(|mode| self.stands(mode)), &selector) {
             (Some(chosen), _) => chosen,
             (None, Some(mode)) => match mode_to_take(known, mode, must_ask) {
                 Some(wish) => wish,
@@ -86,11 +105,11 @@ impl Acp {
     /// Looks for what would let the agent act unasked in `cwd`. That refuses a turn under `deny`, which promises that
     /// nothing is done. Under the other policies the user has allowed those actions beforehand, and is reminded.
     pub(super) async fn check_loopholes(&self, cwd: PathBuf) -> Result<Option<String>> {
-        let Some(known) = self.known().filter(|_| self.worker.must_ask()) else { return Ok(None) };
+        let Some(known) = self.known().filter(|_| self.must_ask()) else { return Ok(None) };
         let worker = self.worker.clone();
         let found = tokio::task::spawn_blocking(move || loophole(known, &worker, &cwd)).await;
         let Some(cause) = found.map_err(|error| Error::internal(error.to_string()))? else { return Ok(None) };
-        if self.worker.config.permissions != PermissionPolicy::Deny {
+        if !self.policy.denies_the_rest() {
             return Ok(Some(self.cannot_bind(&cause)));
         }
         let remedy = format!("Change that, or set workers.{}.permissions to \"ask\"", self.worker.id);
@@ -98,8 +117,7 @@ impl Acp {
     }
 
     fn cannot_bind(&self, cause: &str) -> String {
-        let policy = serde_json::json!(self.worker.config.permissions);
-        format!("the policy {policy} cannot bind worker {:?}: {cause}", self.worker.id)
+        format!("{} cannot bind worker {:?}: {cause}", self.policy.name(), self.worker.id)
     }
 }
 
@@ -120,12 +138,13 @@ fn loophole(known: &Known, worker: &Worker, cwd: &Path) -> Option<String> {
 }
 
 fn acts_unasked(known: Option<&Known>, mode: &Selector) -> bool {
-    let current = mode.current.as_str();
+    is_unasking(known, &mode.current, mode.find("read-only").is_some())
+}
+
+fn is_unasking(known: Option<&Known>, mode: &str, offers_read_only: bool) -> bool {
     match known.map(|known| known.asking_modes) {
-        Some(asking) => !asking.is_empty() && !asking.contains(&current),
-        None => {
-            UNASKING_NAMES.contains(&current) || BESIDE_READ_ONLY.contains(&current) && mode.find("read-only").is_some()
-        }
+        Some(asking) => !asking.is_empty() && !asking.contains(&mode),
+        None => UNASKING_NAMES.contains(&mode) || (BESIDE_READ_ONLY.contains(&mode) && offers_read_only),
     }
 }
 

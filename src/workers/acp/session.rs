@@ -64,6 +64,7 @@ impl Acp {
         let settings = self.routes.settings(remote, |settings| settings.clone());
         let mut warnings = settings.warnings.clone();
         warnings.extend(self.check_loopholes(settings.cwd.clone()).await.map_err(Fault::Failed)?);
+        warnings.extend(self.unasked_reads());
 
         // A change of model can change all else that is on offer, so it comes first. The mode comes last, so that
         // nothing undoes it.

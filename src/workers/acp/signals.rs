@@ -34,6 +34,9 @@ pub(super) const COMMAND_FIELDS: [&str; 2] = ["command", "cmd"];
 pub(super) const PATH_FIELDS: [&str; 5] = ["file_path", "filePath", "filepath", "notebook_path", "path"];
 pub(super) const DETACH_FIELDS: [&str; 2] = ["run_in_background", "is_background"];
 
+/// Where Codex sends what a command prints.
+pub(super) const OUTPUT_PIECE: &str = "/_meta/terminal_output_delta/data";
+
 /// Adds to the `request` that opens a session what makes this agent tell of its work.
 pub(super) fn subscribe(greeting: &Value, request: &mut Value) {
     if recognise(greeting).is_some_and(|known| known.relays_sdk) {

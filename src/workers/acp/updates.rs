@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    signals::{COMMAND_FIELDS, DETACH_FIELDS, PATH_FIELDS},
+    signals::{COMMAND_FIELDS, DETACH_FIELDS, OUTPUT_PIECE, PATH_FIELDS},
     text_of,
 };
 
@@ -60,6 +60,7 @@ pub(super) fn tool(call: &Value) -> ToolUpdate {
         status: text("status"),
         input: call.get("rawInput").filter(|input| !input.is_null()).cloned(),
         output: shown.reduce(|all, more| all + "\n" + &more).or_else(raw),
+        more_output: call.pointer(OUTPUT_PIECE).and_then(Value::as_str).map(str::to_owned),
         command: COMMAND_FIELDS.into_iter().find_map(|field| command_line(&input[field])),
         paths: paths.map(str::to_owned).collect(),
         edits: call["content"].as_array().into_iter().flatten().filter_map(edit).collect(),

@@ -17,7 +17,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use callboard_actors::worker::{Change, Disk, FileChange, Snapshot};
+use callboard_actors::{
+    rules::Confinement,
+    worker::{Change, Disk, FileChange, Snapshot},
+};
 
 use self::status::{Name, Repository, is_repository};
 use crate::{
@@ -76,9 +79,12 @@ struct Found {
 
 #[async_trait]
 impl Disk for GitDisk {
-    async fn snapshot(&self, cwd: &Path) -> io::Result<Option<Arc<dyn Snapshot>>> {
+    async fn snapshot(&self, cwd: &Path, held: Option<&Confinement>) -> io::Result<Option<Arc<dyn Snapshot>>> {
         let Some(root) = cwd.ancestors().find(|folder| is_repository(folder)) else { return Ok(None) };
-        let git = Git::new(cwd, &self.withheld).within(GIT_DEADLINE);
+        let mut git = Git::new(cwd, &self.withheld).within(GIT_DEADLINE);
+        if let Some(confinement) = held.filter(|held| held.sandbox.is_on()) {
+            git = git.held_by(crate::sandbox::for_looking(confinement).await.map_err(for_warning)?);
+        }
         Ok(Some(Arc::new(Before::take(git, root, cwd).await.map_err(for_warning)?)))
     }
 }

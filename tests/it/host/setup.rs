@@ -70,6 +70,7 @@ async fn doctor_contacts_everything_and_says_how_to_fix_each_failure() {
     let expected = [
         ("config", "", "ok", "callboard.json"),
         ("store", "", "failed", "state"),
+        ("sandbox", "", "ok", "no agent is set to use it"),
         ("provider", "good", "ok", "2 models"),
         ("provider", "typo", "warning", "check providers.typo.models"),
         ("provider", "locked", "failed", "apiKey"),

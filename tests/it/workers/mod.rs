@@ -23,6 +23,8 @@ mod protocol;
 mod receipts;
 mod requests;
 mod restore;
+mod rules;
+mod sandbox;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -125,3 +125,22 @@ async fn init_prints_snippets_for_opencode_and_for_http() {
     assert_eq!((&local["type"], &local["command"][1]), (&json!("local"), &json!("serve")));
     assert_eq!(snippet("http").await["mcpServers"]["callboard"]["url"], "http://127.0.0.1:8080/mcp");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_new_worker_may_edit_and_test_only_where_its_sandbox_can_be_turned_on() {
+    for (bwrap, decisions) in
+        [("/bin/true", ["allow", "allow", "deny", "deny"]), ("/bin/false", ["ask", "ask", "deny", "ask"])]
+    {
+        let machine = Machine::with(&["gemini"]).await.with_npm(0);
+        symlink(bwrap, machine.home.path().join("bin/bwrap")).unwrap();
+        assert!(machine.run(&["init"]).await.0 && machine.run(&["agents", "add", "claude"]).await.0);
+        let requests = ["edit(src/a)", "execute(cargo test)", "execute(git push)", "edit(/etc/a)"];
+        for (request, decision) in requests.into_iter().zip(decisions) {
+            for agent in ["gemini", "claude"] {
+                let (_, verdict) = machine.run(&["permissions", "explain", "--agent", agent, request]).await;
+                assert!(verdict.starts_with(decision), "{request}: {verdict}");
+            }
+        }
+    }
+}

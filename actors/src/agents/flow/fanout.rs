@@ -35,6 +35,12 @@ pub struct FanOut {
     /// Whether each target works on a private copy. With none, as each is configured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Workspace>,
+    /// Narrows the rules of every target, and of the judge.
+    #[serde(skip_serializing)]
+    pub permissions: Option<crate::Rules>,
+    /// Narrows their sandboxes.
+    #[serde(skip_serializing)]
+    pub sandbox: Option<crate::Sandbox>,
 }
 
 /// One agent of a [`FanOut`]. A string converts to the agent of that name.
@@ -52,6 +58,12 @@ pub struct Target {
     /// Milliseconds after which this target alone fails.
     #[serde(rename = "timeout")]
     pub timeout_ms: Option<u64>,
+    /// Narrows its agent's rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permissions: Option<crate::Rules>,
+    /// Narrows its agent's sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<crate::Sandbox>,
 }
 
 impl From<&str> for Target {
@@ -128,7 +140,8 @@ impl FanOut {
                 .check_agent(judge)
                 .map_err(|error| error.map_message(|cause| format!("judgeAgentId: {cause}")))?;
         }
-        let session = NewSession { cwd: self.cwd.clone(), workspace: self.workspace, ..FANOUT_AGENT.into() };
+        let mut session = NewSession { cwd: self.cwd.clone(), workspace: self.workspace, ..FANOUT_AGENT.into() };
+        (session.permissions, session.sandbox) = (self.permissions.clone(), self.sandbox.clone());
         let job = FanOutJob { fan_out: self, output_schema: prompt.output_schema.take() };
         super::check_depth("targets or outputSchema", &to_json(&job))?;
         Ok((session, Prompt { job: Some(Job::new(&job)), ..prompt }))
@@ -229,7 +242,8 @@ impl Asking<'_> {
         let params = turn.params().merge(&target.runtime_params.clone().unwrap_or_default());
         let prompt = Prompt { timeout_ms: target.timeout_ms, ..self.prompt(turn.prompt().to_owned(), params) };
         let metadata = target.metadata.clone().unwrap_or_default();
-        let session = NewSession { metadata, workspace: self.fan_out.workspace, ..target.agent_id.as_str().into() };
+        let mut session = NewSession { metadata, workspace: self.fan_out.workspace, ..target.agent_id.as_str().into() };
+        (session.permissions, session.sandbox) = (target.permissions.clone(), target.sandbox.clone());
         turn.delegate(session, prompt.checked_as(turn.input())).await
     }
 

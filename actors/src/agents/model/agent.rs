@@ -75,6 +75,7 @@ impl Assistant {
             let key = if settings.tool_timeout_ms == 0 { "toolTimeoutMs" } else { "maxToolResultChars" };
             return Err(Error::config(format!("{key} is 0; it must be at least 1")));
         }
+        settings.sandbox.fault().map_or(Ok(()), |fault| Err(Error::config(format!("sandbox: {fault}"))))?;
         settings.defaults.check("defaults")
     }
 
@@ -127,7 +128,12 @@ impl Agent for Assistant {
     }
 
     fn footing(&self) -> crate::Footing {
-        crate::Footing { strays: Some("its tools work in folders of their own"), ..Default::default() }
+        crate::Footing {
+            strays: Some("its tools work in folders of their own"),
+            rules: Some(Arc::new(self.settings.rules.or(self.settings.permissions))),
+            sandbox: self.settings.sandbox.clone(),
+            ..Default::default()
+        }
     }
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{PermissionPolicy, RuntimeParams};
+use crate::{PermissionPolicy, Rules, RuntimeParams, Sandbox};
 
 /// How the runtime treats a [`Provider`](super::Provider).
 #[derive(Clone, Debug)]
@@ -61,7 +61,13 @@ pub struct ModelAgent {
     /// How many times in one turn the model may call tools and see their results.
     pub max_tool_rounds: u32,
     /// What happens when the model calls a tool.
+    #[schemars(with = "Rules")]
     pub permissions: PermissionPolicy,
+    /// Exceptions to `permissions`. A config file has them in that key, as an object.
+    #[serde(skip)]
+    pub rules: Rules,
+    /// What holds its built-in tools, its checks and its set-up commands.
+    pub sandbox: Sandbox,
     /// Whether its turns go on when the stdio server or command that took them ends, unless they say otherwise.
     pub background: bool,
     /// How long one tool call may take.
@@ -87,6 +93,8 @@ impl Default for ModelAgent {
             mcp_servers: None,
             max_tool_rounds: 25,
             permissions: PermissionPolicy::Allow,
+            rules: Rules::default(),
+            sandbox: Sandbox::default(),
             background: false,
             tool_timeout_ms: 300_000,
             max_tool_result_chars: 100_000,

@@ -136,16 +136,8 @@ impl<'a> Toolbox<'a> {
         if let Err(error) = tool.spec().check(&call.arguments) {
             return Ok(failure(format!("the tool was not run: {error}")));
         }
-        let decision = match self.settings.permissions.decide(tool.spec().is_read_only()) {
-            Some(allow) => {
-                self.turn.decided(&call.name, allow);
-                allow.into()
-            }
-            None => {
-                let request = PermissionRequest::new(&call.name, call.kind.as_deref().unwrap_or("other"));
-                self.turn.decision(request.with_detail(call.arguments.clone())).await?
-            }
-        };
+        let request = PermissionRequest::new(&call.name, call.kind.as_deref().unwrap_or("other"));
+        let decision = self.turn.judge(request.with_tool(&call.name).with_detail(call.arguments.clone())).await?;
         if !decision.allow {
             let reason = decision.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             return Ok(failure(format!("the tool was not run: permission was denied{reason}")));

@@ -77,28 +77,29 @@ impl Action {
         self.kind == "execute"
     }
 
-    pub fn only_reads(&self) -> bool {
-        matches!(self.kind.as_str(), "read" | "search" | "think")
-    }
-
     pub fn summary(&self) -> Value {
         json!({"title": headline(&self.title.replace(['\r', '\n'], " ⏎ "), TITLE_CHARS), "kind": self.kind})
     }
 
-    /// The request for it, with nothing left out. There is none if the diff could not be made.
-    pub async fn into_request(self) -> Option<PermissionRequest> {
-        // Some agents give a command nowhere but in the title.
-        let titled = (self.is_command() && self.is_titled).then(|| self.title.clone());
-        let mut request = PermissionRequest::new(self.title, self.kind)
-            .with_detail(self.input)
-            .with_paths(self.paths.into_iter().collect());
-        if let Some(command) = self.command.or(titled) {
-            request = request.with_command(command);
+    /// The request for it, with all but the diff.
+    pub fn request(&self) -> PermissionRequest {
+        // Gemini gives a command nowhere but in the title. Beside an input that has none, a title is only a caption.
+        let is_bare = self.input.is_null() || is_empty(&self.input);
+        let titled = (self.is_command() && self.is_titled && is_bare).then_some(&self.title);
+        let request = PermissionRequest::new(&self.title, &self.kind)
+            .with_detail(self.input.clone())
+            .with_paths(self.paths.iter().cloned().collect());
+        // The rules need only know that there is one.
+        let request = if self.edits.is_empty() { request } else { request.with_diff("") };
+        self.command.as_ref().or(titled).into_iter().fold(request, PermissionRequest::with_command)
+    }
+
+    /// Gives its `request` the diff, unless that could not be made.
+    pub async fn complete(self, request: PermissionRequest) -> Option<PermissionRequest> {
+        if self.edits.is_empty() {
+            return Some(request);
         }
-        if !self.edits.is_empty() {
-            request = request.with_diff(tokio::task::spawn_blocking(move || unified(&self.edits)).await.ok()?);
-        }
-        Some(request)
+        Some(request.with_diff(tokio::task::spawn_blocking(move || unified(&self.edits)).await.ok()?))
     }
 }
 

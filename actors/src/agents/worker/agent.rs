@@ -10,36 +10,30 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
     WorkerSpec, crashed,
+    crews::{Crew, Crews},
     exchange::Exchange,
-    instance::Instance,
     opening::{self, Memo},
 };
 use crate::{
-    Agent, AgentStatus, BackendKind, Error, Footing, JsonObject, Offers, Reply, Result, RuntimeParams, SessionId,
-    SessionInfo, Turn,
-    link::Link,
-    lock, now_ms,
-    supervision::{Child, Children, catch_panic},
+    Agent, AgentStatus, Error, Footing, Offers, Reply, Result, RuntimeParams, SessionId, SessionInfo, Turn, lock,
+    rules::Policy,
+    supervision::{Children, catch_panic},
 };
 
 pub(crate) struct WorkerAgent {
     spec: Arc<WorkerSpec>,
-    children: Vec<Child>,
-    instances: Vec<Arc<Instance>>,
-    running: Arc<Mutex<Running>>,
+    crews: Crews,
+    running: Arc<Running>,
 }
 
-struct Running {
-    by_session: HashMap<SessionId, Progress>,
-    by_instance: Vec<usize>,
-}
+type Running = Mutex<HashMap<SessionId, Progress>>;
 
 #[derive(Clone, Default)]
 struct Progress {
@@ -51,60 +45,43 @@ struct Progress {
 
 /// A session's place on an instance, for the length of one task.
 struct Slot {
-    running: Arc<Mutex<Running>>,
+    running: Arc<Running>,
     session: SessionId,
+    crew: Arc<Crew>,
     instance: usize,
     progress: Progress,
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut running = lock(&self.running);
-        running.by_session.remove(&self.session);
-        running.by_instance[self.instance] -= 1;
+        lock(&self.running).remove(&self.session);
+        lock(&self.crew.running)[self.instance] -= 1;
         self.progress.reported.cancel();
         self.progress.finished.cancel();
     }
 }
 
 impl WorkerAgent {
-    pub fn start(supervisor: &Children, spec: WorkerSpec) -> Self {
-        let instance = |index: usize| {
-            let monitor = supervisor.monitor(BackendKind::Worker, &spec.id);
-            monitor.update(|status| status.instance = (spec.instances > 1).then_some(index));
-            Arc::new(Instance::new(Link::new(monitor), spec.dialer.clone()))
-        };
-        let instances: Vec<_> = (0..spec.instances.max(1)).map(instance).collect();
-        let running = Running { by_session: HashMap::new(), by_instance: vec![0; instances.len()] };
-        let start = |one: &Arc<Instance>| one.link.supervise(supervisor, one.clone(), spec.link.clone());
-        let children = instances.iter().map(start).collect();
-        Self { spec: Arc::new(spec), children, instances, running: Arc::new(Mutex::new(running)) }
+    /// `policy` is that of a session which names no folder and narrows nothing.
+    pub fn start(supervisor: &Children, spec: WorkerSpec, policy: &Policy) -> Self {
+        let spec = Arc::new(spec);
+        Self { crews: Crews::start(supervisor, spec.clone(), policy), spec, running: Arc::default() }
     }
 
     pub async fn stop(&self) {
-        join_all(self.children.iter().map(Child::stop)).await;
+        self.crews.stop().await;
     }
 
     pub async fn restart(&self) -> Result<()> {
-        let cause = crashed(format!("worker {:?} was restarted on request", self.spec.id));
-        try_join_all(self.instances.iter().map(|instance| instance.link.restart(cause.clone()))).await.map(drop)
+        let (cause, instances) =
+            (crashed(format!("worker {:?} was restarted on request", self.spec.id)), self.crews.instances());
+        try_join_all(instances.iter().map(|instance| instance.link.restart(cause.clone()))).await.map(drop)
     }
 
     /// Does all that a turn does before its prompt, and gives the warnings that the turn would have.
     pub async fn check(&self) -> Result<Vec<String>> {
-        let session = SessionInfo {
-            id: SessionId::generate(),
-            agent_id: self.spec.id.clone(),
-            metadata: JsonObject::new(),
-            cwd: None,
-            workspace: Default::default(),
-            principal: None,
-            single_turn: true,
-            created_at: now_ms(),
-            origin: None,
-            source: None,
-        };
-        let (lease, params) = (self.instances[0].link.acquire().await?, RuntimeParams::default());
+        let session = SessionInfo::trial(&self.spec.id);
+        let (lease, params) = (self.crews.first.instances[0].link.acquire().await?, RuntimeParams::default());
         let trial = async {
             let remote =
                 opening::within(&self.spec, &lease, "open a session", lease.wire.open(&session, &params)).await?;
@@ -120,7 +97,7 @@ impl WorkerAgent {
     }
 
     fn progress(&self, session: &SessionId) -> Option<Progress> {
-        lock(&self.running).by_session.get(session).cloned()
+        lock(&self.running).get(session).cloned()
     }
 
     async fn outwait(&self, session: &SessionId) {
@@ -130,17 +107,18 @@ impl WorkerAgent {
     }
 
     /// Keeps a session on its instance while that works, and otherwise picks the one with the least to do.
-    fn place(&self, session: &SessionId, home: Option<usize>) -> Slot {
-        let mut running = lock(&self.running);
+    fn place(&self, session: &SessionId, crew: Arc<Crew>, home: Option<usize>) -> Slot {
+        let mut running = lock(&crew.running);
         let burden = |index: &usize| {
-            let instance = &self.instances[*index];
-            (instance.is_unavailable(), Some(*index) != home, running.by_instance[*index], instance.idle_sessions())
+            let instance = &crew.instances[*index];
+            (instance.is_unavailable(), Some(*index) != home, running[*index], instance.idle_sessions())
         };
-        let instance = (0..self.instances.len()).min_by_key(burden).unwrap_or(0);
+        let instance = (0..crew.instances.len()).min_by_key(burden).unwrap_or(0);
+        running[instance] += 1;
+        drop(running);
         let progress = Progress::default();
-        running.by_instance[instance] += 1;
-        running.by_session.insert(session.clone(), progress.clone());
-        Slot { running: self.running.clone(), session: session.clone(), instance, progress }
+        lock(&self.running).insert(session.clone(), progress.clone());
+        Slot { running: self.running.clone(), session: session.clone(), crew, instance, progress }
     }
 }
 
@@ -171,15 +149,13 @@ impl Agent for WorkerAgent {
     }
 
     fn footing(&self) -> Footing {
-        let WorkerSpec { cwd, workspace, strays, permissions, .. } = &*self.spec;
-        let commands = strays.is_none().then_some(*permissions);
-        Footing { folder: cwd.clone(), workspace: *workspace, strays: *strays, commands }
+        self.spec.footing()
     }
 
     fn status(&self) -> AgentStatus {
-        if self.instances.iter().all(|instance| instance.is_unavailable()) {
+        if self.crews.first.instances.iter().all(|instance| instance.is_unavailable()) {
             AgentStatus::Unavailable
-        } else if lock(&self.running).by_session.values().all(|progress| progress.reported.is_cancelled()) {
+        } else if lock(&self.running).values().all(|progress| progress.reported.is_cancelled()) {
             AgentStatus::Ready
         } else {
             AgentStatus::Busy
@@ -189,13 +165,14 @@ impl Agent for WorkerAgent {
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         self.outwait(&turn.session().id).await;
         let memo = Memo::recall(&turn).await?;
-        let slot = self.place(&turn.session().id, memo.as_ref().map(|memo| memo.instance));
+        let crew = self.crews.under(&turn.policy())?;
+        let slot = self.place(&turn.session().id, crew, memo.as_ref().map(|memo| memo.instance));
         let (answer, answered) = oneshot::channel();
         let cancelled = CancellationToken::new();
         let _cancel_on_drop = cancelled.clone().drop_guard();
         let exchange = Exchange {
             spec: self.spec.clone(),
-            link: self.instances[slot.instance].link.clone(),
+            link: slot.crew.instances[slot.instance].link.clone(),
             instance: slot.instance,
             turn,
             cancelled,
@@ -224,12 +201,13 @@ impl Agent for WorkerAgent {
 
     async fn close_session(&self, session: &SessionInfo) {
         self.outwait(&session.id).await;
-        for instance in &self.instances {
+        for instance in self.crews.instances() {
             if let Some(lease) = instance.link.current().await
                 && let Some(open) = lease.take(&session.id)
             {
                 lease.release(&open.remote).await;
             }
         }
+        self.crews.thin();
     }
 }

@@ -216,7 +216,8 @@ impl<'a> Dialogue<'a> {
     /// Sends the reasons for denials that the worker could not take in mid-turn, as one more prompt of this turn.
     fn tell_reasons(&mut self, receipt: &mut Receipt) {
         let Some(reply) = self.reply.as_ref().filter(|_| self.questions.is_empty()) else { return };
-        let Some(reasons) = self.questions.take_untold(reply.stop_reason == StopReason::Cancelled) else { return };
+        let gave_up = reply.stop_reason == StopReason::Cancelled;
+        let Some(reasons) = self.questions.take_untold(gave_up, receipt.speech.is_interrupted()) else { return };
         if self.follow_ups >= MAX_FOLLOW_UPS || self.over_budget.is_some() {
             let id = &self.spec.id;
             return self.turn.warn(format!("worker {id:?} was not told a denial's reason, since the turn had to end"));

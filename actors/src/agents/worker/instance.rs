@@ -17,6 +17,7 @@ use crate::{
     BackendState, Error, Result, SessionId, TurnId,
     link::{Attempt, Connection, Connector, Link},
     lock,
+    rules::Policy,
 };
 
 /// Idle sessions kept open in a process that can unload and restore them. One can cost it hundreds of megabytes.
@@ -32,6 +33,7 @@ type Costs = Mutex<HashMap<String, Option<Cost>>>;
 pub(super) struct Instance {
     pub link: Link<Process>,
     dialer: Arc<dyn Dialer>,
+    policy: Arc<Policy>,
     /// Those of the latest process.
     sessions: Mutex<Weak<Sessions>>,
     past: Arc<Past>,
@@ -91,8 +93,8 @@ impl Open {
 }
 
 impl Instance {
-    pub fn new(link: Link<Process>, dialer: Arc<dyn Dialer>) -> Self {
-        Self { link, dialer, sessions: Mutex::default(), past: Arc::default() }
+    pub fn new(link: Link<Process>, dialer: Arc<dyn Dialer>, policy: Arc<Policy>) -> Self {
+        Self { link, dialer, policy, sessions: Mutex::default(), past: Arc::default() }
     }
 
     pub fn is_unavailable(&self) -> bool {
@@ -109,7 +111,7 @@ impl Connector for Instance {
     type Connection = Process;
 
     async fn connect(&self, attempt: &Attempt) -> Result<Process> {
-        let wire = self.dialer.dial(attempt).await?;
+        let wire = self.dialer.dial(attempt, &self.policy).await?;
         let process = Process { wire, past: self.past.clone(), sessions: Arc::default(), opened: Costs::default() };
         *lock(&self.sessions) = Arc::downgrade(&process.sessions);
         Ok(process)

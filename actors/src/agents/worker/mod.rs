@@ -6,6 +6,7 @@
 
 mod action;
 mod agent;
+mod crews;
 mod dialogue;
 mod exchange;
 mod feed;
@@ -29,7 +30,7 @@ pub use self::{
     wire::{Applied, Asking, Cost, Dialer, Edit, ToolUpdate, Update, Wire},
 };
 use super::link::{Fault, LinkOptions};
-use crate::{Error, PermissionPolicy, Reason, Result};
+use crate::{Error, Footing, Reason, Result, Rules, Sandbox};
 
 /// Everything about a worker that does not depend on its protocol.
 pub struct WorkerSpec {
@@ -47,10 +48,14 @@ pub struct WorkerSpec {
     pub background: bool,
     /// Why it would not work in a folder that it is given.
     pub strays: Option<&'static str>,
-    /// How many processes it may have.
+    /// How many processes it may have for sessions with the same bounds.
     pub instances: usize,
     /// What happens when it asks for permission.
-    pub permissions: PermissionPolicy,
+    pub rules: Arc<Rules>,
+    /// What holds it and its checks.
+    pub sandbox: Sandbox,
+    /// The folders that it keeps its state in, which a sandbox lets it write.
+    pub state: Vec<PathBuf>,
     /// How long a turn may give no sign of life.
     pub silence_timeout: Option<Duration>,
     /// When a process starts, stops and is given up. Opening a session also gets the handshake's time.
@@ -59,6 +64,20 @@ pub struct WorkerSpec {
     pub dialer: Arc<dyn Dialer>,
     /// Finds the files that a turn changed.
     pub disk: Option<Arc<dyn Disk>>,
+}
+
+impl WorkerSpec {
+    pub(crate) fn footing(&self) -> Footing {
+        Footing {
+            folder: self.cwd.clone(),
+            workspace: self.workspace,
+            strays: self.strays,
+            runs_commands: self.strays.is_none(),
+            rules: Some(self.rules.clone()),
+            sandbox: self.sandbox.clone(),
+            state: Some(self.state.clone()),
+        }
+    }
 }
 
 /// What [`Builder::worker`](crate::Builder::worker) takes. It is implemented by `callboard::workers::Worker`, and not meant for other types.

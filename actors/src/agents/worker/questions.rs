@@ -1,10 +1,10 @@
 //! A turn's requests for permission, from the policy or a person to the worker's having heard the reason.
 
-use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::timeout;
 
 use super::{Asking, Wire, WorkerSpec, receipt::Receipt};
-use crate::{Decision, Turn, headline};
+use crate::{Decision, PermissionRequest, Turn, headline};
 
 /// How much of a request's title is repeated to the worker or in a warning.
 const TITLE_CHARS: usize = 200;
@@ -15,9 +15,17 @@ pub(super) struct Questions<'a> {
     wire: &'a dyn Wire,
     remote: &'a str,
     open: FuturesUnordered<BoxFuture<'a, (Question, Option<Decision>)>>,
-    steering: FuturesUnordered<BoxFuture<'a, (String, bool)>>,
-    /// Each denial's reason, and whether the worker took it in mid-turn.
-    reasons: Vec<(String, bool)>,
+    steering: FuturesUnordered<BoxFuture<'a, Grounds>>,
+    reasons: Vec<Grounds>,
+}
+
+/// Why a request was denied.
+struct Grounds {
+    message: String,
+    /// Whether the worker took it in mid-turn.
+    is_taken: bool,
+    /// A rule's is worth a prompt of its own only to a worker that would otherwise leave its job undone.
+    is_rules: bool,
 }
 
 struct Question {
@@ -46,45 +54,54 @@ impl<'a> Questions<'a> {
         let (turn, call) = (self.turn, std::mem::take(&mut asking.call));
         let (entry, action, is_whole) = receipt.asked(turn, call);
         let question = Question { entry, title: headline(&action.title, TITLE_CHARS), asking };
-        let by_policy = self.spec.permissions.decide(action.only_reads());
-        if by_policy.is_none() && !is_whole {
-            turn.warn(format!("{:?} was not put to anybody, since it could not be shown whole", question.title));
+        let mut deciding = Box::pin(async move {
+            // No pattern may allow a request of which a part was dropped.
+            let request = if is_whole { action.request() } else { PermissionRequest::new(&action.title, &action.kind) };
+            let title = &question.title;
+            let complete = |request| async move {
+                if !is_whole {
+                    turn.warn(format!("{title:?} was not put to anybody, since it could not be shown whole"));
+                    return None;
+                }
+                action.complete(request).await
+            };
+            let decision = question.asking.closed.run_until_cancelled(turn.judge_in_outline(request, complete)).await;
+            (question, decision.map(Result::unwrap_or_default))
+        });
+        // A policy of one word answers at once, even if the turn is about to end.
+        match deciding.as_mut().now_or_never() {
+            Some(decided) => self.conclude(decided, receipt),
+            None => self.open.push(deciding),
         }
-        if let Some(allow) = by_policy.or((!is_whole).then_some(false)) {
-            turn.decided(&question.title, allow);
-            return self.answer(question, allow.into(), receipt);
+    }
+
+    fn conclude(&mut self, (question, decision): (Question, Option<Decision>), receipt: &mut Receipt) {
+        match decision {
+            Some(decision) => self.answer(question, decision, receipt),
+            None => receipt.withdrawn(question.entry),
         }
-        self.open.push(Box::pin(async move {
-            let deciding = async { turn.decision(action.into_request().await?).await.ok() };
-            let decision = question.asking.closed.run_until_cancelled(deciding).await;
-            (question, decision.map(Option::unwrap_or_default))
-        }));
     }
 
     /// Waits for one of them to get a step further. It loses nothing if it is dropped.
     pub async fn advance(&mut self, receipt: &mut Receipt) {
         tokio::select! {
-            Some((question, decision)) = self.open.next() => match decision {
-                Some(decision) => self.answer(question, decision, receipt),
-                None => receipt.withdrawn(question.entry),
-            },
+            Some(decided) = self.open.next() => self.conclude(decided, receipt),
             Some(reason) = self.steering.next() => self.reasons.push(reason),
             else => std::future::pending().await,
         }
     }
 
     /// The reasons that the worker has not heard. One that gave up its turn has dropped what it took in mid-turn.
-    pub fn take_untold(&mut self, gave_up: bool) -> Option<String> {
-        let untold = self.reasons.drain(..).filter(|(_, taken)| gave_up || !taken);
-        untold.map(|(reason, _)| reason).reduce(|all, more| all + "\n\n" + &more)
+    pub fn take_untold(&mut self, gave_up: bool, fell_silent: bool) -> Option<String> {
+        let is_untold = |grounds: &Grounds| gave_up || (!grounds.is_taken && (fell_silent || !grounds.is_rules));
+        self.reasons.drain(..).filter(is_untold).map(|grounds| grounds.message).reduce(|all, more| all + "\n\n" + &more)
     }
 
     fn answer(&mut self, Question { entry, title, asking }: Question, decision: Decision, receipt: &mut Receipt) {
-        let Decision { allow, reason, .. } = decision;
-        if allow {
-            receipt.granted(entry);
-        }
-        if allow && asking.lasting && self.spec.permissions.decide(false) != Some(true) {
+        let Decision { allow, reason, rule, .. } = decision;
+        let is_rules = rule.is_some();
+        receipt.decided(entry, allow, rule);
+        if allow && asking.lasting && !self.turn.policy().allows_all() {
             let id = &self.spec.id;
             self.turn
                 .warn(format!("worker {id:?} offered no way to allow an action only once, so it may not ask again"));
@@ -99,8 +116,8 @@ impl<'a> Questions<'a> {
                 asking.closed.cancelled().await;
                 wire.steer(remote, &message).await
             };
-            let taken = timeout(super::steering::PATIENCE, steer).await.unwrap_or(false);
-            (message, taken)
+            let is_taken = timeout(super::steering::PATIENCE, steer).await.unwrap_or(false);
+            Grounds { message, is_taken, is_rules }
         }));
     }
 }

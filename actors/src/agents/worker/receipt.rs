@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::{
     Asking, Cost, ToolUpdate, Update, WorkerSpec, action::Action, meter::Meter, opening::Context, speech::Speech,
 };
-use crate::{JsonObject, ToolCall, ToolResult, Turn, headline, millis};
+use crate::{JsonObject, ToolCall, ToolResult, Turn, headline, millis, rules::Confinement};
 
 /// A receipt rides on a tool result, so its lists are short. What is left out is counted under `omitted`.
 const LISTED_ACTIONS: usize = 50;
@@ -26,7 +26,7 @@ const MAX_TRACKED: usize = 10_000;
 #[async_trait]
 pub trait Disk: Send + Sync + 'static {
     /// The state of the files now, or `None` for a folder where changes cannot be known.
-    async fn snapshot(&self, cwd: &Path) -> io::Result<Option<Arc<dyn Snapshot>>>;
+    async fn snapshot(&self, cwd: &Path, held: Option<&Confinement>) -> io::Result<Option<Arc<dyn Snapshot>>>;
 }
 
 /// The state of a folder before a turn.
@@ -102,7 +102,7 @@ pub(super) struct Receipt {
 impl Receipt {
     pub async fn begin(spec: &WorkerSpec, turn: &Turn, cost_before: Option<Cost>) -> Self {
         let before = match &spec.disk {
-            Some(disk) => or_warn(turn, disk.snapshot(&turn.session().folder(spec.cwd.as_deref())).await),
+            Some(disk) => or_warn(turn, disk.snapshot(&turn.policy().folder, turn.confinement()).await),
             None => None,
         };
         Self {
@@ -165,8 +165,10 @@ impl Receipt {
         (entry, action, is_whole)
     }
 
-    pub fn granted(&mut self, entry: usize) {
-        self.permissions.get_mut(entry).into_iter().for_each(|(_, verdict)| *verdict = Verdict::Granted);
+    pub fn decided(&mut self, entry: usize, allow: bool, rule: Option<String>) {
+        let Some((summary, verdict)) = self.permissions.get_mut(entry) else { return };
+        *verdict = if allow { Verdict::Granted } else { Verdict::Denied };
+        rule.into_iter().for_each(|rule| summary["rule"] = rule.into());
     }
 
     pub fn withdrawn(&mut self, entry: usize) {
@@ -220,6 +222,9 @@ impl Receipt {
         if let Some(output) = update.output {
             call.output = shortened(&output);
         }
+        if let Some(more) = update.more_output {
+            call.output.push_str(&more[..more.floor_char_boundary(KEPT_BYTES.saturating_sub(call.output.len()))]);
+        }
         call.started |= call.status == "in_progress";
         call.detaches |= update.detaches;
         call.request = request.or(call.request);
@@ -227,6 +232,9 @@ impl Receipt {
             call.announce(turn);
         }
         if matches!(call.status.as_str(), "completed" | "failed") {
+            if call.status == "failed" || call.action.is_command() {
+                turn.suspect_sandbox(&format!("{:?}", headline(&call.action.title, 100)), &call.output);
+            }
             self.held -= call.held;
             call.end(turn);
             self.meter.tool_ended();

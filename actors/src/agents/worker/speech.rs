@@ -39,6 +39,11 @@ impl Speech {
         self.interrupted = true;
     }
 
+    /// Whether it has said nothing since its last tool call began.
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted
+    }
+
     pub fn close(&mut self) {
         self.closed = true;
     }

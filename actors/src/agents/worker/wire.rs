@@ -1,5 +1,7 @@
 //! What the worker agent needs from a protocol.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,13 +12,14 @@ use super::Feed;
 use crate::{
     PlanStep, Reply, Result, RuntimeParams, SessionInfo, TurnInput, Usage,
     agents::link::{Attempt, Connection, Fault},
+    rules::Policy,
 };
 
 /// Starts one of a worker's processes. It is a [`Connector`](crate::link::Connector) for any protocol.
 #[async_trait]
 pub trait Dialer: Send + Sync + 'static {
-    /// Starts the process and does the handshake.
-    async fn dial(&self, attempt: &Attempt) -> Result<Box<dyn Wire>>;
+    /// Starts the process, for sessions under `policy`, and does the handshake.
+    async fn dial(&self, attempt: &Attempt, policy: &Arc<Policy>) -> Result<Box<dyn Wire>>;
 
     /// What the latest session on any of those processes offered.
     fn offers(&self) -> crate::Offers;
@@ -120,6 +123,8 @@ pub struct ToolUpdate {
     pub input: Option<Value>,
     /// Its result as text.
     pub output: Option<String>,
+    /// A further piece of that text.
+    pub more_output: Option<String>,
     /// The command line that it runs.
     pub command: Option<String>,
     /// Files that it touches.

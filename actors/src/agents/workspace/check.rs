@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Agent, Check, Checking, Error, PermissionRequest, Reason, Result, StopReason, ToolCall, ToolResult, Turn, headline,
-    section,
+    rules::Confinement, section,
 };
 
 /// Runs checks.
@@ -17,7 +17,10 @@ pub trait Checks: Send + Sync + 'static {
     fn names(&self) -> Vec<String>;
 
     /// Runs `check` to its end or its deadline. Dropping the future ends it.
-    async fn run(&self, check: &Check, folder: &Path) -> Result<Ran>;
+    async fn run(&self, check: &Check, folder: &Path, confinement: Option<&Confinement>) -> Result<Ran>;
+
+    /// Fails unless this machine can hold a command in that way.
+    async fn probe(&self, confinement: &Confinement) -> Result<()>;
 }
 
 /// How a check ended.
@@ -32,7 +35,7 @@ pub struct Ran {
 pub(super) async fn admit(checks: &dyn Checks, checking: &Checking, agent: &dyn Agent, turn: &Turn) -> Result<()> {
     let (names, shown) = (checks.names(), checking.check.to_string());
     let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-    let policy = match (&checking.check, agent.footing().commands) {
+    match (&checking.check, agent.footing().runs_commands) {
         (Check::Named(name), _) if names.contains(name) => return Ok(()),
         (Check::Named(name), _) => {
             let name = headline(name, 80);
@@ -41,23 +44,22 @@ pub(super) async fn admit(checks: &dyn Checks, checking: &Checking, agent: &dyn 
             return Err(Error::invalid(message));
         }
         _ if checking.vouched => return Ok(()),
-        (_, Some(policy)) => policy,
+        (_, true) => {}
         // The caller would get a shell that it does not have through this agent.
-        (_, None) => {
+        (_, false) => {
             let id = agent.id();
             let message = format!(
                 "agent {id:?} runs no commands, so its check must be a name from the config, which has: {known}"
             );
             return Err(Reason::NotAllowed.error(message));
         }
-    };
+    }
     let request = PermissionRequest::new(format!("Check the work with: {shown}"), "execute").with_command(&shown);
-    let allowed = match policy.decide(false) {
-        Some(allowed) => allowed,
-        None => turn.ask_aside(request).await?.allow,
-    };
-    let message = || format!("the check {:?} was denied, so the turn did not start", headline(&shown, 200));
-    allowed.then_some(()).ok_or_else(|| Reason::NotAllowed.error(message()))
+    let request = request.with_detail(json!({"cwd": turn.policy().folder.to_string_lossy()}));
+    let decision = turn.judge_aside(request).await?;
+    let cause = decision.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    let message = || format!("the check {:?} was denied, so the turn did not start{cause}", headline(&shown, 200));
+    decision.allow.then_some(()).ok_or_else(|| Reason::NotAllowed.error(message()))
 }
 
 /// Has `agent` answer until the check passes in `folder`, or no attempt is left.
@@ -84,7 +86,7 @@ pub(super) async fn answer(
         turn.tool_call(call.clone());
         turn.commit().await?;
         // A check that cannot start is no fault of the answer, which the caller must still get.
-        let ran = checks.run(check, folder).await;
+        let ran = checks.run(check, folder, turn.confinement()).await;
         let started = ran.is_ok();
         let Ran { exit_code, output } = ran.unwrap_or_else(|error| Ran { exit_code: None, output: error.to_string() });
         let passed = exit_code == Some(0);
@@ -95,6 +97,7 @@ pub(super) async fn answer(
         if passed {
             return Ok(reason);
         }
+        turn.suspect_sandbox("the check", &output);
         let ending =
             exit_code.map_or_else(|| "did not finish".to_owned(), |code| format!("failed with exit code {code}"));
         if attempt >= *attempts || !started || matches!(reason, StopReason::Refusal | StopReason::ContentFilter) {

@@ -5,12 +5,18 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::{Result, SessionId};
+use crate::{Result, SessionId, rules::Confinement};
 
 /// Keeps one copy for each isolated session. Every process on a machine sees the same ones, and any call may be dropped
 /// or killed half-way.
 #[async_trait]
 pub trait Copies: Send + Sync + 'static {
+    /// The folder that holds them all.
+    fn root(&self) -> &Path;
+
+    /// The git objects that a sandboxed session's copy borrows, and must not change.
+    fn objects(&self, session: &SessionId) -> PathBuf;
+
     /// The top of the session's copy, whether or not it is there yet.
     fn path(&self, session: &SessionId) -> PathBuf;
 
@@ -19,7 +25,17 @@ pub trait Copies: Send + Sync + 'static {
 
     /// Makes the session's copy of the repository that holds `folder` and sets it up, unless that has been done. Gives
     /// the place of `folder` in it.
-    async fn open(&self, session: &SessionId, folder: &Path) -> Result<PathBuf>;
+    async fn open(&self, session: &SessionId, folder: &Path) -> Result<PathBuf> {
+        self.open_within(session, folder, None).await
+    }
+
+    /// As [`Copies::open`], where `confinement` holds the set-up commands.
+    async fn open_within(
+        &self,
+        session: &SessionId,
+        folder: &Path,
+        confinement: Option<&Confinement>,
+    ) -> Result<PathBuf>;
 
     /// The files under `paths`, or all, that differ from what the copy began with. A session with no copy is `None`.
     async fn files(&self, session: &SessionId, paths: &[String]) -> Result<Option<Vec<ChangedFile>>>;

@@ -7,6 +7,7 @@ use super::{ChangedFile, UNAPPLIED, Workshop, advice, check};
 use crate::{
     Agent, Reason, Result, SessionInfo, StopReason, Turn,
     kernel::{Labels, Layer},
+    rules::Copied,
     section,
 };
 
@@ -30,6 +31,16 @@ impl Layer for Workshop {
     }
 
     async fn answer(&self, agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
+        let footing = agent.footing();
+        let is_bound = footing.rules.is_some() || !turn.session().bounds.is_empty();
+        let bound = is_bound.then(|| turn.bound_by(&footing, None)).transpose()?;
+        let turn = bound.as_ref().unwrap_or(turn);
+        // A worker's own start shows whether the sandbox works. Any other agent would find out half-way.
+        if let (Some(confinement), Some(checks), None) = (turn.confinement(), &self.checks, &footing.state)
+            && !agent.is_internal()
+        {
+            checks.probe(confinement).await?;
+        }
         let is_plain = turn.session().workspace.is_shared() && turn.input().checking.is_none();
         if is_plain || agent.is_internal() { turn.put_to(agent).await } else { Box::pin(self.wrap(agent, turn)).await }
     }
@@ -54,12 +65,16 @@ impl Workshop {
             // The session may come from a process where this agent was configured otherwise.
             refuse_stray(agent)?;
             turn.set_activity("preparing the workspace");
-            folder = self.copies()?.open(session.copy(), &folder).await?;
+            let (copies, id) = (self.copies()?, session.copy());
+            let copy = Copied { top: copies.path(id), objects: copies.objects(id), original: folder.clone() };
+            let setting_up = turn.bound_by(&agent.footing(), Some(copy.clone()))?;
+            folder = copies.open_within(id, &folder, setting_up.confinement()).await?;
             // Before the agent starts, since a turn that is cut off cannot say what it changed.
             turn.labels().set(UNAPPLIED, true).await?;
-            turn.set_field("workspace", json!({"path": self.copies()?.path(session.copy()).to_string_lossy()}));
+            turn.set_field("workspace", json!({"path": copy.top.to_string_lossy()}));
             turn.set_activity("working");
-            inside = self.with_changes_so_far(turn.moved_to(folder.clone())).await?;
+            let moved = turn.moved_to(folder.clone()).bound_by(&agent.footing(), Some(copy))?;
+            inside = self.with_changes_so_far(moved).await?;
         }
         let ending = match checking {
             Some(checking) => check::answer(self.checks()?, checking, agent, &inside, &folder).await,

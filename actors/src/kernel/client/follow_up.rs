@@ -70,7 +70,7 @@ impl Kernel {
             labels: if has_copy { state.labels.clone() } else { Vec::new() },
             machine: state.machine.clone(),
         };
-        Ok(NewSession { metadata, cwd, source: Some(Arc::new(source)), ..new })
+        Ok(NewSession { metadata, cwd, source: Some(Arc::new(source)), inherited: info.bounds.clone(), ..new })
     }
 
     fn refuse_source(&self, source: &Session) -> Result<()> {

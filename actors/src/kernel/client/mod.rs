@@ -1,5 +1,6 @@
 //! The kernel as its callers see it. Each call is checked, takes a permit and goes to the router.
 
+mod bounds;
 mod follow;
 mod follow_up;
 mod handle;

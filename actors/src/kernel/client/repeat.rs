@@ -44,6 +44,7 @@ async fn first(core: &Core, id: &SessionId, repeat: &Request) -> Result<Option<A
         ("cwd", cwd != stored.cwd),
         ("model or other runtimeParams", !repeat.steer && params(asked, &repeat.input) != params(stored, &input)),
         ("workspace", asked.workspace != stored.workspace),
+        ("permissions or sandbox", asked.bounds != stored.bounds),
         ("fromSessionId", source(asked) != source(stored)),
         ("check", !repeat.steer && repeat.input.checking != input.checking),
         ("outputSchema", repeat.input.output_schema != input.output_schema),

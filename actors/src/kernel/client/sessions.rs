@@ -45,6 +45,11 @@ impl Kernel {
         let place = if for_job { place } else { place.for_prompts()? };
         let (agent_id, principal) = (place.agent_id().to_owned(), self.caller.name.clone());
         let workspace = new.workspace.unwrap_or_else(|| place.workspace());
+        let bounds = parent
+            .map(|parent| parent.bounds.clone())
+            .unwrap_or_default()
+            .with(&new.inherited)
+            .and(&new.narrowing())?;
         let (NewSession { metadata, cwd, source, .. }, origin) =
             (new, self.core().origin(&place, self.caller.remote, parent));
         let info = Arc::new(SessionInfo {
@@ -58,6 +63,7 @@ impl Kernel {
             created_at: now_ms(),
             origin,
             source,
+            bounds,
         });
         info.params()?;
         Ok(Opening { info, place, access: self.core().access(self.caller.remote) })

@@ -81,6 +81,9 @@ impl TurnView {
         let next_cursor = page.next.map(|offset| Cursor { turn: turn.clone(), offset, question: None }.to_string());
         let advice = outcome.extra.shift_remove("next");
         let next = match (&record.permission, &next_cursor) {
+            (Some(Permission { reserved: true, .. }), _) => Some(format!(
+                "Only a person may decide. Ask your user to answer in the dashboard, or to run `callboard sessions permit {id}` with --allow or --deny. Then call sessions_status with sessionId \"{id}\"."
+            )),
             (Some(Permission { permission_id, .. }), _) => Some(format!(
                 "Decide, or ask your user, then call sessions_permit with sessionId \"{id}\", permissionId \"{permission_id}\" and allow true or false."
             )),

@@ -69,6 +69,11 @@ pub trait Store: Send + Sync + 'static {
     /// Waits until another node has written. It has one caller at a time, and may report more than changed.
     async fn changes(&self) -> Changes;
 
+    /// The files and folders that it is kept in, which sandboxes hide.
+    fn files(&self) -> Vec<std::path::PathBuf> {
+        Vec::new()
+    }
+
     /// The name of this node's machine, in a store that spans machines. Only such a store needs the next two methods.
     fn machine(&self) -> Option<&str> {
         None

@@ -4,35 +4,20 @@ use std::{convert::Infallible, time::Duration};
 
 use serde_json::Value;
 
-use super::{Live, LiveState, Turn};
+use super::{Live, LiveState, Turn, judge::TITLE_CHARS};
 use crate::{Decision, Event, Permission, PermissionId, Result, headline};
 
-/// How much of a request's title a warning repeats.
-const TITLE_CHARS: usize = 200;
 /// How often a run that cannot be parked yet looks at the store's format.
 const FORMAT_RETRY: Duration = Duration::from_secs(1);
 
 /// Something an agent wants to do. Whoever decides gets all of it, so it counts against `limits.maxAnswerBytes`.
 #[derive(Clone, Debug)]
-pub struct PermissionRequest(Permission);
+pub struct PermissionRequest(pub(in crate::kernel) Permission);
 
 impl PermissionRequest {
     /// An action with a `title` for people, and a `kind` such as `edit` or `execute`.
     pub fn new(title: impl Into<String>, kind: impl Into<String>) -> Self {
-        Self(Permission {
-            permission_id: "".into(),
-            agent_id: None,
-            // A command must not hide its second line from the person who approves it.
-            title: title.into().trim().replace(['\r', '\n'], " ⏎ "),
-            kind: headline(&kind.into(), 40),
-            command: None,
-            paths: Vec::new(),
-            diff: None,
-            detail: Value::Null,
-            gate: false,
-            next_cursor: None,
-            newer: Default::default(),
-        })
+        Self(Permission::new(&title.into(), &kind.into()))
     }
 
     /// Adds the action's input, such as a tool's arguments.
@@ -45,6 +30,12 @@ impl PermissionRequest {
     #[must_use]
     pub fn with_command(self, command: impl Into<String>) -> Self {
         Self(Permission { command: Some(command.into()), ..self.0 })
+    }
+
+    /// Makes it the call of a hosted tool, which `tool` rules judge by this name.
+    #[must_use]
+    pub fn with_tool(self, name: impl Into<String>) -> Self {
+        Self(Permission { tool: Some(name.into()), ..self.0 })
     }
 
     /// Adds the files that it wants to touch.
@@ -91,42 +82,14 @@ impl Turn {
     /// Asks the caller, and returns whether the action is allowed.
     ///
     /// Questions of one turn are put one at a time. One that gets no answer within `limits.permissionTimeoutMs` is
-    /// denied, with a warning.
+    /// denied, with a warning. Nobody is asked about what the session's own rules deny, or what was remembered.
     pub async fn ask(&self, request: PermissionRequest) -> Result<bool> {
         Ok(self.decision(request).await?.allow)
     }
 
-    /// As [`Turn::ask`], with the reason that was given.
-    pub async fn decision(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
-        let title = headline(&permission.title, TITLE_CHARS);
-        let decision = self.put(permission, None, Some(self.patience_ms())).await?;
-        self.decided(&title, decision.allow);
-        Ok(decision)
-    }
-
-    /// Asks about something that Callboard would do, which does not count among the agent's requests.
-    pub(crate) async fn ask_aside(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
-        self.put(permission, None, Some(self.patience_ms())).await
-    }
-
-    fn patience_ms(&self) -> u64 {
+    pub(super) fn patience_ms(&self) -> u64 {
         let limits = self.limits();
         if self.input.background { limits.background_permission_timeout_ms } else { limits.permission_timeout_ms }
-    }
-
-    /// Counts a request that the agent's own policy decided, so that the result shows a denial.
-    pub fn decided(&self, title: &str, allow: bool) {
-        let mut state = self.live.state();
-        state.was_allowed |= allow;
-        let was_allowed = state.was_allowed;
-        drop(state);
-        self.live.amend(|outcome| {
-            outcome.denied += u32::from(!allow);
-            outcome.denied_all = !was_allowed;
-        });
-        if !allow {
-            self.warn(format!("permission for {:?} was denied", headline(title, TITLE_CHARS)));
-        }
     }
 
     /// As [`Turn::ask`] with no deadline, for a resumable agent. `key` names the question within the turn: a later
@@ -162,21 +125,45 @@ impl Turn {
     /// Puts a question, under the id `gate` if it is one. A child's question keeps the name of its own agent.
     pub(super) async fn put(
         &self,
-        mut permission: Permission,
+        permission: Permission,
         gate: Option<PermissionId>,
         patience_ms: Option<u64>,
     ) -> Result<Decision> {
+        self.put_for(permission, &[], gate, patience_ms).await
+    }
+
+    /// As [`Turn::put`], where an approval may be remembered under the names in `grants`.
+    pub(super) async fn put_for(
+        &self,
+        mut permission: Permission,
+        grants: &[String],
+        gate: Option<PermissionId>,
+        patience_ms: Option<u64>,
+    ) -> Result<Decision> {
+        permission.reserved |= self.core.settings.reserves_decisions;
         permission.agent_id.get_or_insert_with(|| self.session().agent_id.clone());
         (permission.gate, permission.permission_id) = (gate.is_some(), gate.unwrap_or_else(PermissionId::generate));
         let asking = self.live.doing(|doings| &mut doings.questions);
-        let decision = self.put_in_turn(permission, patience_ms).await;
+        let decision = self.put_in_turn(permission, grants, patience_ms).await;
         drop(asking);
         self.live.seated().await;
         decision
     }
 
-    async fn put_in_turn(&self, permission: Permission, patience_ms: Option<u64>) -> Result<Decision> {
+    async fn put_in_turn(&self, permission: Permission, grants: &[String], patience: Option<u64>) -> Result<Decision> {
         let _alone = self.live.asking.lock().await;
+        // The answer to a question ahead of this one may have settled it.
+        if let Some(decision) = self.remembered(grants).await? {
+            return Ok(decision);
+        }
+        let decision = self.put_now(permission, patience).await?;
+        if decision.allow && decision.remember {
+            grants.iter().for_each(|grant| self.remember(grant, true.into()));
+        }
+        Ok(decision)
+    }
+
+    async fn put_now(&self, permission: Permission, patience_ms: Option<u64>) -> Result<Decision> {
         let (id, title) = (permission.permission_id.clone(), headline(&permission.title, TITLE_CHARS));
         self.live.record(Event::PermissionAsked(permission));
         let question = Question(&self.live, &id);

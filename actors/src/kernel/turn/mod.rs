@@ -2,6 +2,7 @@
 
 mod ask;
 mod children;
+mod judge;
 mod live;
 mod retract;
 mod runner;

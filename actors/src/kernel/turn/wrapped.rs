@@ -10,6 +10,7 @@ use crate::{Message, Part, Result, SessionInfo, StopReason, TurnInput, kernel::A
 #[derive(Clone, Default)]
 pub(super) struct Wrapping {
     pub session: Option<Arc<SessionInfo>>,
+    pub policy: Option<Arc<crate::rules::Policy>>,
     /// The prompts and answers of this turn so far.
     pub earlier: Vec<Message>,
     /// Where in the turn's text the answer to this prompt starts.
@@ -26,7 +27,7 @@ impl Turn {
         }
     }
 
-    fn wrapped(&self, change: impl FnOnce(&mut Wrapping)) -> Self {
+    pub(super) fn wrapped(&self, change: impl FnOnce(&mut Wrapping)) -> Self {
         let mut turn = self.clone();
         change(Arc::make_mut(turn.wrapping.get_or_insert_default()));
         turn
