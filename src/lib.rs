@@ -22,6 +22,7 @@
 #[cfg(feature = "cli")]
 mod acp_server;
 mod api;
+pub mod builtins;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -10,7 +10,7 @@ mod runtime;
 pub mod supervision;
 mod values;
 
-pub use agents::{flow, link, model, tool_server, worker, workspace};
+pub use agents::{flow, link, model, receipt, tool_server, worker, workspace};
 pub use kernel::{
     Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Footing, Health, Measurement, NodeSummary, PermissionRequest,
     ProviderInfo, Receiver, Relayed, Reply, RequestCounts, Reservation, Runner, RunnerStatus, Sequel, SessionCounts,

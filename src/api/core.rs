@@ -109,7 +109,7 @@ pub(super) fn operations(runtime: &Runtime) -> Vec<Operation> {
             object(
                 [
                     session_id(),
-                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "reason": text("Told to the agent with a denial."), "remember": {"type": "boolean", "description": "Allow the same for the rest of the session."}, "waitMs": {"type": "integer", "minimum": 0}}),
+                    json!({"permissionId": {"type": "string"}, "allow": {"type": "boolean"}, "reason": text("Told to the agent with a denial."), "remember": {"type": "boolean", "description": "Allow the same for the rest of the session."}, "values": {"type": "object", "description": "For detail.form."}, "waitMs": {"type": "integer", "minimum": 0}}),
                 ],
                 &["sessionId", "permissionId", "allow"],
             ),
@@ -234,10 +234,12 @@ async fn permit(runtime: Runtime, arguments: Arguments) -> Result<Answer> {
         reason: String,
         #[serde(default)]
         remember: bool,
+        #[serde(default)]
+        values: crate::JsonObject,
         wait_ms: Option<u64>,
     }
-    let Permit { session_id, permission_id, allow, reason, remember, wait_ms } = arguments.get()?;
-    let decision = Decision::from(allow).with_reason(reason).with_remember(remember);
+    let Permit { session_id, permission_id, allow, reason, remember, values, wait_ms } = arguments.get()?;
+    let decision = Decision::from(allow).with_reason(reason).with_remember(remember).with_values(values);
     let turn = runtime.decide(&session_id, &permission_id, decision).await?;
     Ok(Answer::Later(Pending {
         turn,

@@ -1,9 +1,9 @@
 //! Putting a turn's request for permission to the person at the terminal.
 
-use callboard_actors::Relayed;
+use callboard_actors::{Relayed, tool_server::Asker};
 use console::{Term, measure_text_width, style};
 
-use super::{screen::Screen, terminal, wording};
+use super::{form, screen::Screen, terminal, wording};
 use crate::{Decision, Permission, Result, TurnHandle, platform::tty::Keyboard, process::is_under_agent};
 
 /// What to do when an agent asks for permission.
@@ -29,6 +29,18 @@ enum Choice {
 }
 
 impl Permissions {
+    /// Answers the questions of a server that is called with no turn.
+    pub(super) fn asker(self) -> Asker {
+        Asker::new(move |request| async move {
+            let permission = request.permission();
+            match self {
+                Self::Ask if ask(permission).await? == Choice::No => Some(false.into()),
+                Self::Ask => Some(Decision::from(true).with_values(form::fill(permission).await)),
+                fixed => Some((fixed == Self::Allow).into()),
+            }
+        })
+    }
+
     /// Answers a question of `turn`. With no terminal to ask on it is denied, unless it `may_stay_open`.
     pub(super) async fn relay(
         &mut self,
@@ -48,6 +60,8 @@ impl Permissions {
                 Self::Allow => Some(Choice::Yes),
                 Self::Deny => Some(Choice::No),
             };
+            let is_accepted = *self == Self::Ask && choice.is_some_and(|choice| choice != Choice::No);
+            let values = if is_accepted { form::fill(permission).await } else { Default::default() };
             is_answered = true;
             match choice {
                 Some(Choice::All) => *self = Self::Allow,
@@ -63,7 +77,7 @@ impl Permissions {
                 )),
             }
             let allow = matches!(choice, Some(Choice::Yes | Choice::Remember | Choice::All));
-            Ok(Some(Decision::from(allow).with_remember(choice == Some(Choice::Remember))))
+            Ok(Some(Decision::from(allow).with_remember(choice == Some(Choice::Remember)).with_values(values)))
         };
         let relayed = turn.relay_decision(&permission.permission_id, None, asking).await;
         if is_shown && !is_answered {

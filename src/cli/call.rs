@@ -18,6 +18,7 @@ use super::{
 use crate::{
     Error, JsonObject, Reason, Result, Runtime,
     api::{Answer, Operation, Role},
+    config::text,
     host::CallResult,
 };
 
@@ -37,7 +38,7 @@ pub(super) struct Args {
     /// Call Callboard's own tool of this name, and start no server to look for another
     #[arg(long, conflicts_with = "server")]
     own: bool,
-    /// What to do when an agent that the call starts asks for permission
+    /// What to do when the server has a question, or an agent that the call starts asks for permission
     #[arg(long, value_enum, default_value_t)]
     permissions: Permissions,
 }
@@ -45,9 +46,9 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let arguments = read_arguments(args.arguments.as_deref()).await?;
     with_runtime(global.config()?, async |runtime| {
-        let name = &args.tool;
+        let (name, asker) = (&args.tool, Some(args.permissions.asker()));
         if let Some(server) = &args.server {
-            return show(&runtime.call_server_tool(server, name, arguments.into()).await?, global.json);
+            return show(&runtime.call_tool_asking(Some(server), name, arguments.into(), asker).await?, global.json);
         }
         match own_tools(runtime).into_iter().find(|tool| tool.name == *name) {
             Some(tool) if args.own || !is_hosted(runtime, name).await? => {
@@ -62,7 +63,7 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
                 Err(Error::invalid(format!("Callboard has no tool {name:?}; `callboard tools --own` lists them")))
             }
             _ => {
-                let result = runtime.call_tool(name, arguments.into()).await;
+                let result = runtime.call_tool_asking(None, name, arguments.into(), asker).await;
                 show(&result.map_err(|error| with_hint(runtime, name, error))?, global.json)
             }
         }
@@ -93,11 +94,17 @@ async fn read_arguments(given: Option<&str>) -> Result<JsonObject> {
     let piped = if given == Some("-") { read_stdin().await? } else { String::new() };
     let text = given.filter(|given| *given != "-").unwrap_or(&piped).trim_start_matches('\u{feff}');
     let example = r#"write them like '{"path": "notes.txt"}'"#;
-    match serde_json::from_str(text) {
+    match text::parse(text) {
+        // An empty file is an empty object, but an empty pipe is more often a command that failed.
+        _ if given.is_some() && text.trim().is_empty() => {
+            Err(Error::invalid(format!("the arguments are empty; {example}")))
+        }
         Ok(Value::Object(arguments)) => Ok(arguments),
         Ok(_) => Err(Error::invalid(format!("the arguments must be a JSON object; {example}"))),
-        Err(_) if given.is_none() => Ok(JsonObject::new()),
-        Err(error) => Err(Error::invalid(format!("the arguments are not JSON ({error}); {example}"))),
+        Err(error) => {
+            let cause = error.message().trim_start_matches("not valid JSON: ");
+            Err(Error::invalid(format!("the arguments are not JSON ({cause}); {example}")))
+        }
     }
 }
 

@@ -55,16 +55,20 @@ pub(super) async fn converse(
             }
             Entered::End => break,
         };
-        let done = match Line::parse(&line) {
+        let sent = match Line::parse(&line) {
             Line::Quit => break,
-            Line::Command(name, argument) => command(&mut conversation, name, argument, &mut ctrl_c).await,
-            Line::Prompt(prompt) => match conversation.send(prompt).await {
-                Ok(turn) => match show(&conversation, &turn, global).await {
-                    Ok(true) if !by_hand => return Ok(ExitCode::from(INTERRUPTED)),
-                    shown => shown.map(drop),
-                },
-                Err(error) => Err(error),
+            Line::Command(name, argument) => {
+                command(&mut conversation, name, argument, &mut ctrl_c).await.map(|()| None)
+            }
+            Line::Prompt(prompt) => conversation.send(prompt).await.map(Some),
+            Line::Hosted(typed) => conversation.send_hosted(typed).await.map(Some),
+        };
+        let done = match sent {
+            Ok(Some(turn)) => match show(&conversation, &turn, global).await {
+                Ok(true) if !by_hand => return Ok(ExitCode::from(INTERRUPTED)),
+                shown => shown.map(drop),
             },
+            unsent => unsent.map(drop),
         };
         done.or_else(|error| if by_hand { carry_on(error, global) } else { Err(error) })?;
         if by_hand {

@@ -239,6 +239,11 @@ impl Conversation {
         turn
     }
 
+    /// Sends the hosted server's prompt that `typed` names and fills in.
+    pub async fn send_hosted(&mut self, typed: &str) -> Result<TurnHandle> {
+        self.send(super::prompts::fill(&self.runtime, typed).await?).await
+    }
+
     /// The agent, with the provider and model if they were chosen.
     pub fn label(&self) -> String {
         let names = [Some(&self.agent), self.provider.as_ref(), self.model.as_ref()];

@@ -64,6 +64,10 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
     // The rest is worth knowing even when the store is broken.
     config.store = Some("memory".into());
 
+    for (id, cause) in config.mcp_servers.iter().filter_map(|(id, server)| Some((id, server.left_out.as_ref()?))) {
+        let verdict = Verdict::Doubtful(format!("left out: {cause}"));
+        report.add(Check { kind: "MCP server", id: id.clone(), verdict })?;
+    }
     let providers = config.providers.clone();
     // A worker may reach the adapter by a path of its own, or through npx.
     let is_used = |preset: &Preset| {
@@ -81,7 +85,7 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
             checks.push_back(check("worker", id, check_worker(runtime, id)));
         }
         for id in ids(&health.mcp_servers) {
-            let listed = runtime.server_tools(id).map(|tools| tools.map(|tools| count(tools.len(), "tool")).into());
+            let listed = runtime.server_tools(id).map(|tools| tools.map(|tools| tools_and_cost(&tools)).into());
             checks.push_back(check("MCP server", id, listed));
         }
         while let Some(check) = checks.next().await {
@@ -94,9 +98,11 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
                 verdict: Verdict::Doubtful(preset.remedy()),
             })?;
         }
-        if let Err(collision) = runtime.tools().await {
-            report.add(Check { kind: "tools", id: String::new(), verdict: Verdict::Failed(collision) })?;
-        }
+        let clashes = match runtime.tools().await {
+            Ok(list) => (!list.warnings.is_empty()).then(|| Verdict::Doubtful(list.warnings.join("\n"))),
+            Err(collision) => Some(Verdict::Failed(collision)),
+        };
+        clashes.into_iter().try_for_each(|verdict| report.add(Check { kind: "tools", id: String::new(), verdict }))?;
         let verdict = match runtime.find_agent(None) {
             Ok(agent) => Verdict::Good(agent),
             Err(error) => Verdict::Doubtful(error.to_string()),
@@ -132,6 +138,13 @@ async fn check_worker(runtime: &Runtime, id: &str) -> Verdict {
         Ok(warnings) => Verdict::Doubtful(warnings.join("\n")),
         Err(error) => Verdict::Failed(error),
     }
+}
+
+/// The estimate is four bytes of JSON to a token.
+fn tools_and_cost(tools: &[crate::host::HostedTool]) -> String {
+    let definitions = tools.iter().map(|tool| json!([tool.name, tool.description, tool.input_schema]).to_string());
+    let tokens = definitions.map(|definition| definition.len()).sum::<usize>().div_ceil(4);
+    format!("{}, which add about {} to each request", count(tools.len(), "tool"), count(tokens, "token"))
 }
 
 fn count(number: usize, noun: &str) -> String {

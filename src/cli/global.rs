@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::{EnvFilter, fmt::MakeWriter};
 
-use crate::{Config, Result, config::files::Files};
+use crate::{
+    Config, Result,
+    config::{env_file, files::Files, text},
+};
 
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Global options")]
@@ -16,6 +19,12 @@ pub(crate) struct Global {
     /// Add the MCP servers in another program's config file (repeatable)
     #[arg(long, global = true, value_name = "FILE")]
     pub mcp_config: Vec<PathBuf>,
+    /// Read variables for the config from this file of NAME=value lines (repeatable)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub env_file: Vec<PathBuf>,
+    /// The variables that were set from those files. A runner inherits them, and must know which to keep to itself.
+    #[arg(skip)]
+    from_files: Vec<String>,
     /// Where sessions are kept: sqlite, memory or a postgres:// URL
     #[arg(long, global = true)]
     pub store: Option<String>,
@@ -25,6 +34,14 @@ pub(crate) struct Global {
 }
 
 impl Global {
+    /// Sets the variables of `--env-file`. The environment wins over a file, and a later file over an earlier one.
+    pub fn read_env_files(&mut self) -> Result<()> {
+        let files: Vec<_> =
+            self.env_file.iter().map(|path| text::read(path, env_file::parse)).collect::<Result<_>>()?;
+        self.from_files = env_file::export(files.into_iter().flatten().collect())?;
+        Ok(())
+    }
+
     pub fn config(&self) -> Result<Config> {
         let config = self.config.clone().or_else(Config::discovered_path);
         Self { config, ..self.clone() }.config_from(Files::default())
@@ -38,6 +55,10 @@ impl Global {
         };
         (config.files, config.flags) = (files, crate::api::json(self));
         config.store = self.store.as_deref().map(Into::into).or(config.store);
+        // They are for the config, and not for every program that it starts.
+        config.secret_variables.extend_from_slice(&self.from_files);
+        config.env_paths.clone_from(&self.env_file);
+        config.warnings.drain(..).for_each(super::terminal::warn);
         for path in &self.mcp_config {
             config.read_mcp_config(path)?.iter().for_each(super::terminal::warn);
         }

@@ -119,8 +119,19 @@ pub(super) fn decode(bytes: &[u8], limit: usize) -> Result<String> {
         let message = format!("standard input is over limits.maxPromptBytes ({limit}); use --file, or raise the limit");
         return Err(Error::too_large(message));
     }
-    let advice = "standard input is not UTF-8 text; convert it, or give an image or PDF with --file";
-    let text = decode_text(bytes).ok_or_else(|| Error::invalid(advice))?;
+    let text = match decode_text(bytes) {
+        Some(text) => text,
+        None if bytes.contains(&0) => {
+            return Err(Error::invalid(
+                "standard input is not UTF-8 text; convert it, or give an image or PDF with --file",
+            ));
+        }
+        // A diff holds each file in that file's own encoding.
+        None => {
+            terminal::warn("standard input has bytes that are not UTF-8, which were read as \u{fffd}");
+            String::from_utf8_lossy(bytes).into_owned()
+        }
+    };
     Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 

@@ -13,11 +13,14 @@ mod doctor;
 mod export;
 mod files;
 mod follow;
+mod form;
 mod global;
 mod init;
 mod input;
 mod lifetime;
+mod login;
 mod permissions;
+mod prompts;
 mod resume;
 mod run;
 mod runner;
@@ -72,6 +75,8 @@ enum Command {
     Serve(serve::Args),
     Tools(tools::Args),
     Call(call::Args),
+    Login(login::Args),
+    Logout(login::LogoutArgs),
     Init(init::Args),
     Doctor(doctor::Args),
     Permissions(permissions::Args),
@@ -88,7 +93,10 @@ pub fn main() -> ExitCode {
     if let Some(status) = runner::run_if_asked() {
         return status;
     }
-    let Cli { global, command } = Cli::parse();
+    let Cli { mut global, command } = Cli::parse();
+    if let Err(error) = global.read_env_files() {
+        return fail(&error, global.json);
+    }
     match command {
         // A line on stderr would be drawn over the screen.
         #[cfg(feature = "tui")]
@@ -132,6 +140,8 @@ async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Serve(args) => serve::run(args, global).await,
         Command::Tools(args) => tools::run(args, global).await,
         Command::Call(args) => call::run(args, global).await,
+        Command::Login(args) => login::run(args, global).await,
+        Command::Logout(args) => login::logout(args, global).await,
         Command::Init(args) => init::run(args, global).await,
         Command::Doctor(args) => doctor::run(args, global).await,
         Command::Permissions(args) => permissions::run(args, global).await,

@@ -11,11 +11,13 @@ use crate::{
 };
 
 /// Each command's name, its argument and what it does.
-pub(crate) const COMMANDS: [(&str, &str, &str); 11] = [
+pub(crate) const COMMANDS: [(&str, &str, &str); 13] = [
     ("/agent", "[ID]", "list the agents, or start a session with one"),
     ("/provider", "[ID]", "list the providers, or change to one"),
     ("/model", "[NAME]", "list the models, or change to one"),
     ("/tools", "", "list the hosted tools"),
+    ("/prompts", "", "list the hosted servers' prompts"),
+    ("/prompt", "NAME …", "send one, with its arguments as name=value"),
     ("/file", "PATH", "attach a file to the next prompt"),
     ("/diff", "", "show what an isolated session changed"),
     ("/apply", "[BRANCH]", "merge it into your tree, or commit it on a new branch"),
@@ -32,6 +34,8 @@ const DEFAULT: &str = "default";
 #[derive(Debug, PartialEq)]
 pub(crate) enum Line<'a> {
     Prompt(&'a str),
+    /// A hosted server's prompt, with its arguments.
+    Hosted(&'a str),
     Command(&'a str, &'a str),
     Quit,
 }
@@ -42,6 +46,7 @@ impl<'a> Line<'a> {
         let is_command = |word: &str| word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic));
         match word {
             "/quit" | "/exit" => Self::Quit,
+            "/prompt" if !rest.trim().is_empty() => Self::Hosted(rest.trim()),
             _ if is_command(word) => Self::Command(word, rest.trim()),
             _ if word.starts_with("//") && word.len() > 2 && is_command(&word[1..]) => Self::Prompt(&line[1..]),
             _ => Self::Prompt(line),
@@ -55,6 +60,7 @@ pub(crate) async fn run(conversation: &mut Conversation, name: &str, argument: &
     match (name, argument) {
         ("/help" | "/", _) => return Ok(help(keys)),
         ("/tools", _) => return tools(conversation).await,
+        ("/prompts" | "/prompt", _) => return super::prompts::list(&conversation.runtime).await,
         ("/agent", "") => return agents(conversation).await,
         ("/provider", "") => return providers(conversation).await,
         ("/model", "") => return models(conversation).await,

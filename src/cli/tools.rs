@@ -50,6 +50,7 @@ pub(super) fn own_tools(runtime: &Runtime) -> Vec<Operation> {
 
 fn show(list: &ToolList, json: bool) -> Result<ExitCode> {
     list.failures.values().for_each(terminal::warn);
+    list.warnings.iter().for_each(terminal::warn);
     if json {
         terminal::json(list)?;
     } else if !list.tools.is_empty() {

@@ -1,11 +1,13 @@
 //! `${VAR}`, `${env:VAR}` and `${VAR:-default}` in the strings of a config file.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::Value;
 
 use crate::{Error, Result};
 
 /// Keys whose values are secrets, at any depth below them.
-const SECRET_KEYS: [&str; 6] = ["apiKey", "headers", "notify", "store", "token", "tokens"];
+const SECRET_KEYS: [&str; 7] = ["apiKey", "clientSecret", "headers", "notify", "store", "token", "tokens"];
 
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -74,7 +76,12 @@ fn string(mut rest: &str, lookup: Lookup) -> Result<(String, Vec<String>), Strin
     Ok((out + rest, used))
 }
 
-pub(super) fn is_name(name: &str) -> bool {
+/// `path`, with the home folder in place of a leading `~`.
+pub(super) fn home(path: &Path) -> PathBuf {
+    path.strip_prefix("~").ok().zip(dirs::home_dir()).map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+}
+
+fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_')
 }
 

@@ -1,7 +1,8 @@
 //! The config file as plain data. `setup` makes running parts of it.
 
-mod dialects;
+pub(crate) mod dialects;
 pub(crate) mod edit;
+pub(crate) mod env_file;
 mod expand;
 pub(crate) mod files;
 pub(crate) mod http;
@@ -43,6 +44,8 @@ pub struct Config {
     pub(crate) workers: IndexMap<String, WorkerConfig>,
     /// MCP servers whose tools the agents may use, by name.
     pub(crate) mcp_servers: IndexMap<String, ServerConfig>,
+    /// Other programs' config files, whose MCP servers are added to those above.
+    pub(crate) mcp_config: Vec<PathBuf>,
     /// Specialists of your own, by name.
     pub(crate) specialists: IndexMap<String, Definition>,
     /// What the specialists `fetch`, `act` and `mcp_call` may reach.
@@ -87,6 +90,12 @@ pub struct Config {
     /// Environment variables that were expanded into a secret, and so are kept from child processes.
     #[serde(skip)]
     pub(crate) secret_variables: Vec<String>,
+    /// The files of `--env-file`, which sandboxes hide.
+    #[serde(skip)]
+    pub(crate) env_paths: Vec<PathBuf>,
+    /// What was left out of other programs' files, until somebody has been told.
+    #[serde(skip)]
+    pub(crate) warnings: Vec<String>,
     #[serde(skip)]
     pub(crate) lent_servers: lent::LentServers,
 }
@@ -121,11 +130,24 @@ impl Config {
     }
 
     pub(crate) fn from_files(path: &Path, files: files::Files) -> Result<Self> {
-        let mut config: Self = files.read(path, str::parse)?;
-        config.files = files;
+        let mut config: Self = files.read(path, |source| Self::parse(source, Some(path), files.clone()))?;
         let folder = path.parent().unwrap_or(Path::new(""));
         config.roots.iter_mut().for_each(|root| *root = folder.join(&*root));
-        config.path = Some(path.to_owned());
+        Ok(config)
+    }
+
+    fn parse(source: &str, path: Option<&Path>, files: files::Files) -> Result<Self> {
+        let mut value = text::parse(source)?;
+        let secret_variables = expand::tree(&mut value, &|name| std::env::var(name).ok())?;
+        let mut config =
+            Self { secret_variables, files, path: path.map(Path::to_owned), ..Self::from_expanded(value)? };
+        let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
+        for (name, server) in config.mcp_servers.iter_mut().filter(|(_, server)| !server.disabled) {
+            server
+                .resolve(folder, &config.files)
+                .map_err(|error| error.map_message(|cause| format!("mcpServers.{name}.{cause}")))?;
+        }
+        config.import_listed(folder);
         Ok(config)
     }
 
@@ -136,6 +158,10 @@ impl Config {
         let mut config: Self = text::typed(&value)?;
         config.workers.iter_mut().for_each(|(id, worker)| worker.rules = workers.swap_remove(id).unwrap_or_default());
         config.agents.iter_mut().for_each(|(id, agent)| agent.rules = agents.swap_remove(id).unwrap_or_default());
+        // "allow" is also what an agent has that says nothing, and built-in tools must tell the two apart.
+        for (_, agent) in config.agents.iter_mut().filter(|(id, _)| value["agents"][*id].get("permissions").is_some()) {
+            *agent = agent.clone().with_permissions(agent.permissions);
+        }
         Ok(config)
     }
 
@@ -150,8 +176,6 @@ impl std::str::FromStr for Config {
 
     /// Reads the text of a config file.
     fn from_str(source: &str) -> Result<Self> {
-        let mut value = text::parse(source)?;
-        let secret_variables = expand::tree(&mut value, &|name| std::env::var(name).ok())?;
-        Ok(Self { secret_variables, ..Self::from_expanded(value)? })
+        Self::parse(source, None, files::Files::default())
     }
 }

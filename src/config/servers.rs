@@ -1,11 +1,21 @@
 //! One entry of `mcpServers`.
 
-use std::{num::NonZeroU64, path::PathBuf};
+use std::{
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexMap;
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName},
+};
 use schemars::JsonSchema;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+
+use super::{env_file, expand, files::Files};
+use crate::{Result, wire::http};
 
 /// An MCP server: a command to start, or a URL.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -21,6 +31,8 @@ pub(crate) struct ServerConfig {
     /// Variables to set for it.
     #[schemars(with = "IndexMap<String, String>")]
     pub env: IndexMap<String, SecretString>,
+    /// A file of `NAME=value` lines with more variables. Those in `env` win.
+    pub env_file: Option<PathBuf>,
     /// The folder to start it in.
     pub cwd: Option<PathBuf>,
     /// The address of a server that is already running.
@@ -28,6 +40,14 @@ pub(crate) struct ServerConfig {
     /// Headers for every request to it.
     #[schemars(with = "IndexMap<String, String>")]
     pub headers: IndexMap<String, SecretString>,
+    /// A shell command that prints more headers as a JSON object. It is run again when they are refused.
+    pub headers_helper: Option<String>,
+    /// How `callboard login` presents itself. By default it registers a client, and asks for the scopes that are needed.
+    pub oauth: OAuthConfig,
+    /// The only tools to offer, by their own names, where `*` stands for any text. By default, all.
+    pub include_tools: Option<Vec<String>>,
+    /// Tools not to offer, even if they are included.
+    pub exclude_tools: Vec<String>,
     /// Name its tools `server__tool`.
     #[serde(rename = "prefix_tools")]
     pub prefix_tools: bool,
@@ -39,9 +59,79 @@ pub(crate) struct ServerConfig {
     pub start_timeout_ms: Option<NonZeroU64>,
     /// How long a call that no model made may take. By default 5 minutes. An agent has its own `toolTimeoutMs`.
     pub call_timeout_ms: Option<NonZeroU64>,
+    /// It comes from another program's file, which had no need to keep its tools' names apart.
+    #[serde(skip)]
+    pub imported: bool,
+    /// Why its entry in that file could not be used.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub left_out: Option<String>,
+}
+
+/// The OAuth client that logs in to a server.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub(crate) struct OAuthConfig {
+    /// A client that you registered with the authorization server.
+    pub client_id: Option<String>,
+    /// That client's secret, if it has one.
+    #[schemars(with = "Option<String>")]
+    pub client_secret: Option<SecretString>,
+    /// The address of a client ID metadata document, for authorization servers that take one.
+    pub client_metadata_url: Option<String>,
+    /// The scopes to ask for, in place of those that the server names.
+    pub scopes: Vec<String>,
+    /// The address on this machine that the client was registered with. By default a free port is used.
+    pub redirect_uri: Option<String>,
 }
 
 impl ServerConfig {
+    /// Puts the home folder in place of `~`, and reads `envFile`, which starts at `folder` if it is relative.
+    pub fn resolve(&mut self, folder: &Path, files: &Files) -> Result<()> {
+        self.command = self.command.take().map(|command| expand::home(command.as_ref()).to_string_lossy().into_owned());
+        self.cwd = self.cwd.as_deref().map(expand::home);
+        let Some(path) = self.env_file.take() else { return Ok(()) };
+        let variables = files.read(&folder.join(expand::home(&path)), env_file::parse);
+        for (name, value) in variables.map_err(|error| error.map_message(|cause| format!("envFile: {cause}")))? {
+            self.env.entry(name).or_insert(value.into());
+        }
+        Ok(())
+    }
+
+    /// Finds a fault, which goes on from the server's place in the config file and repeats no value.
+    pub fn check(&self) -> Result<(), String> {
+        self.transport()?;
+        self.url.as_ref().map_or(Ok(()), |_| self.address().map(drop))
+    }
+
+    /// Its URL and its headers, or a fault as [`ServerConfig::check`] gives it.
+    pub fn address(&self) -> Result<(Url, HeaderMap), String> {
+        let url = self.url.as_deref().and_then(http::web_url);
+        let url = url.ok_or(".url must be an address that starts with http:// or https://")?;
+        Ok((url, header_map(&self.headers).map_err(|fault| format!(".headers{fault}"))?))
+    }
+
+    /// Whether `includeTools` and `excludeTools` let `tool` through. They may name it with the prefix of its `server`.
+    pub fn offers(&self, server: &str, tool: &str) -> bool {
+        let prefix = format!("{server}__");
+        let fits = |pattern: &String| {
+            is_match(pattern, tool) || pattern.strip_prefix(&prefix).is_some_and(|rest| is_match(rest, tool))
+        };
+        let names_it = |patterns: &Vec<String>| patterns.iter().any(fits);
+        self.include_tools.as_ref().is_none_or(names_it) && !names_it(&self.exclude_tools)
+    }
+
+    /// A setting that only holds when Callboard itself is the server's client.
+    pub fn needs_host(&self) -> Option<&'static str> {
+        let includes_some = self.include_tools.as_ref().is_some_and(|patterns| !patterns.iter().any(|one| one == "*"));
+        let settings = [
+            ("includeTools", includes_some),
+            ("excludeTools", !self.exclude_tools.is_empty()),
+            ("headersHelper", self.headers_helper.is_some()),
+        ];
+        settings.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key)
+    }
+
     /// How it is reached, or a fault that goes on from the server's place in the config file.
     pub fn transport(&self) -> Result<ServerTransport, &'static str> {
         use ServerTransport::{Http, Sse, Stdio};
@@ -64,6 +154,25 @@ impl ServerConfig {
     pub fn is_same_server(&self, other: &Self) -> bool {
         (&self.command, &self.args, &self.cwd, &self.url) == (&other.command, &other.args, &other.cwd, &other.url)
     }
+}
+
+/// `headers`, kept out of logs. A fault goes on from their place.
+pub(crate) fn header_map(headers: &IndexMap<String, SecretString>) -> Result<HeaderMap, String> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        let key = HeaderName::try_from(name.trim()).map_err(|_| " has a name that is not a header's")?;
+        let bad = || format!(".{name} holds a line break or a control character");
+        map.insert(key, http::sensitive(value.expose_secret()).ok_or_else(bad)?);
+    }
+    Ok(map)
+}
+
+/// Whether `name` fits `pattern`, in which `*` stands for any text.
+pub(super) fn is_match(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, piece| Some(left.split_once(piece)?.1))).is_some()
 }
 
 /// How an MCP server is reached.
@@ -91,4 +200,19 @@ pub enum Handshake {
     Initialize,
     /// Only `server/discover`: revision 2026-07-28.
     Discover,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_is_offered_if_it_is_included_and_not_excluded() {
+        let server =
+            serde_json::json!({"includeTools": ["get_*", "*_list_*s", "s__ping"], "excludeTools": ["*secret"]});
+        let server = ServerConfig::deserialize(server).unwrap();
+        let names = ["get_", "get_a", "get_secret", "a_list_bs", "a_list_b", "_lists", "ping", "pings"];
+        assert_eq!(names.map(|name| server.offers("s", name)), [true, true, false, true, false, false, true, false]);
+        assert!(!ServerConfig { include_tools: Some(Vec::new()), ..ServerConfig::default() }.offers("s", "any"));
+    }
 }

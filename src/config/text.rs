@@ -20,7 +20,7 @@ pub(super) fn in_file(path: &Path, error: Error) -> Error {
     error.map_message(|cause| format!("{}: {cause}", path.display()))
 }
 
-fn text_of(path: &Path) -> Result<String> {
+pub(super) fn text_of(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -35,6 +35,14 @@ fn text_of(path: &Path) -> Result<String> {
 
 /// JSON with comments and trailing commas. An empty file is an empty object.
 pub(crate) fn parse(text: &str) -> Result<Value> {
+    match parse_noting_repeats(text)? {
+        (_, Some(repeated)) => Err(Error::config(format!("{repeated}; merge or rename the two"))),
+        (value, None) => Ok(value),
+    }
+}
+
+/// As [`parse`], where the later of two equal keys counts, and the first such pair is described.
+pub(super) fn parse_noting_repeats(text: &str) -> Result<(Value, Option<String>)> {
     // JSON5's escapes would silently take the backslashes out of a Windows path.
     let options =
         ParseOptions { allow_extended_string_escapes: false, allow_non_finite_numbers: false, ..Default::default() };
@@ -48,14 +56,24 @@ pub(crate) fn parse(text: &str) -> Result<Value> {
         Error::config(format!("not valid JSON: {error}{hint}"))
     };
     let tree = jsonc_parser::parse_to_ast(text, &Default::default(), &options).map_err(invalid)?.value;
-    if let Some(again) = tree.as_ref().and_then(repeated_key) {
-        let (line, key) = (text[..again.range.start].matches('\n').count() + 1, again.name.as_str());
-        return Err(Error::config(format!(
-            "line {line}: {key:?} is given twice in one object; merge or rename the two"
-        )));
-    }
+    let repeated = tree.as_ref().and_then(repeated_key).map(|again| {
+        format!("line {}: {:?} is given twice in one object", line_at(text, again.range.start), again.name.as_str())
+    });
     let value: Option<Value> = jsonc_parser::parse_to_serde_value(text, &options).map_err(invalid)?;
-    Ok(value.unwrap_or_else(|| Value::Object(Default::default())))
+    Ok((value.unwrap_or_else(|| Value::Object(Default::default())), repeated))
+}
+
+/// TOML, as the JSON that says the same.
+pub(super) fn parse_toml(text: &str) -> Result<Value> {
+    // The error's own `Display` quotes the line, which may hold a key.
+    toml::from_str(text).map_err(|error: toml::de::Error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        Error::config(format!("not valid TOML: {} on line {line}", error.message()))
+    })
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
 /// Pasting a snippet into a file easily repeats a key, and the first value would be lost without a word.

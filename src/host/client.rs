@@ -1,7 +1,6 @@
 //! One connection to a server, after its handshake.
 
 use std::{
-    collections::HashSet,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
@@ -13,36 +12,38 @@ use async_trait::async_trait;
 use callboard_actors::{
     link::{Attempt, Connection, Fault},
     supervision::Task,
-    tool_server::{CallResult, Listed, Listing, Wire},
+    tool_server::{Asker, CallResult, HostedPrompt, Listed, Listing, Via, Wire},
 };
 use rmcp::{
-    ClientHandler, RoleClient, ServiceError,
+    ClientHandler, ErrorData, RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation, ListToolsRequest,
-        PaginatedRequestParams, ProtocolVersion, SubscriptionFilter,
+        ClientConfig, ElicitRequestParams, ElicitResult, Implementation, ProtocolVersion, ServerCapabilities,
+        SubscriptionFilter,
     },
-    service::{ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle},
+    service::{ClientLifecycleMode, NotificationContext, RequestContext, RunningService, serve_client_with_lifecycle},
 };
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
     Handshake,
-    line::{Line, MAX_MESSAGE_BYTES, Trouble},
+    elicit::{self, Callers},
+    line::{Line, Trouble},
+    listing::listed,
     peer::{self, Peer, Place},
+    resources,
 };
-use crate::{Error, ErrorKind, JsonObject, Reason, Result, wire};
+use crate::{Error, ErrorKind, JsonObject, Reason, Result, config::servers::ServerConfig, wire};
 
-/// The most tools, and the most pages of them, that one server may list.
-const MAX_TOOLS: usize = 10_000;
 /// The pause before a subscription that has ended is opened again.
 const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(1);
 /// How long the request that ends an HTTP session may take.
 const GOODBYE: Duration = Duration::from_secs(2);
 
 pub(super) struct Client {
-    peer: Peer,
-    service: RunningService<RoleClient, Handler>,
+    pub peer: Peer,
+    pub service: RunningService<RoleClient, Handler>,
+    config: Arc<ServerConfig>,
     _subscription: Option<Task>,
 }
 
@@ -53,21 +54,42 @@ struct Changes {
     is_subscribed: AtomicBool,
 }
 
-struct Handler(Arc<Changes>);
+pub(super) struct Handler {
+    server: String,
+    changes: Arc<Changes>,
+    pub callers: Callers,
+}
 
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(ClientCapabilities::default(), Implementation::new("callboard", env!("CARGO_PKG_VERSION")))
+        ClientConfig::new(elicit::capabilities(), Implementation::new("callboard", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.version.fetch_add(1, SeqCst);
+        self.changes.version.fetch_add(1, SeqCst);
+    }
+
+    async fn create_elicitation(
+        &self,
+        params: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let params = wire::json(&params);
+        let answer = context.ct.run_until_cancelled(self.callers.answer(&self.server, &params)).await;
+        serde_json::from_value(answer.unwrap_or_default())
+            .map_err(|_| ErrorData::internal_error("it was withdrawn", None))
     }
 }
 
 impl Client {
-    pub async fn start(peer: Peer, line: Line, handshake: Handshake, attempt: &Attempt) -> Result<Self> {
+    pub async fn start(
+        peer: Peer,
+        config: Arc<ServerConfig>,
+        line: Line,
+        handshake: Handshake,
+        attempt: &Attempt,
+    ) -> Result<Self> {
         let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
         let mode = match handshake {
             Handshake::Auto => ClientLifecycleMode::Auto { preferred_versions, legacy_version: None },
@@ -75,10 +97,11 @@ impl Client {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions },
         };
         let changes = Arc::<Changes>::default();
+        let handler = Handler { server: peer.id.clone(), changes: changes.clone(), callers: Callers::default() };
         let shaking = async {
             tokio::select! {
                 biased;
-                served = serve_client_with_lifecycle(Handler(changes.clone()), line, mode) => match served {
+                served = serve_client_with_lifecycle(handler, line, mode) => match served {
                     Ok(service) => Ok(service),
                     Err(error) => Err(peer.handshake_failed(error).await),
                 },
@@ -103,16 +126,18 @@ impl Client {
             announces && !info.protocol_version.has_initialize()
         });
         let subscription = must_subscribe.then(|| Task::new(tokio::spawn(subscribe(service.peer().clone(), changes))));
-        Ok(Self { peer, service, _subscription: subscription })
+        Ok(Self { peer, service, config, _subscription: subscription })
     }
 
-    /// One page as JSON, so that one malformed tool does not hide the others.
-    async fn page(&self, cursor: Option<String>) -> Result<Value, ServiceError> {
-        let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-        Ok(wire::json(&self.service.send_request(ClientRequest::ListToolsRequest(request)).await?))
+    fn declares(&self, capability: impl Fn(&ServerCapabilities) -> bool) -> bool {
+        self.service.peer_info().is_some_and(|info| capability(&info.capabilities))
     }
 
-    fn fault(&self, what: &str, error: ServiceError) -> Fault {
+    pub fn nonsense(&self, words: String) -> Fault {
+        Fault::Failed(self.peer.nonsense(words))
+    }
+
+    pub fn fault(&self, what: &str, error: ServiceError) -> Fault {
         Fault::Failed(match error {
             ServiceError::McpError(error) => self.peer.refused(what, &error),
             ServiceError::TransportSend(error) => match peer::trouble(&error) {
@@ -141,51 +166,64 @@ impl Client {
 #[async_trait]
 impl Wire for Client {
     fn list_version(&self) -> u64 {
-        self.service.service().0.version.load(SeqCst)
+        self.service.service().changes.version.load(SeqCst)
     }
 
     async fn list(&self) -> Result<Listing, Fault> {
         // Some servers have tools without declaring them, so each is asked.
-        let has_tools = self.service.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
-        let is_subscribed = self.service.service().0.is_subscribed.load(SeqCst);
-        let (mut listing, mut cursor, mut seen, mut bytes) = (Listing::default(), None, HashSet::new(), 0);
-        loop {
-            let mut page = match self.page(cursor).await {
-                Err(ServiceError::McpError(_)) if !has_tools => return Ok(listing),
-                page => page.map_err(|error| self.fault("tools/list", error))?,
-            };
-            bytes += page.to_string().len();
-            match page.get_mut("tools").map(Value::take) {
-                Some(Value::Array(tools)) => listing.tools.extend(tools.into_iter().filter_map(listed)),
-                _ if !has_tools => return Ok(listing),
-                _ => return Err(Fault::Failed(self.peer.nonsense("answered tools/list without a list of tools"))),
-            }
-            let fresh_for = page["ttlMs"].as_u64().filter(|_| !is_subscribed).map(Duration::from_millis);
-            listing.fresh_for = listing.fresh_for.into_iter().chain(fresh_for).min();
-            if listing.tools.len().max(seen.len()) > MAX_TOOLS || bytes > MAX_MESSAGE_BYTES {
-                let words = format!("lists more than {MAX_TOOLS} tools or pages, or {} MiB", MAX_MESSAGE_BYTES >> 20);
-                return Err(Fault::Failed(Error::too_large(self.peer.says(words))));
-            }
-            cursor = page["nextCursor"].as_str().map(str::to_owned);
-            match &cursor {
-                // An empty cursor is a legal one, but many servers send it to mean the end.
-                None => return Ok(listing),
-                Some(next) if next.is_empty() => return Ok(listing),
-                Some(next) if seen.insert(next.clone()) => {}
-                Some(_) => return Err(Fault::Failed(self.peer.nonsense("gave one cursor twice in its list of tools"))),
-            }
+        let pages = self.pages("tools/list", "tools", self.declares(|has| has.tools.is_some())).await?;
+        let mut tools: Vec<_> = pages.entries.into_iter().filter_map(listed).collect();
+        let reader = resources::tool(&self.peer.id);
+        if self.declares(|has| has.resources.is_some()) && tools.iter().all(|tool| tool.name != reader.name) {
+            tools.push(reader);
         }
+        // Every call finds its tool in this list, whoever makes it.
+        tools.retain(|tool| self.config.offers(&self.peer.id, &tool.name));
+        let is_subscribed = self.service.service().changes.is_subscribed.load(SeqCst);
+        Ok(Listing { tools, fresh_for: pages.fresh_for.filter(|_| !is_subscribed) })
     }
 
-    async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallResult, Fault> {
-        if self.peer.ending.has_come() {
-            return Err(Fault::Unsent);
+    async fn call(&self, tool: Arc<Listed>, arguments: JsonObject, asker: Option<Asker>) -> Result<CallResult, Fault> {
+        if tool.via == Via::Resources {
+            return self.resources(&arguments, asker.as_ref()).await;
         }
-        let called = self.service.call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments));
-        let answer = called.await.map_err(|error| self.fault(&format!("the call to {tool:?}"), error))?;
+        let mut params = json!({"name": tool.name, "arguments": arguments});
+        // From 2026-07-28 it is the server that makes a task of a call.
+        if tool.via == Via::Task && self.service.peer_info().is_some_and(|info| info.protocol_version.has_initialize())
+        {
+            params["task"] = json!({});
+        }
+        let what = format!("the call to {:?}", tool.name);
+        let answer = self.exchange(&what, "tools/call", params, asker.as_ref()).await?;
+        call_result(answer).ok_or_else(|| self.nonsense(format!("gave an answer to {what} that is not MCP")))
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.service.peer_info()?.instructions.clone()
+    }
+
+    async fn prompts(&self) -> Result<Vec<HostedPrompt>, Fault> {
+        if !self.declares(|has| has.prompts.is_some()) {
+            return Ok(Vec::new());
+        }
+        let listed = self.pages("prompts/list", "prompts", true).await?.entries.into_iter();
+        let mut prompts: Vec<HostedPrompt> = listed.filter_map(|prompt| serde_json::from_value(prompt).ok()).collect();
+        prompts.iter_mut().for_each(|prompt| prompt.server.clone_from(&self.peer.id));
+        Ok(prompts)
+    }
+
+    async fn prompt(&self, name: String, arguments: JsonObject) -> Result<CallResult, Fault> {
+        let what = format!("the prompt {name:?}");
+        let filled = self.exchange(&what, "prompts/get", json!({"name": name, "arguments": arguments}), None).await?;
+        let messages = filled["messages"].as_array().map(Vec::as_slice).unwrap_or_default();
+        // A turn has one prompt, so a prompt that is a dialogue is quoted as one.
+        let is_dialogue = messages.iter().any(|message| message["role"] == "assistant");
         let mut result = CallResult::default();
-        result.content = answer.content.iter().map(wire::json).collect();
-        (result.structured_content, result.is_error) = (answer.structured_content, answer.is_error == Some(true));
+        for message in messages {
+            let speaker = message["role"].as_str().filter(|_| is_dialogue);
+            result.content.extend(speaker.map(|role| json!({"type": "text", "text": format!("{role}:")})));
+            result.content.push(message["content"].clone());
+        }
         Ok(result)
     }
 }
@@ -205,14 +243,23 @@ impl Connection for Client {
     }
 }
 
-fn listed(mut tool: Value) -> Option<Listed> {
-    let name = tool["name"].as_str().filter(|name| !name.is_empty())?.to_owned();
-    Some(Listed {
-        name,
-        description: tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default().to_owned(),
-        read_only: tool["annotations"]["readOnlyHint"] == true,
-        input_schema: Some(tool["inputSchema"].take()).filter(Value::is_object).unwrap_or(json!({"type": "object"})),
-    })
+/// All that can be used of a result. One with nothing in it is legal, but one with only other fields is something else.
+fn call_result(answer: Value) -> Option<CallResult> {
+    let Value::Object(mut fields) = answer else { return None };
+    fields.retain(|key, _| key != "_meta" && key != "resultType");
+    if !fields.is_empty() && !["content", "structuredContent", "isError"].iter().any(|key| fields.contains_key(*key)) {
+        return None;
+    }
+    let mut result = CallResult::default();
+    result.content = match fields.remove("content") {
+        Some(Value::Array(blocks)) => blocks,
+        None | Some(Value::Null) => Vec::new(),
+        Some(Value::String(text)) => vec![json!({"type": "text", "text": text})],
+        Some(block) => vec![block],
+    };
+    result.structured_content = fields.remove("structuredContent");
+    result.is_error = fields.get("isError").is_some_and(|failed| failed == true);
+    Some(result)
 }
 
 /// Listens for changes for as long as the server lets us. A change may be missed before and after, so both count as one.

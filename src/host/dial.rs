@@ -13,7 +13,7 @@ use callboard_actors::{
 use secrecy::ExposeSecret;
 
 use super::{
-    Handshake,
+    Handshake, McpServer,
     client::Client,
     line::{Ending, Trouble},
     peer::{Peer, Place},
@@ -28,6 +28,7 @@ use crate::{
 
 pub(super) struct Dial {
     id: String,
+    config: Arc<ServerConfig>,
     target: Target,
     /// What to try, in order, each on a connection of its own.
     ways: Vec<(ServerTransport, Handshake)>,
@@ -42,21 +43,23 @@ enum Target {
 
 impl Dial {
     /// The fault goes on from the server's place in the config file.
-    pub fn new(id: &str, config: &ServerConfig, withheld: Vec<String>) -> Result<Self, String> {
+    pub fn new(server: &McpServer) -> Result<Self, String> {
+        let McpServer { id, config, withheld, .. } = server;
         let transport = config.transport()?;
         let target = match (&config.command, &config.url) {
-            (_, Some(url)) => Target::Remote(Arc::new(Remote::new(url, config)?)),
+            (_, Some(_)) => Target::Remote(Arc::new(Remote::new(server)?)),
             (command, None) => Target::Program(Program {
                 held: Default::default(),
                 command: command.clone().unwrap_or_default(),
                 args: config.args.clone(),
                 env: config.env.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned())).collect(),
                 cwd: config.cwd.clone(),
-                withheld,
+                withheld: withheld.clone(),
                 secrets: Vec::new(),
             }),
         };
-        Ok(Self { id: id.to_owned(), target, ways: ways(transport, config.handshake), known: AtomicUsize::new(0) })
+        let ways = ways(transport, config.handshake);
+        Ok(Self { id: id.clone(), config: config.clone().into(), target, ways, known: AtomicUsize::new(0) })
     }
 
     async fn try_way(&self, attempt: &Attempt, (transport, handshake): (ServerTransport, Handshake)) -> Result<Client> {
@@ -76,16 +79,16 @@ impl Dial {
                 })?;
                 let line = if transport == ServerTransport::Sse {
                     let opening = async {
-                        sse::open(client, &remote.url, &ending).await.map_err(|trouble: Trouble| peer.error(&trouble))
+                        sse::open(client, remote, &ending).await.map_err(|trouble: Trouble| peer.error(&trouble))
                     };
                     attempt.within("name its endpoint", opening).await?
                 } else {
-                    streamable::open(client, &remote.url, &ending)
+                    streamable::open(client, remote, &ending)
                 };
                 (line, peer)
             }
         };
-        Client::start(peer, line, handshake, attempt).await
+        Client::start(peer, self.config.clone(), line, handshake, attempt).await
     }
 }
 

@@ -15,7 +15,10 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::streamable::{self, Streamable};
+use super::{
+    listing::mend_tools,
+    streamable::{self, Streamable},
+};
 use crate::wire::rpc::{Incoming, MAX_LINE_BYTES, Refusal, frame::Frame};
 
 /// The largest message that a server may send.
@@ -34,6 +37,8 @@ pub(super) enum Trouble {
     Unwritable,
     /// An HTTP error, with the start of its body.
     Status(u16, String),
+    /// The credentials for a request could not be had.
+    Locked(String),
     /// The connection broke.
     Cut(String),
     /// What came back is not MCP.
@@ -50,6 +55,7 @@ impl fmt::Display for Trouble {
             Self::Unwritable => f.write_str("closed its input"),
             Self::Status(status, body) if body.is_empty() => write!(f, "answered HTTP {status}"),
             Self::Status(status, body) => write!(f, "answered HTTP {status} ({body})"),
+            Self::Locked(cause) => write!(f, "was not asked, since {cause}"),
             Self::Cut(cause) => write!(f, "dropped the connection: {cause}"),
             Self::Foreign(what) => write!(f, "did not answer in MCP: {what}"),
             Self::TooLarge => write!(f, "sent a message longer than {} MiB", MAX_MESSAGE_BYTES >> 20),
@@ -166,10 +172,13 @@ pub(super) fn message(frame: Frame) -> Option<ServerJsonRpcMessage> {
         Frame::Answer(id, answer) => {
             let id = id.and_then(|id| i64::try_from(id).ok()).map(RequestId::Number);
             let error = match answer {
-                Ok(result) => match serde_json::from_value(result) {
-                    Ok(result) => return Some(ServerJsonRpcMessage::response(result, id?)),
-                    Err(error) => ErrorData::parse_error(error.to_string(), None),
-                },
+                Ok(mut result) => {
+                    mend_tools(&mut result);
+                    match serde_json::from_value(result) {
+                        Ok(result) => return Some(ServerJsonRpcMessage::response(result, id?)),
+                        Err(error) => ErrorData::parse_error(error.to_string(), None),
+                    }
+                }
                 Err(Refusal { code, message, data }) => {
                     let code = i32::try_from(code).map_or(ErrorCode::INTERNAL_ERROR, ErrorCode);
                     ErrorData::new(code, message, Some(data).filter(|data| !data.is_null()))

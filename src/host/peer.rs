@@ -37,12 +37,14 @@ impl Peer {
     }
 
     pub fn error(&self, trouble: &Trouble) -> Error {
+        let way_in = match &self.place {
+            Place::Remote(remote) => format!("; {}", remote.remedy(&self.id)),
+            Place::Child(_) => String::new(),
+        };
         let (reason, remedy) = match trouble {
             Trouble::Unreachable(_) => (Reason::ConnectionFailed, "; start it or correct its url"),
             Trouble::Forgotten | Trouble::Unwritable | Trouble::Cut(_) => (Reason::Interrupted, ""),
-            Trouble::Status(401 | 403, _) => {
-                (Reason::Unauthorized, "; put a valid token in its \"headers\", such as Authorization")
-            }
+            Trouble::Status(401 | 403, _) | Trouble::Locked(_) => (Reason::Unauthorized, &*way_in),
             Trouble::Status(429 | 500.., _) => (Reason::ServerError, "; try again"),
             Trouble::Status(300..=399, _) => {
                 (Reason::Redirected, "; a redirect is not followed, so give its url as the final address")

@@ -14,14 +14,14 @@ use tokio::sync::mpsc;
 
 use super::{
     line::{self, Ending, Line, MAX_MESSAGE_BYTES, Trouble},
-    remote,
+    remote::{self, Refusal, Remote},
 };
 use crate::wire::{http, rpc::frame};
 
 const EVENT_STREAM: &str = "text/event-stream";
 
-pub(super) async fn open(client: Client, url: &Url, ending: &Ending) -> Result<Line, Trouble> {
-    let response = send(client.get(url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
+pub(super) async fn open(client: Client, remote: &Arc<Remote>, ending: &Ending) -> Result<Line, Trouble> {
+    let response = send(remote, || client.get(remote.url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
     let kind = http::header(response.headers(), "content-type").unwrap_or("no content type");
     if !kind.to_ascii_lowercase().starts_with(EVENT_STREAM) {
         return Err(Trouble::Foreign(format!("it sent {kind} in place of an event stream")));
@@ -35,14 +35,16 @@ pub(super) async fn open(client: Client, url: &Url, ending: &Ending) -> Result<L
         }
     };
 
+    let remote = remote.clone();
     let post = move |message| {
-        let posted = send(client.post(endpoint.clone()).json(&message));
-        posted
-            .map(|posted| match posted {
+        let (remote, client, endpoint) = (remote.clone(), client.clone(), endpoint.clone());
+        let posting = async move {
+            match send(&remote, || client.post(endpoint.clone()).json(&message)).await {
                 Err(Trouble::Status(404, _)) => Err(Trouble::Forgotten),
                 posted => posted.map(drop),
-            })
-            .boxed()
+            }
+        };
+        posting.boxed()
     };
     let cause = ending.clone();
     let read = |inbox: mpsc::Sender<_>| async move {
@@ -71,8 +73,14 @@ fn endpoint(base: &Url, named: &str) -> Result<Url, Trouble> {
     Ok(endpoint)
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
-    let mut response = request.send().await.map_err(remote::trouble)?;
+pub(super) async fn send(remote: &Remote, request: impl Fn() -> RequestBuilder) -> Result<Response, Trouble> {
+    let refusal = |sent: &reqwest::Result<Response>| {
+        let response = sent.as_ref().ok().filter(|response| matches!(response.status().as_u16(), 401 | 403))?;
+        let challenge = http::header(response.headers(), "www-authenticate").unwrap_or_default().to_owned();
+        Some(Refusal { status: response.status().as_u16(), challenge })
+    };
+    let sent = remote.authorized(|credentials| request().headers(credentials).send(), refusal).await?;
+    let mut response = sent.map_err(remote::trouble)?;
     if response.status().is_success() {
         return Ok(response);
     }
@@ -81,7 +89,7 @@ async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
 }
 
 /// The parser has no limit of its own, so the bytes since the last event are counted on their way in.
-fn events(response: Response) -> impl Stream<Item = Result<Sse, Trouble>> {
+pub(super) fn events(response: Response) -> impl Stream<Item = Result<Sse, Trouble>> {
     let pending = Arc::new(AtomicUsize::new(0));
     let counted = pending.clone();
     let bytes = response.bytes_stream().map(move |chunk| {

@@ -13,8 +13,8 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{
-    Client, Url,
-    header::{HeaderName, HeaderValue},
+    Client,
+    header::{ACCEPT, HeaderMap, HeaderName, HeaderValue},
 };
 use rmcp::{
     model::{ClientJsonRpcMessage, JsonRpcMessage},
@@ -29,10 +29,15 @@ use rmcp::{
 };
 
 use super::{
-    line::{Ending, Line, MAX_MESSAGE_BYTES, Trouble},
-    remote,
+    line::{self, Ending, Line, MAX_MESSAGE_BYTES, Trouble},
+    listing::mend_tools,
+    remote::{self, Refusal, Remote},
+    sse,
 };
-use crate::wire::{http::cause, rpc::frame::without_lone_surrogates};
+use crate::wire::{
+    http::{cause, header, read_at_most},
+    rpc::frame::{self, without_lone_surrogates},
+};
 
 /// Attempts to resume a stream that broke.
 const RESUMES: usize = 4;
@@ -40,23 +45,63 @@ const RESUMES: usize = 4;
 type Failure = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
-pub(super) fn open(client: Client, url: &Url, ending: &Ending) -> Line {
+pub(super) fn open(client: Client, remote: &Arc<Remote>, ending: &Ending) -> Line {
     // A lost session ends the connection instead, so that it is counted, and the tools are listed again.
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).reinit_on_expired_session(false);
+    let mut config =
+        StreamableHttpClientTransportConfig::with_uri(remote.url.as_str()).reinit_on_expired_session(false);
     // The server's own limit on calls applies before this.
     config.max_concurrent_requests = usize::from(u16::MAX);
     let mut resume = ExponentialBackoff::default();
     resume.max_times = Some(RESUMES);
     config.retry_config = Arc::new(resume);
-    let client = Streamable { client, ending: ending.clone(), has_streamed: Arc::default() };
+    let client = Streamable { client, remote: remote.clone(), ending: ending.clone(), has_streamed: Arc::default() };
     Line::streamable(StreamableHttpClientTransport::with_client(client, config), ending.clone())
 }
 
 #[derive(Clone)]
 pub(super) struct Streamable {
     client: Client,
+    remote: Arc<Remote>,
     ending: Ending,
     has_streamed: Arc<AtomicBool>,
+}
+
+impl Streamable {
+    /// Has `send` make a request with `headers` and our credentials.
+    async fn authorized<T, F>(&self, headers: &Headers, send: impl Fn(Headers) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let send = |credentials: HeaderMap| {
+            let credentials = credentials.iter().map(|(name, value)| (name.clone(), value.clone()));
+            send(headers.clone().into_iter().chain(credentials).collect())
+        };
+        let sent = self.remote.authorized(send, |sent| sent.as_ref().err().and_then(refusal)).await;
+        sent.map_err(carried)?.map_err(without_url)
+    }
+
+    /// Asks for a page of tools by itself, since rmcp would read the page before [`mend_tools`] has seen it. A list has
+    /// no effects, so after any other answer rmcp asks again and deals with that.
+    async fn list_tools(
+        &self,
+        message: &ClientJsonRpcMessage,
+        session: Option<&str>,
+        headers: &Headers,
+    ) -> Option<StreamableHttpPostResponse> {
+        let request = || {
+            let request = self.client.post(self.remote.url.clone()).headers(headers.clone().into_iter().collect());
+            let request = session.into_iter().fold(request, |request, id| request.header("mcp-session-id", id));
+            request.header(ACCEPT, "text/event-stream, application/json").json(message)
+        };
+        let response = sse::send(&self.remote, request).await.ok()?;
+        if header(response.headers(), "content-type")?.to_ascii_lowercase().starts_with("text/event-stream") {
+            let events = sse::events(response).map_err(|trouble| sse_stream::Error::Body(trouble.into()));
+            return Some(StreamableHttpPostResponse::Sse(repaired(events.boxed()), None));
+        }
+        let body = read_at_most(response, MAX_MESSAGE_BYTES).await.ok()??;
+        let answer = frame::parse(&String::from_utf8_lossy(&body)).and_then(line::message)?;
+        matches!(answer, JsonRpcMessage::Response(_)).then(|| StreamableHttpPostResponse::Json(answer, None))
+    }
 }
 
 impl StreamableHttpClient for Streamable {
@@ -70,11 +115,20 @@ impl StreamableHttpClient for Streamable {
         auth: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Failure> {
-        let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
-        let (in_session, mut limits) = (session.is_some(), StreamableHttpResponseLimits::default());
-        (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
-        let posted = self.client.post_message_with_response_limits(uri, message, session, auth, headers, limits);
-        match posted.await.map_err(without_url)? {
+        let request = if let JsonRpcMessage::Request(request) = &message { Some(request) } else { None };
+        if request.is_some_and(|request| request.request.method() == "tools/list")
+            && let Some(page) = self.list_tools(&message, session.as_deref(), &headers).await
+        {
+            return Ok(page);
+        }
+        let (id, in_session) = (request.map(|request| request.id.clone()), session.is_some());
+        let post = |headers| {
+            let mut limits = StreamableHttpResponseLimits::default();
+            (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+            let (uri, message, session, auth) = (uri.clone(), message.clone(), session.clone(), auth.clone());
+            self.client.post_message_with_response_limits(uri, message, session, auth, headers, limits)
+        };
+        match self.authorized(&headers, post).await? {
             StreamableHttpPostResponse::Json(JsonRpcMessage::Error(mut refusal), session) => {
                 // The spec says 404, but many servers answer 400 to a session from before their restart.
                 let words = refusal.error.message.to_lowercase();
@@ -101,9 +155,11 @@ impl StreamableHttpClient for Streamable {
         auth: Option<String>,
         headers: Headers,
     ) -> Result<Events, Failure> {
-        let opened =
-            self.client.get_stream_with_max_sse_event_size(uri, session, last_event, auth, headers, MAX_MESSAGE_BYTES);
-        let opened = opened.await.map_err(without_url);
+        let open = |headers| {
+            let (uri, session, last_event, auth) = (uri.clone(), session.clone(), last_event.clone(), auth.clone());
+            self.client.get_stream_with_max_sse_event_size(uri, session, last_event, auth, headers, MAX_MESSAGE_BYTES)
+        };
+        let opened = self.authorized(&headers, open).await;
         // Until one stream has opened, a refusal may only mean that the server offers none.
         let has_streamed = self.has_streamed.fetch_or(opened.is_ok(), Relaxed);
         match &opened {
@@ -127,7 +183,8 @@ impl StreamableHttpClient for Streamable {
         headers: Headers,
     ) -> Result<(), Failure> {
         // A courtesy to the server, which is often gone by now.
-        let _ = self.client.delete_session(uri, session, auth, headers).await;
+        let delete = |headers| self.client.delete_session(uri.clone(), session.clone(), auth.clone(), headers);
+        let _ = self.authorized(&headers, delete).await;
         Ok(())
     }
 }
@@ -135,10 +192,32 @@ impl StreamableHttpClient for Streamable {
 /// rmcp skips an event that it cannot parse.
 fn repaired(events: Events) -> Events {
     let events = events.map_ok(|mut event| {
-        event.data = event.data.as_deref().map(without_lone_surrogates);
+        event.data = event.data.as_deref().map(without_lone_surrogates).map(with_mended_tools);
         event
     });
     events.boxed()
+}
+
+fn with_mended_tools(data: String) -> String {
+    let message = data.contains("\"tools\"").then(|| serde_json::from_str::<serde_json::Value>(&data).ok()).flatten();
+    let Some(mut message) = message.filter(|message| message["result"]["tools"].is_array()) else { return data };
+    mend_tools(&mut message["result"]);
+    message.to_string()
+}
+
+fn refusal(failure: &Failure) -> Option<Refusal> {
+    let (status, challenge) = match failure {
+        Failure::AuthRequired(refusal) => (401, &*refusal.www_authenticate_header),
+        Failure::InsufficientScope(refusal) => (403, &*refusal.www_authenticate_header),
+        Failure::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => (401, ""),
+        _ => return None,
+    };
+    Some(Refusal { status, challenge: challenge.to_owned() })
+}
+
+/// A trouble of ours, on its way through rmcp.
+fn carried(trouble: Trouble) -> Failure {
+    Failure::Io(std::io::Error::other(trouble))
 }
 
 /// rmcp logs its errors, and a URL may hold a key.
@@ -149,9 +228,13 @@ fn without_url(failure: Failure) -> Failure {
 pub(super) fn trouble(failure: Failure) -> Trouble {
     match failure {
         Failure::Client(error) => remote::trouble(error),
+        Failure::Io(error) => error.downcast().unwrap_or_else(|error| Trouble::Cut(error.to_string())),
         Failure::SessionExpired => Trouble::Forgotten,
         Failure::AuthRequired(_) => Trouble::Status(401, String::new()),
-        Failure::InsufficientScope(_) => Trouble::Status(403, String::new()),
+        Failure::InsufficientScope(refusal) => Trouble::Status(
+            403,
+            refusal.required_scope.map(|scope| format!("it wants the scope {scope}")).unwrap_or_default(),
+        ),
         Failure::HttpStatus(error) => Trouble::Status(error.status, String::new()),
         Failure::ResponseBodyTooLarge { .. } => Trouble::TooLarge,
         Failure::UnexpectedContentType(kind) => {

@@ -31,6 +31,7 @@ const OWN_SECRETS: &[&str] = &["CALLBOARD_STORE", "CALLBOARD_TOKEN"];
 
 /// Set by the agent that started us. An agent that sees its own marker may refuse to start.
 const NESTING_MARKERS: &[&str] = &[
+    "CALLBOARD_AGENT",
     "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT",
     "CLAUDE_CODE_SESSION_ID",

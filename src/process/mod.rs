@@ -29,7 +29,7 @@ pub(crate) use self::environment::is_under_agent;
 use self::stderr::Tail;
 pub(crate) use self::{
     program::{Held, Program},
-    run::{feed, run},
+    run::{Finished, feed, run},
 };
 pub(crate) use crate::platform::children::Unread;
 use crate::{

@@ -40,6 +40,12 @@ pub(crate) struct Held {
 }
 
 impl Program {
+    /// The system's shell, running `line`.
+    pub fn shell(line: &str) -> Self {
+        let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+        Self { command: shell.to_owned(), args: vec![flag.to_owned(), line.to_owned()], ..Self::default() }
+    }
+
     pub(super) fn resolve(&self) -> io::Result<Launch> {
         let cwd = std::path::absolute(self.cwd.as_deref().unwrap_or(Path::new(".")))?;
         if !cwd.is_dir() {

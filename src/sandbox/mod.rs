@@ -59,12 +59,10 @@ async fn hold(mut program: Program, confinement: Confinement, home: Home, has_ne
     if !confinement.sandbox.is_on() {
         return Ok(program);
     }
-    let (surveyed, is_copy) = (confinement.clone(), confinement.copy.is_some());
+    let surveyed = confinement.clone();
     let places = blocking(move || surveyed.places()).await?;
     let jailer = jail::jailer(|path| places.access(path) != Some(Access::Write)).map_err(unavailable)?;
-    // All of a copy is the agent's, and nothing in it runs unless the user applies it.
-    let mut guarded = if is_copy { Vec::new() } else { homes::project_settings(&places.root) };
-    guarded.extend(repositories::guarded(&places, is_copy, &program.withheld).await?);
+    let guarded = guarded(&confinement, &places, &program.withheld).await?;
 
     let planned = program.clone();
     let (mounts, cwd) = blocking(move || plan(&planned, &confinement, &places, &home, &guarded)).await?;
@@ -74,6 +72,25 @@ async fn hold(mut program: Program, confinement: Confinement, home: Home, has_ne
     }
     program.env.insert("TMPDIR".to_owned(), TEMP.to_owned());
     Ok(program)
+}
+
+/// What stays read-only in the places that can be written.
+async fn guarded(confinement: &Confinement, places: &Places, withheld: &[String]) -> Result<Vec<PathBuf>> {
+    let is_copy = confinement.copy.is_some();
+    // All of a copy is the agent's, and nothing in it runs unless the user applies it.
+    let mut guarded = if is_copy { Vec::new() } else { homes::project_settings(&places.root) };
+    guarded.extend(repositories::guarded(places, is_copy, withheld).await?);
+    Ok(guarded)
+}
+
+/// Whether `path`, which has no links in it, is one of those. No mount holds a tool in this process to that.
+pub(crate) async fn guards(confinement: &Confinement, path: &std::path::Path, withheld: &[String]) -> Result<bool> {
+    if !confinement.sandbox.is_on() {
+        return Ok(false);
+    }
+    let surveyed = confinement.clone();
+    let guarded = guarded(confinement, &blocking(move || surveyed.places()).await?, withheld).await?;
+    Ok(guarded.iter().filter_map(|place| callboard_actors::rules::resolve(place)).any(|place| path.starts_with(place)))
 }
 
 /// The mounts for `program`, and the folder that it starts in.

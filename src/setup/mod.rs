@@ -14,7 +14,8 @@ use async_trait::async_trait;
 pub(crate) use self::store::select_store;
 use crate::{
     Builder, Config, Result, Runtime,
-    config::{RecipeConfig, permissions::Approvals, text},
+    builtins::Builtins,
+    config::{RecipeConfig, dialects, permissions::Approvals, text},
     host::McpServer,
     providers::{ModelAgent, ProviderConfig, ProviderType, Tool, ToolSource},
     workers::Worker,
@@ -57,7 +58,7 @@ impl Config {
         builder = self.roots.iter().fold(builder, Builder::root);
         builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
         // Work that names no agent goes to the first one added, so model agents come before workers.
-        builder = self.add_models(builder);
+        builder = self.add_models(builder.builtin_tools(Builtins::withholding(&self.secret_variables)));
         for (id, worker) in &self.workers {
             builder = builder.worker(Worker::configured(id, worker, self)?);
         }
@@ -98,7 +99,9 @@ impl Config {
         let usual_config = Self::default_path().map(|file| file.with_file_name(""));
         let states: Vec<_> =
             crate::store::state_dir().ok().into_iter().chain(crate::store::usual_state_dir()).collect();
-        let configs = self.path.iter().chain(&self.mcp_paths).cloned().chain(Self::named_path()).chain(usual_config);
+        // An agent needs its own settings to start, and its sandbox keeps them as they are.
+        let sources = self.files.paths().into_iter().filter(|path| !dialects::is_an_agents_own(path));
+        let configs = sources.chain(self.env_paths.iter().cloned()).chain(Self::named_path()).chain(usual_config);
         let builder = states.iter().map(|state| state.join(presets::FOLDER)).fold(builder, Builder::show);
         states.into_iter().chain(configs).fold(builder, Builder::hide)
     }
@@ -113,10 +116,18 @@ impl Config {
     }
 
     fn add_mcp_servers(&self, builder: Builder) -> Builder {
-        self.mcp_servers.iter().fold(builder, |builder, (id, server)| match server.disabled {
-            true => builder.tool_source(id, Disabled),
-            false => builder.mcp_server(McpServer::configured(id, server.clone(), &self.secret_variables)),
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.mcp_servers.keys().fold(builder, |builder, id| match self.mcp_server(id) {
+            Some(server) => builder.mcp_server(server),
+            None => builder.tool_source(id, Disabled),
         })
+    }
+
+    /// The hosted server of this name, unless it is switched off. Its login is kept in the state folder.
+    pub fn mcp_server(&self, id: &str) -> Option<McpServer> {
+        let config = self.mcp_servers.get(id).filter(|config| !config.disabled)?;
+        let server = McpServer::configured(id, config.clone(), &self.secret_variables);
+        Some(crate::store::state_dir().into_iter().fold(server, |server, state| server.logins(state.join("logins"))))
     }
 
     fn add_specialists(&self, builder: Builder) -> Builder {

@@ -8,6 +8,8 @@
 pub(crate) enum Cleaner {
     #[default]
     Text,
+    /// After a carriage return, which was shown as a line feed.
+    Return,
     /// After ESC.
     Escape,
     /// After ESC and an intermediate character, as in `ESC ( B`.
@@ -21,12 +23,16 @@ pub(crate) enum Cleaner {
 impl Cleaner {
     /// What may be shown of the next piece.
     pub fn push(&mut self, piece: &str) -> String {
-        piece.chars().filter(|char| self.shows(*char)).collect()
+        piece.chars().filter(|char| self.shows(*char)).map(|char| if char == '\r' { '\n' } else { char }).collect()
     }
 
     fn shows(&mut self, char: char) -> bool {
         let shown;
         (*self, shown) = match (*self, char) {
+            (Self::Return, '\r') => (Self::Return, false),
+            (Self::Return, '\n') => (Self::Text, false),
+            // By itself it ends a line too. Left in, it would let the next line hide this one.
+            (_, '\r') => (Self::Return, true),
             // A sequence that is never closed costs the rest of its line, and not the rest of the answer.
             (_, '\n') => (Self::Text, true),
             (_, '\x1b') => (Self::Escape, false),
@@ -79,6 +85,7 @@ mod tests {
             ("a\x1b(Bb\x1bcc", "abc"),
             ("a\u{9b}2Jb\u{9d}c", "abc"),
             ("one\r\ntwo\x08\x07\0\x7f\t三 👩‍🔬", "one\ntwo\t三 👩‍🔬"),
+            ("old\rmac\r\r\nboth\n\n", "old\nmac\nboth\n\n"),
             ("a\x1b]never closed\nnext", "a\nnext"),
             ("\x1b語\x1b[語", "語語"),
         ] {

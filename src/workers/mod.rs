@@ -18,7 +18,7 @@
 //! ```
 
 pub(crate) mod acp;
-mod changes;
+pub(crate) mod changes;
 mod channel;
 mod servers;
 mod stdiobus;

@@ -43,6 +43,9 @@ impl McpServer {
     /// The server as ACP describes one, or the end of a sentence that says why the worker does not get it.
     pub fn to_acp(&self, speaks: impl Fn(&str) -> bool) -> Result<Value, String> {
         let Self { name, config } = self;
+        if let Some(key) = config.needs_host() {
+            return Err(format!("was not given the MCP server {name:?}, since its {key} would not hold for a worker"));
+        }
         let transport = if config.transport == Some(ServerTransport::Sse) { "sse" } else { "http" };
         match (&config.command, &config.url) {
             (Some(command), _) => {

@@ -24,7 +24,7 @@ const CALLBOARD: Rules = Rules {
             &["mcp"],
             &["api"],
             &["setup"],
-            &["specialists", "workspaces"],
+            &["builtins", "specialists", "workspaces"],
             &["copies", "host", "notify", "providers", "store", "workers", "workflows"],
             &["config", "sandbox"],
             &["git"],
@@ -38,7 +38,7 @@ const CALLBOARD: Rules = Rules {
 const ACTORS: Rules = Rules {
     layers: &[
         ("", &[&["runtime"], &["agents"], &["kernel"], &["rules", "supervision"], &["values"]]),
-        ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model", "workspace"]]),
+        ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model", "workspace"], &["receipt"]]),
     ],
     walls: &[(
         "agents",

@@ -7,12 +7,16 @@
 //! | `--silent` | Prints a login prompt and never answers. |
 //! | `--crash` | Complains, quoting `API_TOKEN`, and exits. |
 //! | `--circular` | Gives the same cursor for ever. |
+//! | `--rich` | Has instructions, and what is in `rich`. |
 //! | `--log FILE` | Appends each message that it gets. |
 //! | `--after FILE` | Starts only once that file exists. |
 //!
 //! Its tools are listed three to a page, and described in `TOOLS`.
 
 #![allow(clippy::print_stdout, clippy::print_stderr, clippy::unwrap_used)]
+
+#[path = "scripted_server/rich.rs"]
+mod rich;
 
 use std::{
     fs::OpenOptions,
@@ -69,6 +73,9 @@ fn main() -> ExitCode {
             eprintln!("giving up");
             return ExitCode::from(4);
         }
+        if let Some(answer) = message.get("result") {
+            server.answered(answer);
+        }
         if let (Some(id), Some(method), false) = (message.get("id"), message["method"].as_str(), server.has("--silent"))
         {
             server.request(id, method, &message["params"]);
@@ -87,17 +94,24 @@ impl Server {
     }
 
     fn request(&mut self, id: &Value, method: &str, params: &Value) {
-        let capabilities = json!({"tools": {"listChanged": true}});
+        let (mut capabilities, mut instructions) = (json!({"tools": {"listChanged": true}}), None);
+        if self.has("--rich") {
+            capabilities = json!({"tools": {}, "resources": {}, "prompts": {}});
+            instructions = Some("Count before you report.");
+            if self.rich(id, method, params).is_some() {
+                return;
+            }
+        }
         let is_modern = params["_meta"]["io.modelcontextprotocol/protocolVersion"] == MODERN;
         match method {
             _ if is_modern != self.has("--modern") => refuse(id, -32601, "Method not found"),
             "initialize" => {
                 let info = json!({"name": "scripted", "version": "0"});
-                self.answer(id, json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": info}));
+                self.answer(id, json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": info, "instructions": instructions}));
             }
             "server/discover" => self.answer(
                 id,
-                json!({"supportedVersions": [MODERN], "capabilities": capabilities, "ttlMs": 0, "cacheScope": "private"}),
+                json!({"supportedVersions": [MODERN], "capabilities": capabilities, "ttlMs": 0, "cacheScope": "private", "instructions": instructions}),
             ),
             "subscriptions/listen" => {
                 self.subscription = Some(id.clone());
@@ -160,7 +174,7 @@ impl Server {
     }
 
     fn answer(&self, id: &Value, mut result: Value) {
-        if self.has("--modern") {
+        if self.has("--modern") && result.get("resultType").is_none() {
             result["resultType"] = "complete".into();
         }
         println!("{}", json!({"jsonrpc": "2.0", "id": id, "result": result}));

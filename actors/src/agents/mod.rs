@@ -3,6 +3,7 @@
 pub mod flow;
 pub mod link;
 pub mod model;
+pub mod receipt;
 pub mod tool_server;
 pub mod worker;
 pub mod workspace;

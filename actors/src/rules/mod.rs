@@ -69,6 +69,13 @@ impl Policy {
         verdict.ruling != Ruling::Allow && verdict.is_explicit()
     }
 
+    /// Whether a rule in so many words restricts the hosted tool `name` more than it does `other`.
+    pub(crate) fn restricts_more(&self, kind: &str, name: &str, other: &str) -> bool {
+        let of = |name: &str| self.verdict(&Permission { tool: Some(name.to_owned()), ..Permission::new("", kind) });
+        let verdict = of(name);
+        verdict.is_explicit() && verdict.ruling > of(other).ruling
+    }
+
     /// Whether the kernel holds its programs.
     pub fn is_sandboxed(&self) -> bool {
         self.confinement.as_ref().is_some_and(|confinement| confinement.sandbox.is_on())

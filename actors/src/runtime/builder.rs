@@ -81,6 +81,14 @@ impl Builder {
         self.install(Stage::Backends, |runtime| runtime.add_tool(tool))
     }
 
+    /// Gives the runtime the built-in tools, which a model agent then has if its [`tools`](ModelAgent::tools) list them.
+    pub fn builtin_tools(self, toolkit: impl crate::model::Toolkit) -> Self {
+        self.install(Stage::Backends, |runtime| {
+            runtime.catalog.tools.sources.toolkit.get_or_init(|| Arc::new(toolkit));
+            Ok(())
+        })
+    }
+
     /// Adds a source of tools. An agent's [`mcp_servers`](ModelAgent::mcp_servers) chooses among sources by id.
     pub fn tool_source(self, id: impl Into<String>, source: impl ToolSource) -> Self {
         let id = id.into();

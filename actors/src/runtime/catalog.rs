@@ -12,12 +12,12 @@ use crate::{
     agents::{
         flow::{Directory, Recipe, Specialists},
         model::{Assistant, ModelAgent, Provider, ProviderSettings, Providers},
-        tool_server::{CallResult, ToolList, ToolServers},
+        tool_server::{Asker, CallResult, ToolList, ToolServers},
         worker::{WorkerAgent, WorkerSpec},
         workspace::Workshop,
     },
     headline,
-    kernel::{Agent, AgentInfo, Kernel, WeakKernel},
+    kernel::{Agent, AgentInfo, Kernel, Turn, WeakKernel},
     supervision::Children,
 };
 
@@ -133,7 +133,7 @@ impl Directory for Catalog {
         self.tools.list().await
     }
 
-    async fn call_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
-        self.tools.call(server, tool, arguments).await
+    async fn call_tool(&self, server: &str, tool: &str, arguments: Value, turn: &Turn) -> Result<CallResult> {
+        self.tools.call(server, tool, arguments, Some(Asker::of(turn))).await
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     agents::{
         flow::{self, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
-        tool_server::{CallResult, HostedTool, IntoServer, ToolList},
+        tool_server::{Asker, CallResult, HostedPrompt, HostedTool, IntoServer, ToolList},
         worker::IntoWorker,
         workspace::{Apply, ChangedFile, Diff, DiffQuery, UNAPPLIED},
     },
@@ -354,7 +354,7 @@ impl Runtime {
 
     /// The tools of every server and source, asked side by side. One that fails is reported, and the rest are listed.
     ///
-    /// It is an error for two servers to have a tool of the same name.
+    /// It is an error for two servers to have a tool of the same name, unless one came from another program's file.
     pub async fn tools(&self) -> Result<ToolList> {
         let catalog = self.catalog.clone();
         self.kernel.call_backend(async move { catalog.tools.list().await }).await
@@ -368,8 +368,7 @@ impl Runtime {
 
     /// Calls a tool by its name in [`Runtime::tools`]. See [`Runtime::call_server_tool`].
     pub async fn call_tool(&self, name: &str, arguments: Value) -> Result<CallResult> {
-        let (catalog, name) = (self.catalog.clone(), name.to_owned());
-        self.kernel.call_backend(async move { catalog.tools.call_by_name(&name, arguments).await }).await
+        self.call_tool_asking(None, name, arguments, None).await
     }
 
     /// Calls a tool of one server, named with or without its prefix. No permission policy applies.
@@ -377,8 +376,38 @@ impl Runtime {
     /// A tool's own failure is a result with [`is_error`](CallResult::is_error). Arguments that do not fit the tool's
     /// schema are an error, and are not sent. Dropping the future cancels the call at the server.
     pub async fn call_server_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
-        let (catalog, server, tool) = (self.catalog.clone(), server.to_owned(), tool.to_owned());
-        self.kernel.call_backend(async move { catalog.tools.call(&server, &tool, arguments).await }).await
+        self.call_tool_asking(Some(server), tool, arguments, None).await
+    }
+
+    /// As the two above, with somebody to put the server's questions to. Those dismiss them.
+    #[doc(hidden)]
+    pub async fn call_tool_asking(
+        &self,
+        server: Option<&str>,
+        tool: &str,
+        arguments: Value,
+        asker: Option<Asker>,
+    ) -> Result<CallResult> {
+        let (catalog, server, tool) = (self.catalog.clone(), server.map(str::to_owned), tool.to_owned());
+        let calling = async move {
+            match server {
+                Some(server) => catalog.tools.call(&server, &tool, arguments, asker).await,
+                None => catalog.tools.call_by_name(&tool, arguments, asker).await,
+            }
+        };
+        self.kernel.call_backend(calling).await
+    }
+
+    /// The prompts of every MCP server that answers.
+    pub async fn prompts(&self) -> Result<Vec<HostedPrompt>> {
+        let catalog = self.catalog.clone();
+        self.kernel.call_backend(async move { Ok(catalog.tools.prompts().await) }).await
+    }
+
+    /// A prompt of one server, filled in with `arguments`, which are strings.
+    pub async fn server_prompt(&self, server: &str, name: &str, arguments: crate::JsonObject) -> Result<Prompt> {
+        let (catalog, server, name) = (self.catalog.clone(), server.to_owned(), name.to_owned());
+        self.kernel.call_backend(async move { catalog.tools.prompt(&server, &name, arguments).await }).await
     }
 
     /// The specialists that have no scope.

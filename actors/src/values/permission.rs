@@ -70,6 +70,11 @@ impl Permission {
         }
     }
 
+    /// The JSON Schema of the [values](Decision::with_values) that it asks for, if it is a hosted server's form.
+    pub fn form(&self) -> Option<&Value> {
+        self.detail.get("form").filter(|_| self.kind == "input")
+    }
+
     /// What an approval that is remembered would cover, such as `this command`, if the request says enough for that.
     pub fn rememberable(&self) -> Option<&'static str> {
         match (self.kind.as_str(), self.paths.len()) {
@@ -128,6 +133,9 @@ pub struct Decision {
     /// The rule that decided, if nobody was asked.
     #[serde(skip)]
     pub(crate) rule: Option<String>,
+    /// What is filled in, when the request is a server's form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values: Option<super::JsonObject>,
     /// The caller that decided. The runtime fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) by: Option<String>,
@@ -144,6 +152,12 @@ impl Decision {
     #[must_use]
     pub fn with_remember(self, remember: bool) -> Self {
         Self { remember, ..self }
+    }
+
+    /// Fills in a server's form.
+    #[must_use]
+    pub fn with_values(self, values: super::JsonObject) -> Self {
+        Self { values: Some(values).filter(|values| !values.is_empty()), ..self }
     }
 
     /// Says why. An empty reason is none.

@@ -3,7 +3,7 @@
 //! A desktop client starts its servers in `/` with a bare `PATH`, so every path is absolute, and `PATH` is passed on
 //! for the agents and servers that Callboard starts in turn.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -38,13 +38,14 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub fn new(config: &Path, mcp_configs: &[PathBuf]) -> Result<Self> {
+    pub fn new(config: &Path, global: &crate::cli::Global) -> Result<Self> {
         let text = |path: &Path| absolute(path).map(|path| path.to_string_lossy().into_owned());
         let program =
             std::env::current_exe().map_err(|error| Error::config(format!("cannot find this program: {error}")))?;
         let mut args = vec!["serve".to_owned(), "--config".to_owned(), text(config)?];
-        for file in mcp_configs {
-            args.extend(["--mcp-config".to_owned(), text(file)?]);
+        let mcp_configs = global.mcp_config.iter().map(|file| ("--mcp-config", file));
+        for (flag, file) in mcp_configs.chain(global.env_file.iter().map(|file| ("--env-file", file))) {
+            args.extend([flag.to_owned(), text(file)?]);
         }
         Ok(Self { command: text(&program)?, args, path: std::env::var("PATH").unwrap_or_default() })
     }

@@ -1,6 +1,7 @@
 //! `callboard init`.
 
 mod client;
+mod imports;
 mod survey;
 mod template;
 
@@ -12,7 +13,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use self::{client::Client, survey::Survey};
+use self::{client::Client, imports::Import, survey::Survey};
 use super::{Global, terminal};
 use crate::{Config, Error, Result, platform::files::private_file, setup::presets::PRESETS};
 
@@ -35,11 +36,11 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let path = config_path(global)?;
-    let mut created = false;
+    let (mut created, imports) = (false, Import::find());
     if !path.exists() {
         let survey = Survey::take().await?;
         survey.findings().iter().for_each(terminal::note);
-        created = create(&path, &template::config(&survey))?;
+        created = create(&path, &template::config(&survey, &imports))?;
     }
     if created {
         create(&path.with_file_name(SCHEMA_FILE), &schema())?;
@@ -52,10 +53,19 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         terminal::note(format_args!("Found {}. {}.", preset.id, preset.remedy()));
     }
 
-    let launch = client::Launch::new(&path, &global.mcp_config)?;
+    imports.iter().map(Import::offer).for_each(terminal::note);
+    if !imports.is_empty() {
+        let how = if created { "uncomment its line under" } else { "list it under" };
+        terminal::note(format_args!("To give a file's servers to your agents, {how} \"mcpConfig\" in the config."));
+    }
+
+    let launch = client::Launch::new(&path, global)?;
     let snippet = args.client.snippet(&launch);
     if global.json {
-        terminal::json(&json!({"config": path.to_string_lossy(), "created": created, "snippet": snippet}))?;
+        let found: Vec<_> = imports.iter().map(|import| import.path.to_string_lossy()).collect();
+        terminal::json(
+            &json!({"config": path.to_string_lossy(), "created": created, "snippet": snippet, "mcpConfig": found}),
+        )?;
         return Ok(ExitCode::SUCCESS);
     }
     terminal::note(format_args!("\n{}", args.client.instruction(&launch)));

@@ -5,13 +5,15 @@ use serde_json::Value;
 
 use super::{
     SCHEMA_FILE,
+    imports::Import,
     survey::{Found, Survey},
 };
 use crate::{cli::terminal::one_line, providers::ProviderType, workers::WorkerConfig};
 
 const MODELS_SHOWN_CHARS: usize = 400;
 
-pub(super) fn config(survey: &Survey) -> String {
+pub(super) fn config(survey: &Survey, imports: &[Import]) -> String {
+    let imports: String = imports.iter().map(Import::line).collect();
     let providers: String = survey.providers.iter().map(provider).collect();
     let workers: String = survey.workers.iter().map(|(id, config)| worker(id, config, survey)).collect();
     // An agent with no provider would be the default one, and could answer nothing.
@@ -34,6 +36,8 @@ pub(super) fn config(survey: &Survey) -> String {
   "agents": {{
     // "permissions" is for tool calls: "allow", "allow-reads" (ask about the rest), "ask" or "deny".
     {off}"assistant": {{ "permissions": "allow-reads" }},
+    // Built-in tools make a coding agent of a model. "edit" and "execute" ask unless "permissions" says otherwise.
+    // "coder": {{ "tools": ["read", "search", "edit", "execute"], "maxToolRounds": 100 }},
   }},
 
   // Agents that are programs of their own, and speak ACP. "permissions" takes the same words, or rules such as
@@ -43,7 +47,11 @@ pub(super) fn config(survey: &Survey) -> String {
 {workers}    // "mine": {{ "command": "/path/to/agent", "args": ["--acp"], "permissions": "ask" }},
   }},
 
-  // MCP servers. To use those in another client's file, pass --mcp-config FILE instead.
+  // Other programs' config files, whose MCP servers are read as they are.
+  "mcpConfig": [
+{imports}  ],
+
+  // MCP servers of Callboard's own.
   "mcpServers": {{
     // "files": {{ "command": "mcp-server-filesystem", "args": ["/path/to/folder"] }},
     // "remote": {{ "url": "https://example.com/mcp", "headers": {{ "Authorization": "Bearer ${{TOKEN}}" }} }},
@@ -89,7 +97,7 @@ fn worker(id: &str, config: &WorkerConfig, survey: &Survey) -> String {
 }
 
 /// A JSON string that is read back as `text`, and not expanded.
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     Value::from(text.replace("${", "$${")).to_string()
 }
 

@@ -62,6 +62,9 @@ enum Action {
         /// Allow the same for the rest of the session
         #[arg(long, conflicts_with = "deny")]
         remember: bool,
+        /// What to fill in, as a JSON object, if the request is a server's form
+        #[arg(long, value_name = "JSON", conflicts_with = "deny", value_parser = |text: &str| serde_json::from_str::<crate::JsonObject>(text))]
+        values: Option<crate::JsonObject>,
         /// Why. With a denial the agent is told it
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -108,8 +111,9 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
             }
             Action::Export { session } => export::print(runtime, &find(runtime, &session).await?, json).await,
             Action::Cancel { session } => cancel(runtime, &find(runtime, &session).await?, json).await,
-            Action::Permit { session, permission, allow, remember, reason, .. } => {
+            Action::Permit { session, permission, allow, remember, values, reason, .. } => {
                 let decision = Decision::from(allow).with_reason(reason.unwrap_or_default()).with_remember(remember);
+                let decision = decision.with_values(values.unwrap_or_default());
                 permit(runtime, &find(runtime, &session).await?, permission.map(Into::into), decision, json).await
             }
             Action::Diff { session, paths } => {

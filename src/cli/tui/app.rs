@@ -229,7 +229,7 @@ impl App {
         match Line::parse(&line) {
             Line::Quit => return self.leave(warned),
             Line::Prompt(prompt) if prompt.trim().is_empty() => return None,
-            Line::Prompt(_) => self.onlooker = false,
+            Line::Prompt(_) | Line::Hosted(_) => self.onlooker = false,
             Line::Command(name, _) => self.notice = Some(Ok(format!("{name}…"))),
         }
         Some(Action::Say(Say::Line(line)))

@@ -137,6 +137,7 @@ async fn converse(talk: &mut Conversation, mut said: mpsc::Receiver<Say>, tell: 
             Say::Open(session) => talk.resume(session.clone()).await.map(|()| None),
             Say::Line(line) => match Line::parse(line) {
                 Line::Prompt(prompt) => talk.send(prompt).await.map(|_| None),
+                Line::Hosted(typed) => talk.send_hosted(typed).await.map(|_| None),
                 Line::Command(name, argument) => slash::run(talk, name, argument, app::KEYS).await.map(Some),
                 Line::Quit => Ok(None),
             },

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_actors::{Relayed, millis, now_ms};
 use futures::future::ok;
-use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, InputRequiredResult};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -15,13 +15,35 @@ use super::{
 };
 use crate::{
     Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, TurnHandle, TurnId,
-    api::{Pending, Role},
+    api::{Effect, Operation, Pending, Role},
 };
 
 /// The official clients give up on a call after ten input-required rounds, and the caller would lose its turn.
 const MAX_ROUNDS: u32 = 8;
 
-/// What a stateless client sends back with its answer. It grants nothing that `sessions_permit` does not.
+/// One of the times that a stateless client makes the same call.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Round {
+    /// A digest of the tool's name and arguments.
+    call: u64,
+    number: u32,
+}
+
+impl Round {
+    pub fn first(request: &CallToolRequestParams, context: &Context) -> Self {
+        let may_have_more = elicit::is_stateless(context) && elicit::possible(context);
+        if may_have_more { Self { call: digest(request), number: 0 } } else { Self::default() }
+    }
+}
+
+fn digest(request: &CallToolRequestParams) -> u64 {
+    let mut call = serde_json::json!([request.name, request.arguments.clone().unwrap_or_default()]);
+    call.sort_all_objects();
+    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, call.to_string().as_bytes()).as_u64_pair().1
+}
+
+/// What a stateless client sends back with its answer. Any process must be able to take it, so it has no signature, and
+/// it is honoured only where the call itself could have brought up the form.
 #[derive(Serialize, Deserialize)]
 struct Resume {
     session: SessionId,
@@ -30,6 +52,7 @@ struct Resume {
     role: Role,
     wait_ms: Option<u64>,
     round: u32,
+    call: u64,
     /// When the form went out.
     #[serde(default)]
     asked_at: u64,
@@ -38,7 +61,7 @@ struct Resume {
 pub(super) async fn attend(
     runtime: &Runtime,
     pending: &Pending,
-    round: u32,
+    round: Round,
     context: &Context,
 ) -> Result<CallToolResponse> {
     let reporting = async {
@@ -68,7 +91,7 @@ pub(super) fn cancelled() -> Error {
     Reason::CallCancelled.error("the client cancelled this call")
 }
 
-async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Context) -> Result<CallToolResponse> {
+async fn wait(runtime: &Runtime, pending: &Pending, round: Round, context: &Context) -> Result<CallToolResponse> {
     let started = Instant::now();
     let left = || pending.wait.map(|wait| wait.saturating_sub(started.elapsed()));
     let mut turn = pending.turn.wait(left()).await?;
@@ -77,7 +100,7 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
     {
         let permission = whole(&pending.turn, permission).await?;
         if elicit::is_stateless(context) {
-            if round >= MAX_ROUNDS {
+            if round.number >= MAX_ROUNDS {
                 break;
             }
             return Ok(input_required(pending, &permission, round, context)?.into());
@@ -85,7 +108,7 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: u32, context: &Contex
         let mut reply = None;
         let asking = async {
             reply = elicit::ask(&turn.session_id, &permission, context).await;
-            Ok(reply.and_then(Reply::decision))
+            Ok(reply.clone().and_then(Reply::decision))
         };
         // A client may never answer at all, so the question has the call's own limit.
         if Box::pin(pending.turn.relay_decision(&permission.permission_id, left(), asking)).await? == Relayed::LeftOpen
@@ -108,7 +131,7 @@ pub(super) async fn whole(turn: &TurnHandle, seen: &Permission) -> Result<Permis
 fn input_required(
     pending: &Pending,
     permission: &Permission,
-    round: u32,
+    round: Round,
     context: &Context,
 ) -> Result<InputRequiredResult> {
     let resume = Resume {
@@ -117,7 +140,8 @@ fn input_required(
         permission: permission.permission_id.clone(),
         role: pending.role,
         wait_ms: pending.wait.map(millis),
-        round: round + 1,
+        round: round.number + 1,
+        call: round.call,
         asked_at: now_ms(),
     };
     Ok(InputRequiredResult::new(
@@ -129,21 +153,29 @@ fn input_required(
 /// Goes on with a call that a stateless client repeats with its user's answer. The prompt is not sent again.
 pub(super) async fn resume(
     runtime: &Runtime,
-    state: &str,
-    responses: Option<&InputResponses>,
+    operation: &Operation,
+    request: &CallToolRequestParams,
     context: &Context,
 ) -> Result<CallToolResponse> {
-    let Resume { session, turn, permission, role, wait_ms, round, asked_at } = serde_json::from_str(state)
-        .map_err(|_| Error::invalid("requestState is not one that Callboard gave out; send it back unchanged"))?;
+    let is_this_calls = |state: &Resume| {
+        let named = request.arguments.as_ref().and_then(|arguments| arguments.get("sessionId"));
+        let watches_it = operation.name == "sessions_status" && named.is_some_and(|id| id == state.session.as_str());
+        state.call == digest(request) && (operation.effect == Effect::Acts || watches_it)
+    };
+    let state = request.request_state.as_ref().and_then(|state| serde_json::from_str(state).ok()).filter(is_this_calls);
+    let Resume { session, turn, permission, role, wait_ms, round, call, asked_at } = state.ok_or_else(|| {
+        Error::invalid("requestState is not one that Callboard gave out for this call; send both back unchanged")
+    })?;
+    let responses = request.input_responses.as_ref();
     let turn = runtime.turn(&session, &turn).await?;
     let elapsed = Duration::from_millis(now_ms().saturating_sub(asked_at));
     let reply = responses.and_then(|responses| Some(Reply::of(responses.get(permission.as_str())?, elapsed)));
-    let answer = reply.and_then(Reply::decision);
+    let answer = reply.clone().and_then(Reply::decision);
     if answer.is_some() {
         turn.relay_decision(&permission, None, ok(answer.clone())).await?;
     }
     let warnings = Vec::from_iter((reply == Some(Reply::Unseen)).then(|| elicit::UNSEEN.to_owned()));
     let pending = Pending { turn, wait: wait_ms.map(Duration::from_millis), role, warnings };
     // A user who dismissed the question is not asked again: it goes to the caller.
-    attend(runtime, &pending, if answer.is_some() { round } else { MAX_ROUNDS }, context).await
+    attend(runtime, &pending, Round { call, number: if answer.is_some() { round } else { MAX_ROUNDS } }, context).await
 }

@@ -25,11 +25,13 @@ pub(super) const UNSEEN: &str = "your client turned down the form for this reque
 it is still open, and sessions_permit answers it";
 
 /// What a client made of a form.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Reply {
     Decided(bool),
     /// Allowed, for the rest of the session.
     Remembered,
+    /// Allowed, with values for a hosted server's form.
+    Filled(crate::JsonObject),
     Dismissed,
     /// The client turned it down by itself.
     Unseen,
@@ -39,7 +41,9 @@ impl Reply {
     /// Reads the `response` to a form that was out for `elapsed`.
     pub fn of(response: &Value, elapsed: Duration) -> Self {
         let is_ticked = |field: &str| response["content"][field] == true;
+        let values = form::filled_in(&response["content"]);
         match response["action"].as_str() {
+            Some("accept") if is_ticked("allow") && !values.is_empty() => Self::Filled(values),
             Some("accept") if is_ticked("allow") && is_ticked("remember") => Self::Remembered,
             Some("accept") => response["content"]["allow"].as_bool().map_or(Self::Dismissed, Self::Decided),
             _ if elapsed < REFLEX => Self::Unseen,
@@ -52,6 +56,7 @@ impl Reply {
         match self {
             Self::Decided(allow) => Some(allow.into()),
             Self::Remembered => Some(Decision::from(true).with_remember(true)),
+            Self::Filled(values) => Some(Decision::from(true).with_values(values)),
             Self::Dismissed | Self::Unseen => None,
         }
     }

@@ -7,6 +7,9 @@ use crate::{Permission, SessionId, wire::escapes::spelled_out};
 /// The most of a request that a form holds.
 const MAX_BYTES: usize = 64 << 10;
 
+/// Keeps the names of a hosted server's fields apart from ours.
+const PASSED_ON: &str = "form_";
+
 /// How much a client shows of a form, if it cuts the message with no way to see the rest.
 pub(super) struct Room {
     client: &'static str,
@@ -47,11 +50,33 @@ pub(super) fn params(session: &SessionId, permission: &Permission, room: Option<
         let title = format!("Allow {scope} for the rest of the session");
         fields["remember"] = json!({"type": "boolean", "title": title, "default": false});
     }
+    let mut required = vec!["allow".to_owned()];
+    for (name, field, is_required) in permission.form().into_iter().flat_map(passed_on) {
+        required.extend(is_required.then(|| name.clone()));
+        fields[name] = field;
+    }
     json!({
         "mode": "form",
         "message": message,
-        "requestedSchema": {"type": "object", "properties": fields, "required": ["allow"]},
+        "requestedSchema": {"type": "object", "properties": fields, "required": required},
     })
+}
+
+/// The fields of a hosted server's `form` as they go into ours, each with whether it is required.
+fn passed_on(form: &Value) -> impl Iterator<Item = (String, Value, bool)> {
+    let fields = form["properties"].as_object().into_iter().flatten();
+    fields.filter_map(move |(name, field)| {
+        let mut field = field.as_object()?.clone();
+        field.entry("title").or_insert(name.as_str().into());
+        let is_required = form["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
+        Some((format!("{PASSED_ON}{name}"), field.into(), is_required))
+    })
+}
+
+/// What was filled in for those fields, under the server's own names.
+pub(super) fn filled_in(content: &Value) -> crate::JsonObject {
+    let fields = content.as_object().into_iter().flatten();
+    fields.filter_map(|(name, value)| Some((name.strip_prefix(PASSED_ON)?.to_owned(), value.clone()))).collect()
 }
 
 /// A list that is there to be read. What is picked in it means nothing.

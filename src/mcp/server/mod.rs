@@ -69,9 +69,10 @@ impl Server {
         context: &Context,
     ) -> Result<CallToolResponse> {
         let runtime = self.runtime_for(context);
-        if let Some(state) = &request.request_state {
-            return Box::pin(attend::resume(&runtime, state, request.input_responses.as_ref(), context)).await;
+        if request.request_state.is_some() {
+            return Box::pin(attend::resume(&runtime, operation, &request, context)).await;
         }
+        let round = attend::Round::first(&request, context);
         let starting = operation.start(&runtime, request.arguments.unwrap_or_default());
         // A read may be a long wait, and is the only sort of call that can be dropped half-way.
         let answer = tokio::select! {
@@ -88,7 +89,7 @@ impl Server {
                 }
                 Box::pin(tasks::create(&runtime, &pending.turn)).await
             }
-            Answer::Later(pending) => attend::attend(&runtime, &pending, 0, context).await,
+            Answer::Later(pending) => attend::attend(&runtime, &pending, round, context).await,
         }
     }
 }

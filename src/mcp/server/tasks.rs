@@ -54,8 +54,10 @@ impl Forms {
     }
 }
 
+/// The extension came with 2026-07-28. Under an earlier revision a client would take a task for a broken result.
 pub(super) fn wanted(context: &Context) -> bool {
-    context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
+    elicit::is_stateless(context)
+        && context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
 }
 
 pub(super) async fn create(runtime: &Runtime, turn: &TurnHandle) -> Result<CallToolResponse> {

@@ -18,8 +18,8 @@ use std::{
 
 use async_trait::async_trait;
 use callboard_actors::{
+    receipt::{Change, Disk, FileChange, Snapshot},
     rules::Confinement,
-    worker::{Change, Disk, FileChange, Snapshot},
 };
 
 use self::status::{Name, Repository, is_repository};
@@ -39,7 +39,7 @@ const COUNTED_FILES: usize = 200;
 const COUNTED_BYTES: u64 = 1 << 20;
 const MAX_REPOSITORIES: usize = 256;
 
-pub(super) struct GitDisk {
+pub(crate) struct GitDisk {
     pub withheld: Vec<String>,
 }
 

@@ -47,3 +47,16 @@ test('a client calls Callboard, whose agent calls the filesystem server', async 
   assert.equal(written.done, true);
   assert.equal(readFileSync(copy, 'utf8'), 'Curtain.');
 });
+
+test("a model follows server-everything's resource link, runs its task, and has its question answered", async (t) => {
+  const { call, use } = await agent(t, { everything: { command: EVERYTHING } });
+  const links = (await use('get-resource-links', { count: 2 })).text;
+  const [, uri] = links.match(/\[resource link: (\S*text\S*)\]/);
+  assert.match((await use('everything__read_resource', { uri })).text, /plaintext resource/);
+  assert.match((await use('simulate-research-query', { topic: 'cues' })).text, /Research Report: cues/);
+
+  const { sessionId, permission } = await use('trigger-elicitation-request');
+  assert.equal(permission.kind, 'input');
+  const { text } = await call('sessions_permit', { sessionId, permissionId: permission.permissionId, allow: true, values: { name: 'Ada' } });
+  assert.match(text, /Name: Ada/);
+});

@@ -44,7 +44,7 @@ export async function callboard(mcpServers, ...args) {
 }
 
 /** A Chat Completions server. It makes the tool call that the prompt holds, then answers with what it was given. */
-async function obedientModel(t) {
+export async function obedientModel(t) {
   const offered = { names: [] };
   const server = createServer(async (request, response) => {
     const { messages, tools = [] } = await json(request);

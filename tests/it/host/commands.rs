@@ -17,11 +17,12 @@ async fn tools_lists_what_works_and_reports_the_rest() {
     assert!(code == 1 && errors.contains("\"no-such-program\" is not on PATH"), "{errors}");
 
     let mut other = json!({"servers": {"s": entry(&[])}});
-    other["servers"]["s"]["excludeTools"] = json!(["echo"]);
+    other["servers"]["s"]["excludeTools"] = json!(["pid"]);
+    other["servers"]["s"]["runAs"] = json!("root");
     std::fs::write(home.path().join("other.json"), other.to_string()).unwrap();
     let (code, table, errors) = finish(&mut home.command(&["--mcp-config", "other.json", "tools"])).await;
-    assert_eq!((code, table.lines().count()), (0, TOOLS + 1));
-    assert!(errors.contains("warning: other.json: servers.s.excludeTools belongs to another program"), "{errors}");
+    assert_eq!((code, table.lines().count()), (0, TOOLS));
+    assert!(errors.contains("warning: other.json: servers.s.runAs belongs to another program"), "{errors}");
 
     let list = parsed(&finish(&mut home.command(&["tools", "--json", "--mcp-config", "other.json"])).await.1);
     let echo = &list["tools"][0];

@@ -1,8 +1,14 @@
 //! Hosted MCP servers, and the commands `tools`, `call`, `init` and `doctor`.
 
 mod agent;
+#[cfg(unix)]
+mod builtins;
 mod commands;
+mod features;
+mod imports;
+mod login;
 mod remote;
+mod script;
 mod setup;
 mod stdio;
 

@@ -103,6 +103,12 @@ async fn a_stateless_client_answers_by_repeating_its_call_and_the_work_runs_once
     let key = needed["inputRequests"].as_object().unwrap().keys().next().unwrap();
     call["requestState"] = needed["requestState"].clone();
     call["inputResponses"] = json!({key: {"action": "accept", "content": {"allow": true}}});
+    for (key, other) in [("name", json!("bridge_health")), ("arguments", json!({"prompt": "another"}))] {
+        let mut moved = call.clone();
+        moved[key] = other;
+        let refused = stateless(&mut server, &capabilities, "tools/call", moved).await;
+        assert!(refused["structuredContent"]["error"].as_str().unwrap().contains("for this call"), "{refused}");
+    }
     assert_eq!(
         stateless(&mut server, &capabilities, "tools/call", call).await["structuredContent"]["text"],
         "<allow_once>"

@@ -69,3 +69,11 @@ async fn a_task_whose_form_is_declined_at_once_ends_with_the_request_and_a_perso
         assert_eq!(reaches(&mut server, &task, "completed").await["result"]["structuredContent"][field], expected);
     }
 }
+
+#[tokio::test]
+async fn a_client_of_an_earlier_revision_gets_a_plain_result_whatever_it_declares() {
+    let (_model, home) = home(json!({})).await;
+    let mut server = Server::spawn(home.command(&["serve"]));
+    server.initialize(json!({"extensions": {"io.modelcontextprotocol/tasks": {}}})).await;
+    assert_eq!(server.call("tasks_delegate", json!({"agentId": "echo", "prompt": "hi"})).await["text"], "hi");
+}

@@ -63,7 +63,7 @@ pub(crate) trait Directory: Send + Sync + 'static {
 
     async fn tools(&self) -> Result<ToolList>;
 
-    async fn call_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult>;
+    async fn call_tool(&self, server: &str, tool: &str, arguments: Value, turn: &crate::Turn) -> Result<CallResult>;
 }
 
 pub(crate) fn agents(directory: Arc<dyn Directory>) -> [Arc<dyn Agent>; 3] {

@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::{
     ModelAgent, Providers, ToolSources,
     backend::Backend,
+    builtin::{Bench, BuiltinTool, Kit},
     chain::Chain,
     dialogue::Dialogue,
     round::Round,
@@ -29,6 +30,8 @@ pub(crate) struct Assistant {
     sources: Arc<ToolSources>,
     /// Turns under way.
     busy: TaskTracker,
+    rules: Arc<crate::Rules>,
+    kit: Option<Kit>,
 }
 
 impl Catalog for Arc<Backend> {
@@ -50,8 +53,12 @@ impl Assistant {
         let mut defaults = settings.defaults.clone();
         let own_prompt = settings.system_prompt.clone().filter(|prompt| !prompt.is_empty());
         defaults.system_prompt = defaults.system_prompt.or(own_prompt);
-        let agent = Self { id, settings, defaults, providers, sources, busy: TaskTracker::new() };
-        agent.check().map_err(|error| Error::config(format!("agents.{}.{error}", agent.id)))?;
+        let place = format!("agents.{id}");
+        let misconfigured = |error| Error::config(format!("{place}.{error}"));
+        let kit = Kit::new(&settings.tools, sources.toolkit.get()).map_err(misconfigured)?;
+        let rules = settings.all_rules()?.into();
+        let agent = Self { id, settings, defaults, providers, sources, busy: TaskTracker::new(), rules, kit };
+        agent.check().map_err(misconfigured)?;
         Ok(agent)
     }
 
@@ -76,6 +83,9 @@ impl Assistant {
             return Err(Error::config(format!("{key} is 0; it must be at least 1")));
         }
         settings.sandbox.fault().map_or(Ok(()), |fault| Err(Error::config(format!("sandbox: {fault}"))))?;
+        if !settings.workspace.is_shared() && settings.tools.is_empty() {
+            return Err(Error::config("workspace is isolated, which needs built-in tools; list some under tools"));
+        }
         settings.defaults.check("defaults")
     }
 
@@ -103,15 +113,16 @@ impl Assistant {
         Ok((backend.clone(), model))
     }
 
-    async fn converse(&self, turn: &Turn) -> Result<StopReason> {
+    async fn converse(&self, turn: &Turn, bench: Option<&Bench<'_>>) -> Result<StopReason> {
         let (session, prompt) = (turn.session().params()?, &turn.input().runtime_params);
-        let params = self.defaults.clone().merge(&session).merge(prompt);
-        let chain = Chain::new(&self.settings, &self.providers, self.route(&session, prompt)?, params, turn).await;
+        let (route, params) = (self.route(&session, prompt)?, self.defaults.clone().merge(&session).merge(prompt));
 
         // A repair does not see the calls that were made, and would make them again.
         let chosen = self.settings.mcp_servers.as_deref();
         let sources = if turn.is_repair() { Vec::new() } else { self.sources.select_for(&turn.session().id, chosen) };
-        let toolbox = Toolbox::gather(turn, &self.settings, sources).await?;
+        let toolbox = Toolbox::gather(turn, &self.settings, sources, bench).await?;
+        let params = toolbox.guide(params, &route.0.settings.defaults);
+        let chain = Chain::new(&self.settings, &self.providers, route, params, turn).await;
         let round = Round::first(turn, toolbox.tools.clone()).await?;
         Dialogue { chain, toolbox, round }.hold(self.settings.max_tool_rounds).await
     }
@@ -129,8 +140,13 @@ impl Agent for Assistant {
 
     fn footing(&self) -> crate::Footing {
         crate::Footing {
-            strays: Some("its tools work in folders of their own"),
-            rules: Some(Arc::new(self.settings.rules.or(self.settings.permissions))),
+            workspace: self.settings.workspace,
+            strays: self
+                .kit
+                .is_none()
+                .then_some("it has no built-in tools, and hosted ones work in folders of their own"),
+            runs_commands: self.settings.tools.contains(&BuiltinTool::Execute),
+            rules: Some(self.rules.clone()),
             sandbox: self.settings.sandbox.clone(),
             ..Default::default()
         }
@@ -138,7 +154,23 @@ impl Agent for Assistant {
 
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         let _working = self.busy.token();
-        self.converse(&turn).await.map(Reply::from)
+        let Some(kit) = self.kit.as_ref().filter(|_| !turn.is_repair()) else {
+            return self.converse(&turn, None).await.map(Reply::from);
+        };
+        let bench = kit.set_up(&turn).await?;
+        let ending = Box::pin(self.converse(&turn, Some(&bench))).await;
+        bench.ledger.issue().await;
+        ending.map(Reply::from)
+    }
+
+    async fn cancel(&self, _: &Turn) {
+        if let Some(kit) = &self.kit {
+            kit.late_receipts().await;
+        }
+    }
+
+    fn stays_on_machine(&self) -> bool {
+        self.kit.is_some()
     }
 
     fn capabilities(&self) -> Vec<String> {

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{PermissionPolicy, Rules, RuntimeParams, Sandbox};
+use super::BuiltinTool;
+use crate::{PermissionPolicy, Rules, RuntimeParams, Sandbox, Workspace};
 
 /// How the runtime treats a [`Provider`](super::Provider).
 #[derive(Clone, Debug)]
@@ -56,13 +57,21 @@ pub struct ModelAgent {
     pub capabilities: Vec<String>,
     /// Settings laid over the provider's.
     pub defaults: RuntimeParams,
+    /// The built-in tools that it has, in the session's folder. By default, none.
+    pub tools: Vec<BuiltinTool>,
+    /// Where its sessions work unless they choose. Only an agent with built-in tools can be isolated.
+    pub workspace: Workspace,
     /// The MCP servers and other tool sources it may use. Otherwise all of them.
     pub mcp_servers: Option<Vec<String>>,
     /// How many times in one turn the model may call tools and see their results.
     pub max_tool_rounds: u32,
-    /// What happens when the model calls a tool.
+    /// What happens when the model calls a tool. Unless it is given, the built-in `edit` and `execute` ask, and all else
+    /// is allowed.
     #[schemars(with = "Rules")]
     pub permissions: PermissionPolicy,
+    /// Whether `permissions` was given, and is not just the default.
+    #[serde(skip)]
+    has_permissions: bool,
     /// Exceptions to `permissions`. A config file has them in that key, as an object.
     #[serde(skip)]
     pub rules: Rules,
@@ -90,9 +99,12 @@ impl Default for ModelAgent {
             system_prompt: None,
             capabilities: vec!["chat".into()],
             defaults: RuntimeParams::default(),
+            tools: Vec::new(),
+            workspace: Workspace::default(),
             mcp_servers: None,
             max_tool_rounds: 25,
             permissions: PermissionPolicy::Allow,
+            has_permissions: false,
             rules: Rules::default(),
             sandbox: Sandbox::default(),
             background: false,
@@ -113,7 +125,23 @@ impl ModelAgent {
     /// Sets what happens when the model calls a tool.
     #[must_use]
     pub fn with_permissions(self, permissions: PermissionPolicy) -> Self {
-        Self { permissions, ..self }
+        Self { permissions, has_permissions: true, ..self }
+    }
+
+    /// Sets its built-in tools. `edit` and `execute` ask, unless [`ModelAgent::with_permissions`] or a rule says otherwise.
+    #[must_use]
+    pub fn with_tools(self, tools: impl IntoIterator<Item = BuiltinTool>) -> Self {
+        Self { tools: tools.into_iter().collect(), ..self }
+    }
+
+    /// Its rules, with their default.
+    pub(super) fn all_rules(&self) -> crate::Result<Rules> {
+        let is_unsaid =
+            !self.has_permissions && self.permissions == PermissionPolicy::Allow && self.rules.default.is_none();
+        match is_unsaid && self.tools.iter().any(|tool| !tool.only_reads()) {
+            true => self.rules.or(PermissionPolicy::AllowReads).allowing("tool"),
+            false => Ok(self.rules.or(self.permissions)),
+        }
     }
 
     /// Changes any other setting.

@@ -62,6 +62,7 @@ type Named = Vec<(String, Arc<dyn ToolSource>)>;
 #[derive(Default)]
 pub(crate) struct ToolSources {
     pub table: Table<dyn ToolSource>,
+    pub toolkit: std::sync::OnceLock<Arc<dyn super::Toolkit>>,
     native: Arc<Table<dyn Tool>>,
     /// Sources that one session alone has. Whoever lends them bounds their number.
     lent: Mutex<HashMap<SessionId, Named>>,

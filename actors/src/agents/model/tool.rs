@@ -12,13 +12,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    ToolDefinition,
+    ToolContext, ToolDefinition,
     portable::{Renames, portable_name, portable_schema},
 };
-use crate::{Attachment, Error, Result, ToolCall, ToolResult, Turn, headline, parse_at};
+use crate::{Attachment, Error, Result, ToolCall, ToolResult, headline, parse_at};
 
 /// How many faults in a call's arguments are reported.
 const FAULTS_SHOWN: usize = 8;
+/// How many are looked at for blank values.
+const MAX_BLANKS: usize = 1024;
 /// The largest image, as base64, that every provider takes, and the most of them in one result.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_IMAGES: usize = 16;
@@ -43,18 +45,10 @@ pub trait ToolSource: Send + Sync + 'static {
     ///
     /// After an error, or after a minute, the turn goes on without them and with a warning.
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>>;
-}
 
-/// Where a call comes from. The default is a call from outside any turn.
-#[derive(Clone, Default)]
-pub struct ToolContext {
-    pub(super) turn: Option<Turn>,
-}
-
-impl ToolContext {
-    /// The turn whose model made the call: for its session, or to report progress.
-    pub fn turn(&self) -> Option<&Turn> {
-        self.turn.as_ref()
+    /// How to use the tools, for the model's system prompt. Asked after [`ToolSource::tools`], if that gave any.
+    async fn instructions(&self) -> Option<String> {
+        None
     }
 }
 
@@ -64,6 +58,10 @@ pub struct ToolSpec {
     description: String,
     input_schema: Value,
     read_only: bool,
+    /// Whether it takes its source's prefix when another source's tool has its name.
+    pub(crate) gives_way: bool,
+    /// Its name with that prefix, or without it once it has been renamed. A rule may know it by either.
+    pub(crate) alias: Option<String>,
     /// Both are made on first use and kept.
     shown: OnceLock<(ToolDefinition, Renames)>,
     validator: OnceLock<Option<Validator>>,
@@ -74,7 +72,12 @@ impl ToolSpec {
     /// that their provider accepts.
     pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Value) -> Self {
         let (name, description, shown, validator) = (name.into(), description.into(), OnceLock::new(), OnceLock::new());
-        Self { name, description, input_schema, read_only: false, shown, validator }
+        Self { name, description, input_schema, read_only: false, gives_way: false, alias: None, shown, validator }
+    }
+
+    pub(super) fn renamed(&self, name: String) -> Self {
+        let renamed = Self::new(name, &self.description, self.input_schema.clone());
+        Self { alias: Some(self.name.clone()), ..renamed.read_only(self.read_only) }
     }
 
     /// Says whether it only reads. The permission policy `allow-reads` lets such a tool run unasked.
@@ -111,14 +114,38 @@ impl ToolSpec {
         })
     }
 
+    /// Takes out each `null` or `""` that the schema refuses, if the rest then fits. Many models fill in so the optional
+    /// arguments that they mean to leave out.
+    pub(super) fn drop_blanks(&self, arguments: &mut Value) {
+        let Some(validator) = self.validator() else { return };
+        let is_blank = |place: &String| arguments.pointer(place).is_some_and(|value| value.is_null() || value == "");
+        let faults = validator.iter_errors(arguments).take(MAX_BLANKS);
+        let blanks: Vec<_> = faults.map(|fault| fault.instance_path().to_string()).filter(is_blank).collect();
+        if blanks.is_empty() {
+            return;
+        }
+        let mut meant = arguments.clone();
+        for (parent, key) in blanks.iter().filter_map(|place| place.rsplit_once('/')) {
+            let key = key.replace("~1", "/").replace("~0", "~");
+            meant.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|fields| fields.shift_remove(&key));
+        }
+        if validator.is_valid(&meant) {
+            *arguments = meant;
+        }
+    }
+
+    fn validator(&self) -> Option<&Validator> {
+        self.validator.get_or_init(|| jsonschema::validator_for(&self.input_schema).ok()).as_ref()
+    }
+
     /// Says what is wrong with `arguments`. Where the schema cannot be compiled, the tool is left to judge them.
     pub fn check(&self, arguments: &Value) -> Result<()> {
         if !arguments.is_object() {
             let given = headline(&arguments.to_string(), 300);
             return Err(Error::invalid(format!("the arguments must be a JSON object, but were {given}")));
         }
-        let validator = self.validator.get_or_init(|| jsonschema::validator_for(&self.input_schema).ok());
-        let faults = validator.iter().flat_map(|validator| validator.iter_errors(arguments)).take(FAULTS_SHOWN);
+        let faults =
+            self.validator().into_iter().flat_map(|validator| validator.iter_errors(arguments)).take(FAULTS_SHOWN);
         let faults: Vec<_> = faults
             .map(|fault| format!("arguments{}: {}", fault.instance_path(), headline(&fault.to_string(), 300)))
             .collect();
@@ -274,6 +301,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_blank_that_the_schema_refuses_counts_as_absent() {
+        let filter = json!({"type": "object", "properties": {"a/b": {"enum": ["x"]}}});
+        let properties = json!({"id": {"type": "integer"}, "limit": {"type": "integer"}, "note": {"type": "string"}, "filter": filter});
+        let spec = ToolSpec::new("", "", json!({"properties": properties, "required": ["id"]}));
+        for (mut given, meant) in [
+            (json!({"id": 1, "limit": "", "note": null}), json!({"id": 1})),
+            (json!({"id": 1, "note": "", "filter": {"a/b": ""}}), json!({"id": 1, "note": "", "filter": {}})),
+            (json!({"id": null}), json!({"id": null})),
+        ] {
+            spec.drop_blanks(&mut given);
+            assert_eq!(given, meant);
+        }
+    }
 
     #[test]
     fn results_become_text() {

@@ -6,17 +6,22 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::{ModelAgent, Tool, ToolContext, ToolOutput, ToolSource, portable_name, short_digest};
+use super::{
+    BuiltinTool, ModelAgent, Tool, ToolContext, ToolOutput, ToolSource, builtin::Bench, keep_apart, portable_name,
+    short_digest,
+};
 use crate::{
-    Error, Message, Part, PermissionRequest, Reason, Result, ToolCall, ToolResult, Turn, headline,
-    supervision::catch_panic,
+    Error, Message, Part, PermissionRequest, Reason, Result, RuntimeParams, ToolCall, ToolResult, Turn, headline,
+    section, supervision::catch_panic,
 };
 
 /// How long a source has to list its tools. It may have a server to start.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+/// How much of one source's instructions a model is given.
+const MAX_INSTRUCTION_BYTES: usize = 16 << 10;
 /// How many of a round's calls run at once.
 const MAX_PARALLEL: usize = 16;
 /// How many calls one round may have.
@@ -28,9 +33,12 @@ const NO_ROUNDS_LEFT: &str = "the tool was not run: this turn has no rounds of t
 pub(super) struct Toolbox<'a> {
     turn: &'a Turn,
     settings: &'a ModelAgent,
+    bench: Option<&'a Bench<'a>>,
     pub tools: Arc<[Arc<dyn Tool>]>,
     /// Whether the turn has used its rounds. Calls are then answered, and not run.
     pub is_spent: bool,
+    /// What goes after the system prompt, about those tools.
+    guidance: String,
 }
 
 impl<'a> Toolbox<'a> {
@@ -39,19 +47,27 @@ impl<'a> Toolbox<'a> {
         turn: &'a Turn,
         settings: &'a ModelAgent,
         sources: Vec<(String, Arc<dyn ToolSource>)>,
+        bench: Option<&'a Bench<'a>>,
     ) -> Result<Self> {
-        let lists = sources.iter().map(|(_, source)| timeout(LIST_TIMEOUT, catch_panic("it", source.tools())));
-        let mut offered = Vec::new();
+        let lists = sources.iter().map(|(id, source)| timeout(LIST_TIMEOUT, catch_panic("it", offer(id, &**source))));
+        let (mut offered, mut guidance) = (Vec::new(), bench.map(|bench| bench.guidance.clone()).unwrap_or_default());
         for ((id, _), list) in sources.iter().zip(join_all(lists).await) {
             match list {
-                Ok(Ok(tools)) => offered.extend(tools.into_iter().map(|tool| (id, tool))),
+                Ok(Ok((tools, instructions))) => {
+                    offered.extend(tools.into_iter().map(|tool| (id, tool)));
+                    guidance += &instructions;
+                }
                 Ok(Err(error)) => turn.warn(format!("the tools of {id:?} were left out: {error}")),
                 Err(_) => {
                     turn.warn(format!("the tools of {id:?} were left out: it did not list them in {LIST_TIMEOUT:?}"))
                 }
             }
         }
-        let (mut owners, mut tools) = (HashMap::new(), Vec::with_capacity(offered.len()));
+        let builtins = bench.map(|bench| bench.tools).unwrap_or_default();
+        let (reserved, mut tools): (Vec<_>, Vec<_>) =
+            builtins.iter().map(|(which, tool)| (which.name(), tool.clone())).unzip();
+        keep_apart(&mut offered, &reserved).into_iter().for_each(|warning| turn.warn(warning));
+        let mut owners = HashMap::new();
         for (id, tool) in &offered {
             let name = tool.spec().name();
             match owners.insert(&tool.spec().shown().0.name, id) {
@@ -68,7 +84,17 @@ impl<'a> Toolbox<'a> {
                 }
             }
         }
-        Ok(Self { turn, settings, tools: tools.into(), is_spent: false })
+        Ok(Self { turn, settings, bench, tools: tools.into(), is_spent: false, guidance })
+    }
+
+    /// `params`, with what the model must know of its tools after the system prompt, which may be one of `defaults`.
+    pub fn guide(&self, mut params: RuntimeParams, defaults: &RuntimeParams) -> RuntimeParams {
+        if !self.guidance.is_empty() {
+            let own = params.system_prompt.as_ref().or(defaults.system_prompt.as_ref());
+            params.system_prompt =
+                Some(format!("{}\n\n{}", own.map_or("", |own| own), self.guidance).trim().to_owned());
+        }
+        params
     }
 
     /// Journals `parts` and runs the calls among them, giving one result for each in their order.
@@ -102,7 +128,7 @@ impl<'a> Toolbox<'a> {
         // A crash from here on leaves a record that the calls may have run.
         self.turn.commit().await?;
         let places = Semaphore::new(MAX_PARALLEL);
-        try_join_all(calls.into_iter().map(|(call, tool)| self.answer(call, tool, &places))).await
+        Ok(join_all(calls.into_iter().map(|(call, tool)| self.answer(call, tool, &places))).await)
     }
 
     fn resolve(&self, call: &mut ToolCall) -> Option<&dyn Tool> {
@@ -110,16 +136,31 @@ impl<'a> Toolbox<'a> {
         let tool = self.tools.iter().find(|tool| tool.spec().shown().0.name == shown)?;
         let spec = tool.spec();
         spec.shown().1.restore(&mut call.arguments);
+        spec.drop_blanks(&mut call.arguments);
         call.name = spec.name().to_owned();
-        call.kind = spec.is_read_only().then(|| "read".to_owned());
+        let builtin = self.builtin(spec.name()).map(BuiltinTool::name);
+        call.kind = builtin.or(spec.is_read_only().then_some("read")).map(str::to_owned);
         Some(&**tool)
     }
 
-    async fn answer(&self, call: &ToolCall, tool: Option<&dyn Tool>, places: &Semaphore) -> Result<ToolResult> {
+    fn builtin(&self, name: &str) -> Option<BuiltinTool> {
+        self.bench?.builtin(name)
+    }
+
+    async fn answer(&self, call: &ToolCall, tool: Option<&dyn Tool>, places: &Semaphore) -> ToolResult {
         let _branch = self.turn.branch();
+        let entry = self.bench.map(|bench| bench.ledger.enter(&call.name, call.kind.as_deref().unwrap_or("other")));
+        let context = ToolContext {
+            turn: Some(self.turn.clone()),
+            entry: entry.unwrap_or_default(),
+            time_limit: Duration::from_millis(self.settings.tool_timeout_ms),
+            max_chars: self.settings.max_tool_result_chars,
+        };
         let output = match tool {
             _ if self.is_spent => failure(NO_ROUNDS_LEFT.to_owned()),
-            Some(tool) => self.call(call, tool, places).await?,
+            Some(tool) => {
+                self.call(call, tool, &context, places).await.unwrap_or_else(|error| failure(error.to_string()))
+            }
             None => {
                 let known = self.tools.iter().map(|tool| &*tool.spec().shown().0.name).collect::<Vec<_>>().join(", ");
                 let known = if known.is_empty() { "there are none" } else { &known };
@@ -127,29 +168,62 @@ impl<'a> Toolbox<'a> {
             }
         };
         let result = output.into_result(call, self.settings.max_tool_result_chars);
+        context.entry.end(result.is_error);
         self.turn.tool_result(result.clone());
-        Ok(result)
+        result
     }
 
-    /// Whatever goes wrong with the call is its output. An error means that the journal cannot be written.
-    async fn call(&self, call: &ToolCall, tool: &dyn Tool, places: &Semaphore) -> Result<ToolOutput> {
-        if let Err(error) = tool.spec().check(&call.arguments) {
-            return Ok(failure(format!("the tool was not run: {error}")));
+    async fn call(
+        &self,
+        call: &ToolCall,
+        tool: &dyn Tool,
+        context: &ToolContext,
+        places: &Semaphore,
+    ) -> Result<ToolOutput> {
+        let unfit = |error: Error| error.map_message(|faults| format!("the tool was not run: {faults}"));
+        tool.spec().check(&call.arguments).map_err(unfit)?;
+        let running = async {
+            let _place = places.acquire().await;
+            let work = catch_panic("the tool", async { tool.call(call.arguments.clone(), context).await });
+            // A built-in tool asks in mid-call, and that wait must not count against its time.
+            if self.builtin(&call.name).is_some() { work.await } else { context.in_time(work).await }
+        };
+        match self.bench.zip(self.builtin(&call.name)) {
+            Some((bench, which)) if which.only_reads() => {
+                let _shared = bench.order.read().await;
+                running.await
+            }
+            Some((bench, _)) => {
+                let _alone = bench.order.write().await;
+                running.await
+            }
+            None => {
+                context.permit(self.request(call, tool)).await?;
+                running.await
+            }
         }
-        let request = PermissionRequest::new(&call.name, call.kind.as_deref().unwrap_or("other"));
-        let decision = self.turn.judge(request.with_tool(&call.name).with_detail(call.arguments.clone())).await?;
-        if !decision.allow {
-            let reason = decision.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            return Ok(failure(format!("the tool was not run: permission was denied{reason}")));
-        }
-        let _place = places.acquire().await;
-        let (limit, context) = (self.settings.tool_timeout_ms, ToolContext { turn: Some(self.turn.clone()) });
-        let running = catch_panic("the tool", async { tool.call(call.arguments.clone(), &context).await });
-        Ok(match timeout(Duration::from_millis(limit), running).await {
-            Ok(output) => output.unwrap_or_else(|error| failure(error.to_string())),
-            Err(_) => failure(format!("the tool timed out after {limit} ms and was stopped; it may have taken effect")),
-        })
     }
+
+    fn request(&self, call: &ToolCall, tool: &dyn Tool) -> PermissionRequest {
+        let kind = call.kind.as_deref().unwrap_or("other");
+        // Whether a tool has its prefix can depend on which other servers are up, and a rule must hold either way.
+        let alias =
+            tool.spec().alias.as_ref().filter(|alias| self.turn.policy().restricts_more(kind, alias, &call.name));
+        PermissionRequest::new(&call.name, kind)
+            .with_tool(alias.unwrap_or(&call.name))
+            .with_detail(call.arguments.clone())
+    }
+}
+
+/// A source's tools, and its instructions as a part of the system prompt.
+async fn offer(id: &str, source: &dyn ToolSource) -> Result<(Vec<Arc<dyn Tool>>, String)> {
+    let tools = source.tools().await?;
+    let instructions = if tools.is_empty() { None } else { source.instructions().await };
+    let quoted = instructions.filter(|text| !text.trim().is_empty()).map(|text| {
+        let text = section("instructions", text[..text.floor_char_boundary(MAX_INSTRUCTION_BYTES)].trim());
+        format!("The tool server {id:?} says this about its own tools:\n{text}")
+    });
+    Ok((tools, quoted.unwrap_or_default()))
 }
 
 fn failure(text: String) -> ToolOutput {

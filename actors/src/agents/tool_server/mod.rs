@@ -8,7 +8,10 @@
 //!
 //! All sessions share one connection to each server. The protocol is the business of a [`Dialer`] and its [`Wire`].
 
+mod asker;
+mod prompts;
 mod result;
+mod route;
 mod server;
 mod tools;
 mod wire;
@@ -17,9 +20,11 @@ use std::{sync::Arc, time::Duration};
 
 pub(crate) use self::tools::ToolServers;
 pub use self::{
+    asker::Asker,
+    prompts::{HostedPrompt, PromptArgument},
     result::CallResult,
     tools::{HostedTool, ToolList},
-    wire::{Dialer, Listed, Listing, Wire},
+    wire::{Dialer, Listed, Listing, Via, Wire},
 };
 use crate::Result;
 
@@ -31,6 +36,8 @@ pub struct ServerSpec {
     pub dialer: Arc<dyn Dialer>,
     /// Whether its tools are named `server__tool`.
     pub prefix_tools: bool,
+    /// Whether one of its tools is named so when another server's has the same name, which is otherwise an error.
+    pub gives_way: bool,
     /// How long it has to start, and to list its tools.
     pub start_timeout: Duration,
     /// How long a call that no model made may take.

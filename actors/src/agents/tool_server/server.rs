@@ -1,4 +1,4 @@
-//! One tool server: its link, its list of tools, and what becomes of a call when the server dies.
+//! One tool server: its link, and its lists of tools and prompts.
 //!
 //! The actor is the link's. A list belongs to one connection, so a restarted server is asked for it again.
 
@@ -7,20 +7,20 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use serde_json::Value;
 use tokio::{
-    sync::{Mutex, Semaphore, watch},
+    sync::{Mutex, watch},
     time::{Instant, timeout},
 };
 
-use super::{CallResult, Dialer, Listed, Listing, ServerSpec, Wire};
+use super::{
+    Asker, CallResult, Dialer, HostedPrompt, Listed, Listing, ServerSpec, Via, Wire,
+    route::{Route, ServerTool, while_alive},
+};
 use crate::{
     BackendKind, Error, JsonObject, Reason, Result,
-    link::{Attempt, Connection, Connector, Fault, Lease, Link, LinkOptions},
-    model::{Tool, ToolContext, ToolOutput, ToolSource, ToolSpec},
+    link::{Attempt, Connection, Connector, Fault, Link, LinkOptions},
+    model::{Tool, ToolSource, ToolSpec},
     supervision::{Child, Children},
 };
-
-/// Calls under way at one server.
-const MAX_CALLS: usize = 1024;
 
 pub(super) struct Server {
     spec: ServerSpec,
@@ -30,16 +30,9 @@ pub(super) struct Server {
     _actor: Child,
 }
 
-/// The way to a server, which its tools share.
-struct Route {
-    id: String,
-    link: Link<Live>,
-    calls: Semaphore,
-}
-
 /// A connection with what it has listed.
-struct Live {
-    wire: Box<dyn Wire>,
+pub(super) struct Live {
+    pub wire: Box<dyn Wire>,
     /// Held while listing, so that sessions which ask together share one request.
     catalog: Mutex<Option<Catalog>>,
 }
@@ -51,12 +44,6 @@ struct Catalog {
     tools: Vec<Arc<ServerTool>>,
 }
 
-pub(super) struct ServerTool {
-    spec: ToolSpec,
-    listed: Listed,
-    route: Arc<Route>,
-}
-
 impl Server {
     pub fn start(supervisor: &Children, spec: ServerSpec) -> Self {
         let (link, failure) =
@@ -64,7 +51,7 @@ impl Server {
         let connector = Connect { dialer: spec.dialer.clone(), failure: failure.clone() };
         let options = LinkOptions { handshake_timeout: spec.start_timeout, ..LinkOptions::default() };
         let _actor = link.supervise(supervisor, Arc::new(connector), options);
-        let route = Arc::new(Route { id: spec.id.clone(), link, calls: Semaphore::new(MAX_CALLS) });
+        let route = Arc::new(Route::new(&spec.id, link));
         Self { spec, route, failure, _actor }
     }
 
@@ -97,11 +84,11 @@ impl Server {
 
     /// Calls a tool by its own name or its prefixed one, waiting for the server if it is restarting. It gives
     /// `None` if there is no such tool.
-    pub async fn call(&self, name: &str, arguments: Value) -> Result<Option<CallResult>> {
+    pub async fn call(&self, name: &str, arguments: Value, asker: Option<Asker>) -> Result<Option<CallResult>> {
         let asked_at = Instant::now();
         let find = |tools: Vec<Arc<ServerTool>>| {
             let own = tools.iter().find(|tool| tool.listed.name == name);
-            own.or_else(|| tools.iter().find(|tool| tool.spec.name() == name)).cloned()
+            own.or_else(|| tools.iter().find(|tool| self.prefixed(&tool.listed) == name)).cloned()
         };
         let tool = match find(self.list_since(None).await?) {
             Some(tool) => Some(tool),
@@ -111,7 +98,7 @@ impl Server {
         let Some(tool) = tool else { return Ok(None) };
         tool.spec.check(&arguments)?;
         let ServerSpec { id, call_timeout, .. } = &self.spec;
-        let result = timeout(*call_timeout, tool.run(arguments)).await.map_err(|_| {
+        let result = timeout(*call_timeout, tool.run(arguments, asker)).await.map_err(|_| {
             let message = format!(
                 "MCP server {id:?} did not finish {:?} within {call_timeout:?}, and was told to cancel; the call may \
                  have taken effect. Raise the server's callTimeoutMs to wait longer",
@@ -122,13 +109,26 @@ impl Server {
         result?.map(Some)
     }
 
+    pub async fn prompts(&self) -> Result<Vec<HostedPrompt>> {
+        // As with tools, a server that is down must not hold up the others' lists.
+        self.list().await?;
+        let listing = self.route.send("the request for prompts", |wire| wire.prompts());
+        timeout(self.spec.start_timeout, listing).await.map_err(|_| self.slow("list its prompts"))?
+    }
+
+    pub async fn prompt(&self, name: &str, arguments: JsonObject) -> Result<CallResult> {
+        let filling =
+            self.route.send("the request for a prompt", |wire| wire.prompt(name.to_owned(), arguments.clone()));
+        timeout(self.spec.start_timeout, filling).await.map_err(|_| self.slow("give the prompt"))?
+    }
+
     /// The tools, from a list that is still fresh and was asked for no earlier than `since`.
     async fn list_since(&self, since: Option<Instant>) -> Result<Vec<Arc<ServerTool>>> {
         let mut may_retry = true;
         loop {
             let lease = self.route.link.acquire().await?;
             let listed = timeout(self.spec.start_timeout, while_alive(&lease, self.read_catalog(&lease, since)));
-            match listed.await.map_err(|_| self.slow_list())? {
+            match listed.await.map_err(|_| self.slow("list its tools"))? {
                 Ok(tools) => return Ok(tools),
                 Err(Fault::Failed(error)) => return Err(error),
                 // Listing has no effects, so it is safe to ask the next connection.
@@ -158,22 +158,28 @@ impl Server {
         // A tool that has not changed is kept, with its compiled schema.
         let mut earlier = catalog.take().into_iter().flat_map(|known| known.tools);
         let keep_or_make =
-            |listed| earlier.next().filter(|old| old.listed == listed).unwrap_or_else(|| self.tool(listed));
+            |listed| earlier.next().filter(|old| *old.listed == listed).unwrap_or_else(|| self.tool(listed));
         let tools: Vec<_> = tools.into_iter().map(keep_or_make).collect();
         *catalog = Some(Catalog { version, asked_at, fresh_for, tools: tools.clone() });
         Ok(tools)
     }
 
     fn tool(&self, listed: Listed) -> Arc<ServerTool> {
-        let name =
-            if self.spec.prefix_tools { format!("{}__{}", self.spec.id, listed.name) } else { listed.name.clone() };
-        let spec = ToolSpec::new(name, &listed.description, listed.input_schema.clone()).read_only(listed.read_only);
-        Arc::new(ServerTool { spec, listed, route: self.route.clone() })
+        let is_prefixed = self.spec.prefix_tools || listed.via == Via::Resources;
+        let name = if is_prefixed { self.prefixed(&listed) } else { listed.name.clone() };
+        let mut spec =
+            ToolSpec::new(name, &listed.description, listed.input_schema.clone()).read_only(listed.read_only);
+        (spec.gives_way, spec.alias) = (self.spec.gives_way, (!is_prefixed).then(|| self.prefixed(&listed)));
+        Arc::new(ServerTool { spec, listed: listed.into(), route: self.route.clone() })
     }
 
-    fn slow_list(&self) -> Error {
+    fn prefixed(&self, tool: &Listed) -> String {
+        format!("{}__{}", self.spec.id, tool.name)
+    }
+
+    fn slow(&self, task: &str) -> Error {
         let ServerSpec { id, start_timeout, .. } = &self.spec;
-        let message = format!("MCP server {id:?} did not list its tools within {start_timeout:?}");
+        let message = format!("MCP server {id:?} did not {task} within {start_timeout:?}");
         Reason::ListTimeout.error(message)
     }
 }
@@ -183,58 +189,9 @@ impl ToolSource for Server {
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>> {
         Ok(self.list().await?.into_iter().map(|tool| tool as Arc<dyn Tool>).collect())
     }
-}
 
-impl ServerTool {
-    /// A call that the server may have seen is never sent again.
-    async fn run(&self, arguments: Value) -> Result<CallResult> {
-        let Route { id, link, calls } = &*self.route;
-        let full =
-            |_| Error::overloaded(format!("MCP server {id:?} has {MAX_CALLS} calls under way; try again shortly"));
-        let _place = calls.try_acquire().map_err(full)?;
-        let arguments = if let Value::Object(fields) = arguments { fields } else { JsonObject::new() };
-        let mut may_retry = true;
-        loop {
-            let lease = link.acquire().await?;
-            match while_alive(&lease, lease.wire.call(&self.listed.name, arguments.clone())).await {
-                Ok(result) => {
-                    lease.proved();
-                    return Ok(result);
-                }
-                Err(Fault::Failed(error)) => return Err(error),
-                Err(Fault::Unsent) => {
-                    let cause = lease.ended().await;
-                    if !std::mem::take(&mut may_retry) {
-                        return Err(cause);
-                    }
-                }
-                Err(Fault::Gone) => {
-                    let name = &self.listed.name;
-                    return Err(lease.ended().await.map_message(|cause| {
-                        format!("the call to {name:?} may have taken effect, and was not repeated: {cause}")
-                    }));
-                }
-            }
-        }
-    }
-}
-
-#[async_trait]
-impl Tool for ServerTool {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
-    }
-
-    async fn call(&self, arguments: Value, _: &ToolContext) -> Result<ToolOutput> {
-        Ok(self.run(arguments).await?.output(true))
-    }
-}
-
-async fn while_alive<T>(lease: &Lease<Live>, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    tokio::select! {
-        biased;
-        done = work => done,
-        _ = lease.ended() => Err(Fault::Gone),
+    async fn instructions(&self) -> Option<String> {
+        self.route.link.current().await?.wire.instructions()
     }
 }
 

@@ -9,10 +9,10 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{CallResult, ServerSpec, server::Server};
+use super::{Asker, CallResult, HostedPrompt, ServerSpec, server::Server};
 use crate::{
-    Error, Reason, Result, SessionId, Table, headline,
-    model::{Tool, ToolContext, ToolSource, ToolSources},
+    Error, JsonObject, Prompt, Reason, Result, SessionId, Table, headline,
+    model::{Tool, ToolContext, ToolSource, ToolSources, keep_apart},
     supervision::{Children, catch_panic},
 };
 
@@ -45,6 +45,9 @@ pub struct ToolList {
     /// The servers that did not answer, each with the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub failures: BTreeMap<String, Error>,
+    /// The tools that were given their server's prefix, since another has their name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// A runtime's tools.
@@ -77,14 +80,16 @@ impl ToolServers {
 
     pub async fn list(&self) -> Result<ToolList> {
         let sources = self.sources.select(None);
-        let lists = join_all(sources.iter().map(|(id, source)| describe(id, &**source))).await;
-        let mut all = ToolList::default();
-        for ((id, _), list) in sources.into_iter().zip(lists) {
+        let lists = join_all(sources.iter().map(|(id, source)| catch_panic(id, source.tools()))).await;
+        let (mut all, mut offered) = (ToolList::default(), Vec::new());
+        for ((id, _), list) in sources.iter().zip(lists) {
             match list {
-                Ok(tools) => all.tools.extend(tools),
-                Err(error) => drop(all.failures.insert(id, error)),
+                Ok(tools) => offered.extend(tools.into_iter().map(|tool| (id, tool))),
+                Err(error) => drop(all.failures.insert(id.clone(), error)),
             }
         }
+        all.warnings = keep_apart(&mut offered, &[]);
+        all.tools = offered.iter().map(|(id, tool)| describe(id, &**tool)).collect();
         let mut owners = HashMap::new();
         for HostedTool { name, server, .. } in &all.tools {
             if let Some(first) = owners.insert(name, server).filter(|first| *first != server) {
@@ -98,22 +103,36 @@ impl ToolServers {
     }
 
     pub async fn list_of(&self, server: &str) -> Result<Vec<HostedTool>> {
-        describe(server, &*self.source(server)?).await
+        let tools = catch_panic(server, self.source(server)?.tools()).await?;
+        Ok(tools.iter().map(|tool| describe(server, &**tool)).collect())
     }
 
-    pub async fn call_by_name(&self, name: &str, arguments: Value) -> Result<CallResult> {
-        let ToolList { tools, failures } = self.list().await?;
-        match tools.iter().find(|tool| tool.name == name) {
-            Some(tool) => self.call(&tool.server, name, arguments).await,
+    /// The prompts of the servers that answer.
+    pub async fn prompts(&self) -> Vec<HostedPrompt> {
+        let servers = self.servers.all();
+        join_all(servers.iter().map(|server| server.prompts())).await.into_iter().flatten().flatten().collect()
+    }
+
+    pub async fn prompt(&self, server: &str, name: &str, arguments: JsonObject) -> Result<Prompt> {
+        let server = self.servers.get(server).ok_or_else(|| self.no_such_server(server))?;
+        Ok(server.prompt(name, arguments).await?.into_prompt())
+    }
+
+    pub async fn call_by_name(&self, name: &str, arguments: Value, asker: Option<Asker>) -> Result<CallResult> {
+        let ToolList { tools, failures, .. } = self.list().await?;
+        // A name that a clash gave must still work while the other server is down.
+        let prefixed = || tools.iter().find(|tool| format!("{}__{}", tool.server, tool.name) == name);
+        match tools.iter().find(|tool| tool.name == name).or_else(prefixed) {
+            Some(tool) => self.call(&tool.server, &tool.name, arguments, asker).await,
             None => Err(no_such_tool("there is", name, &tools).map_message(|message| {
                 failures.values().fold(message.to_owned(), |message, failure| format!("{message}\n{failure}"))
             })),
         }
     }
 
-    pub async fn call(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
+    pub async fn call(&self, server: &str, tool: &str, arguments: Value, asker: Option<Asker>) -> Result<CallResult> {
         let result = match self.servers.get(server) {
-            Some(server) => server.call(tool, arguments).await?,
+            Some(server) => server.call(tool, arguments, asker).await?,
             None => catch_panic("the tool", call_native(&*self.source(server)?, tool, arguments)).await?,
         };
         match result {
@@ -135,15 +154,14 @@ impl ToolServers {
     }
 }
 
-async fn describe(id: &str, source: &dyn ToolSource) -> Result<Vec<HostedTool>> {
-    let hosted = |tool: Arc<dyn Tool>| HostedTool {
+fn describe(server: &str, tool: &dyn Tool) -> HostedTool {
+    HostedTool {
         name: tool.spec().name().to_owned(),
-        server: id.to_owned(),
+        server: server.to_owned(),
         description: tool.spec().description().to_owned(),
         input_schema: tool.spec().input_schema().clone(),
         read_only: tool.spec().is_read_only(),
-    };
-    Ok(catch_panic(id, source.tools()).await?.into_iter().map(hosted).collect())
+    }
 }
 
 async fn call_native(source: &dyn ToolSource, name: &str, arguments: Value) -> Result<Option<CallResult>> {

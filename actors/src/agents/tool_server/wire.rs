@@ -1,11 +1,11 @@
 //! What the protocol side provides.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::CallResult;
+use super::{Asker, CallResult, HostedPrompt};
 use crate::{
     JsonObject, Result,
     link::{Attempt, Connection, Fault},
@@ -28,7 +28,16 @@ pub trait Wire: Connection {
     async fn list(&self) -> Result<Listing, Fault>;
 
     /// Calls a tool. Dropping the future tells the server to cancel.
-    async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallResult, Fault>;
+    async fn call(&self, tool: Arc<Listed>, arguments: JsonObject, asker: Option<Asker>) -> Result<CallResult, Fault>;
+
+    /// What the server tells models about its use.
+    fn instructions(&self) -> Option<String>;
+
+    /// The prompts that it offers.
+    async fn prompts(&self) -> Result<Vec<HostedPrompt>, Fault>;
+
+    /// One of them, filled in, as blocks of content.
+    async fn prompt(&self, name: String, arguments: JsonObject) -> Result<CallResult, Fault>;
 }
 
 /// A server's tools.
@@ -51,4 +60,17 @@ pub struct Listed {
     pub input_schema: Value,
     /// The server's hint that it changes nothing.
     pub read_only: bool,
+    /// How it is called.
+    pub via: Via,
+}
+
+/// How a tool is called.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Via {
+    /// With one request.
+    Call,
+    /// As a task, which the server insists on.
+    Task,
+    /// It is ours, and reads the server's resources. Any server may have it, so its name always has the prefix.
+    Resources,
 }

@@ -1,21 +1,19 @@
 //! What a worker wants to do, merged from all that it has sent about one tool call.
 
-use std::time::Duration;
+use std::time::Instant;
 
 use indexmap::IndexSet;
-use serde_json::{Value, json};
-use similar::TextDiff;
-use tokio::time::Instant;
+use serde_json::Value;
 
 use super::{Edit, ToolUpdate};
-use crate::{JsonObject, PermissionRequest, headline};
+use crate::{
+    JsonObject, PermissionRequest,
+    agents::receipt::{DIFF_TIME, summary, unified_diff},
+    headline,
+};
 
-/// How long a title on a receipt may be.
-const TITLE_CHARS: usize = 120;
 /// Deeper input could not be read back from the store, so it is given as text.
 const MAX_DEPTH: usize = 64;
-/// The time for finding a request's smallest diff. After it the diff is longer, and still whole.
-const DIFF_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Action {
@@ -78,7 +76,7 @@ impl Action {
     }
 
     pub fn summary(&self) -> Value {
-        json!({"title": headline(&self.title.replace(['\r', '\n'], " ⏎ "), TITLE_CHARS), "kind": self.kind})
+        summary(&self.title, &self.kind)
     }
 
     /// The request for it, with all but the diff.
@@ -108,14 +106,8 @@ fn is_empty(input: &Value) -> bool {
 }
 
 fn unified(edits: &[Edit]) -> String {
-    let deadline = (Instant::now() + DIFF_TIME).into_std();
-    let of_file = |Edit { path, old, new }: &Edit| {
-        // A line break in a name must not pass for a line of the diff.
-        let path = if path.contains(char::is_control) { format!("{path:?}") } else { path.clone() };
-        let lines = TextDiff::configure().deadline(deadline).diff_lines(old.as_deref().unwrap_or(""), new.as_str());
-        format!("--- {}\n+++ {path}\n{}", if old.is_some() { &path } else { "/dev/null" }, lines.unified_diff())
-    };
-    edits.iter().map(of_file).collect()
+    let deadline = Instant::now() + DIFF_TIME;
+    edits.iter().map(|Edit { path, old, new }| unified_diff(path, old.as_deref(), new, deadline)).collect()
 }
 
 #[cfg(test)]

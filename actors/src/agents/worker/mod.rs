@@ -26,10 +26,12 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 pub(crate) use self::agent::WorkerAgent;
 pub use self::{
     feed::Feed,
-    receipt::{Change, Disk, FileChange, Snapshot},
     wire::{Applied, Asking, Cost, Dialer, Edit, ToolUpdate, Update, Wire},
 };
-use super::link::{Fault, LinkOptions};
+use super::{
+    link::{Fault, LinkOptions},
+    receipt::Disk,
+};
 use crate::{Error, Footing, Reason, Result, Rules, Sandbox};
 
 /// Everything about a worker that does not depend on its protocol.

@@ -1,65 +1,25 @@
 //! Takes in what a worker reports: as events for the turn, and as the account of what it did.
 
-use std::{collections::HashMap, io, path::Path, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use async_trait::async_trait;
-use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
     Asking, Cost, ToolUpdate, Update, WorkerSpec, action::Action, meter::Meter, opening::Context, speech::Speech,
 };
-use crate::{JsonObject, ToolCall, ToolResult, Turn, headline, millis, rules::Confinement};
+use crate::{
+    ToolCall, ToolResult, Turn,
+    agents::receipt::{Account, Snapshot, snapshot},
+    headline,
+};
 
-/// A receipt rides on a tool result, so its lists are short. What is left out is counted under `omitted`.
-const LISTED_ACTIONS: usize = 50;
-const LISTED_FILES: usize = 200;
 /// How much of a tool call's title, input and output is journalled.
 const KEPT_BYTES: usize = 16 << 10;
 /// What is held of a turn's open calls, which a request for permission may need whole.
 const HELD_BYTES: usize = 256 << 20;
 /// Tool calls, and requests for permission, that one turn keeps track of.
 const MAX_TRACKED: usize = 10_000;
-
-/// Finds the files that change in a folder.
-#[async_trait]
-pub trait Disk: Send + Sync + 'static {
-    /// The state of the files now, or `None` for a folder where changes cannot be known.
-    async fn snapshot(&self, cwd: &Path, held: Option<&Confinement>) -> io::Result<Option<Arc<dyn Snapshot>>>;
-}
-
-/// The state of a folder before a turn.
-#[async_trait]
-pub trait Snapshot: Send + Sync + 'static {
-    /// What is different now.
-    async fn changes(self: Arc<Self>) -> io::Result<Vec<FileChange>>;
-}
-
-/// A file that is not as it was.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct FileChange {
-    /// From the top of the work tree.
-    pub path: String,
-    /// How it differs.
-    pub change: Change,
-    /// Lines added, where they could be counted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub additions: Option<u64>,
-    /// Lines removed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub deletions: Option<u64>,
-}
-
-/// How a file differs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
-pub enum Change {
-    Added,
-    Modified,
-    Deleted,
-}
 
 #[derive(Default)]
 struct Call {
@@ -101,10 +61,7 @@ pub(super) struct Receipt {
 
 impl Receipt {
     pub async fn begin(spec: &WorkerSpec, turn: &Turn, cost_before: Option<Cost>) -> Self {
-        let before = match &spec.disk {
-            Some(disk) => or_warn(turn, disk.snapshot(&turn.policy().folder, turn.confinement()).await),
-            None => None,
-        };
+        let before = snapshot(turn, spec.disk.as_deref()).await;
         Self {
             context: None,
             speech: Speech::default(),
@@ -114,7 +71,7 @@ impl Receipt {
             call_by_id: HashMap::new(),
             permissions: Vec::new(),
             held: 0,
-            before: before.flatten(),
+            before,
         }
     }
 
@@ -250,40 +207,19 @@ impl Receipt {
         }
         self.held = 0;
         self.speech.conclude(turn);
-        // Looking at the disk can outlast a cancelled turn, which then has the rest at least.
-        turn.set_receipt(self.render(None));
-        if let Some(before) = self.before.clone() {
-            turn.set_receipt(self.render(or_warn(turn, before.changes().await)));
-        }
+        self.account().issue(turn, self.before.clone()).await;
     }
 
-    fn render(&self, files: Option<Vec<FileChange>>) -> Value {
-        let mut omitted = JsonObject::new();
-        let mut list = |name: &str, most: usize, items: &mut dyn Iterator<Item = Value>| {
-            let listed: Value = items.take(most).collect();
-            omitted.extend(Some(items.count()).filter(|rest| *rest > 0).map(|rest| (name.to_owned(), rest.into())));
-            listed
-        };
+    fn account(&self) -> Account {
         let decided = |how: Verdict| {
-            self.permissions.iter().filter(move |(_, verdict)| *verdict == how).map(|(what, _)| what.clone())
+            self.permissions.iter().filter(move |(_, verdict)| *verdict == how).map(|(what, _)| what.clone()).collect()
         };
-        let mut receipt = json!({
-            "durationMs": millis(self.started.elapsed()),
-            "toolCalls": list("toolCalls", LISTED_ACTIONS, &mut self.calls.iter().map(Call::summary)),
-            "permissions": {
-                "granted": list("granted", LISTED_ACTIONS, &mut decided(Verdict::Granted)),
-                "denied": list("denied", LISTED_ACTIONS, &mut decided(Verdict::Denied)),
-            },
-            "usage": self.meter.usage,
-            "cost": self.meter.turn_cost(),
-            "filesChanged": files.map(|files| list("filesChanged", LISTED_FILES, &mut files.iter().map(|file| json!(file)))),
-            "context": self.context,
-            "omitted": (!omitted.is_empty()).then_some(omitted),
-        });
-        if let Value::Object(fields) = &mut receipt {
-            fields.retain(|_, value| !value.is_null());
-        }
-        receipt
+        let mut account = Account::since(self.started);
+        account.calls = self.calls.iter().map(Call::summary).collect();
+        (account.granted, account.denied) = (decided(Verdict::Granted), decided(Verdict::Denied));
+        let (usage, cost) = (json!(self.meter.usage), json!(self.meter.turn_cost()));
+        account.more = vec![("usage", usage), ("cost", cost), ("context", json!(self.context))];
+        account
     }
 }
 
@@ -318,8 +254,4 @@ impl Call {
 fn shortened(text: &str) -> String {
     let (kept, rest) = text.split_at(text.floor_char_boundary(KEPT_BYTES));
     if rest.is_empty() { kept.to_owned() } else { format!("{kept}… [{} more bytes]", rest.len()) }
-}
-
-fn or_warn<T>(turn: &Turn, result: io::Result<T>) -> Option<T> {
-    result.map_err(|error| turn.warn(format!("the receipt does not list changed files: {error}"))).ok()
 }

@@ -131,7 +131,7 @@ impl Workshop {
 fn refuse_stray(agent: &dyn Agent) -> Result<()> {
     agent.footing().strays.map_or(Ok(()), |cause| {
         let message =
-            format!("agent {:?} cannot have an isolated workspace, since {cause}; use an ACP worker", agent.id());
+            format!("agent {:?} cannot have an isolated workspace, since {cause}; use an ACP worker, or a model agent with tools", agent.id());
         Err(Reason::NoWorkspace.error(message))
     })
 }

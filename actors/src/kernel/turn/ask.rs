@@ -20,6 +20,12 @@ impl PermissionRequest {
         Self(Permission::new(&title.into(), &kind.into()))
     }
 
+    /// What is asked.
+    #[doc(hidden)]
+    pub fn permission(&self) -> &Permission {
+        &self.0
+    }
+
     /// Adds the action's input, such as a tool's arguments.
     #[must_use]
     pub fn with_detail(self, detail: Value) -> Self {
@@ -85,6 +91,11 @@ impl Turn {
     /// denied, with a warning. Nobody is asked about what the session's own rules deny, or what was remembered.
     pub async fn ask(&self, request: PermissionRequest) -> Result<bool> {
         Ok(self.decision(request).await?.allow)
+    }
+
+    /// Puts a question that is not the agent's, so that no rule answers it and it is not counted.
+    pub(crate) async fn ask_aside(&self, PermissionRequest(permission): PermissionRequest) -> Result<Decision> {
+        self.put(permission, None, Some(self.patience_ms())).await
     }
 
     pub(super) fn patience_ms(&self) -> u64 {

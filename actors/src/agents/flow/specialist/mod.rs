@@ -101,7 +101,7 @@ impl Call {
     /// Calls a tool of a hosted server, on the permit of the call's turn.
     #[doc(hidden)]
     pub async fn call_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
-        self.unit.directory.call_tool(server, tool, arguments).await
+        self.unit.directory.call_tool(server, tool, arguments, &self.unit.turn).await
     }
 
     /// For a [repeatable](Specialist::repeatable) function: from here on, a call that is cut off is not repeated.
