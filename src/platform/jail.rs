@@ -12,6 +12,8 @@ pub(crate) enum Mount {
     Read,
     /// Nothing that can be opened.
     Hidden,
+    /// A folder that cannot be listed or written, in which no name is found.
+    Empty,
     /// An empty folder of its own, which goes with it.
     Private,
     /// A link to there, in a private folder.
@@ -59,14 +61,14 @@ pub(crate) fn arguments(mounts: &[(PathBuf, Mount)], has_network: bool) -> Vec<O
             Mount::Read => words.extend(["--ro-bind".into(), place(), place()]),
             Mount::Private => words.extend(["--tmpfs".into(), place()]),
             Mount::Link(target) => words.extend(["--symlink".into(), target.into(), place()]),
-            Mount::Hidden if path.is_dir() => {
+            Mount::Hidden | Mount::Empty if path.is_dir() => {
                 let is_passed_through = mounts[index + 1..].iter().any(|(deeper, _)| deeper.starts_with(path));
-                let mode = if is_passed_through { "0111" } else { "0000" };
+                let mode = if is_passed_through || *mount == Mount::Empty { "0111" } else { "0000" };
                 words.extend(["--perms".into(), mode.into(), "--tmpfs".into(), place()]);
                 last.extend(["--remount-ro".into(), place()]);
             }
             // No device can be opened on such a mount, so a read fails, and does not find an empty file.
-            Mount::Hidden => words.extend(["--ro-bind".into(), "/dev/null".into(), place()]),
+            Mount::Hidden | Mount::Empty => words.extend(["--ro-bind".into(), "/dev/null".into(), place()]),
         }
     }
     words.extend(last);

@@ -12,6 +12,9 @@ use callboard_actors::rules::{Access, Places, resolve};
 use crate::{platform::jail::Mount, process::Program};
 
 pub(super) const TEMP: &str = "/tmp";
+/// What `TMPDIR` names. It must hold nothing that was there before: Codex runs no command in its own sandbox if its
+/// state is in there.
+pub(super) const OWN_TEMP: &str = "/tmp/callboard-temp";
 /// A read-only mount does not stop a connection to a socket. Those of Docker, systemd, D-Bus, tmux and key agents are
 /// kept here or in `TEMP`, and each would act for the agent outside its sandbox.
 const RUN: &str = "/run";
@@ -42,6 +45,7 @@ impl Layout {
     pub fn new(places: &Places, needed: &[PathBuf]) -> Self {
         let replaced = [TEMP, RUN].map(PathBuf::from).into_iter().filter(|folder| folder.is_dir());
         let mut layout = Self(replaced.map(|folder| (folder, Mount::Private)).collect());
+        layout.add(Path::new(OWN_TEMP), Mount::Private);
         for path in needed.iter().chain([&places.root]) {
             layout.keep(path, places);
         }
@@ -70,6 +74,15 @@ impl Layout {
         if kept.exists() && self.at(kept) == Some(&Mount::Private) && places.access(kept) != Some(Access::Hidden) {
             // A mount would follow the link, and show what is hidden under its real name.
             self.add(kept, kept.read_link().map_or(Mount::Read, Mount::Link));
+        }
+    }
+
+    /// Has the hidden folder at `path` answer that nothing is in it, and not that the question is forbidden.
+    pub fn empty(&mut self, path: &Path) {
+        if let Some(real) = resolve(path).filter(|real| real.is_dir())
+            && self.holding(&real) == Some(&(real.clone(), Mount::Hidden))
+        {
+            self.add(&real, Mount::Empty);
         }
     }
 

@@ -12,7 +12,7 @@ use callboard_actors::{
 };
 
 pub(crate) use self::homes::Home;
-use self::layout::{Layout, TEMP};
+use self::layout::{Layout, OWN_TEMP};
 use crate::{
     Error, Reason, Result,
     platform::jail::{self, Mount},
@@ -68,9 +68,9 @@ async fn hold(mut program: Program, confinement: Confinement, home: Home, has_ne
     let (mounts, cwd) = blocking(move || plan(&planned, &confinement, &places, &home, &guarded)).await?;
     (program.held, program.cwd) = (tried(jailer, &mounts, has_network).await?, Some(cwd));
     for (variable, name) in REDIRECTED {
-        program.env.entry(variable.to_owned()).or_insert_with(|| format!("{TEMP}/{name}"));
+        program.env.entry(variable.to_owned()).or_insert_with(|| format!("{OWN_TEMP}/{name}"));
     }
-    program.env.insert("TMPDIR".to_owned(), TEMP.to_owned());
+    program.env.insert("TMPDIR".to_owned(), OWN_TEMP.to_owned());
     Ok(program)
 }
 
@@ -114,6 +114,8 @@ fn plan(
     let cwd = own_folder.unwrap_or_else(|| confinement.folder.clone());
 
     let mut layout = Layout::new(places, &layout::needed(program, &cwd, &places.root));
+    // opencode looks for each copy that it has worked in, and exits at any error but that it is gone.
+    confinement.private.hidden.iter().for_each(|path| layout.empty(path));
     home.guard(&mut layout).map_err(unprepared)?;
     guarded.iter().for_each(|path| layout.guard(path));
     Ok((layout.finish(), cwd))
@@ -137,7 +139,7 @@ async fn tried(jailer: PathBuf, mounts: &[(PathBuf, Mount)], has_network: bool) 
 #[cfg(feature = "cli")]
 pub(crate) async fn abilities() -> Result<String> {
     let jailer = jail::jailer(|_| true).map_err(unavailable)?;
-    let mounts = [(TEMP.into(), Mount::Private), ("/run".into(), Mount::Hidden)];
+    let mounts = [(layout::TEMP.into(), Mount::Private), ("/run".into(), Mount::Hidden)];
     tried(jailer.clone(), &mounts, true).await?;
     let network = match tried(jailer.clone(), &mounts, false).await {
         Ok(_) => "and cut the network of commands",

@@ -209,8 +209,20 @@ struct Dial(Arc<Worker>);
 #[async_trait]
 impl Dialer for Dial {
     async fn dial(&self, attempt: &Attempt, policy: &Arc<Policy>) -> Result<Box<dyn Wire>> {
+        // An agent whose state we do not know dies at its start, with words that do not name the sandbox.
+        let explained = |error: Error| {
+            let held = policy.confinement.as_ref().filter(|_| !error.is(Reason::SandboxUnavailable));
+            match held.and_then(|held| held.suspect(error.message())) {
+                Some(cause) => {
+                    error.map_message(|said| format!("{said}\nIt was probably stopped by the sandbox{cause}"))
+                }
+                None => error,
+            }
+        };
         Ok(match self.0.config.protocol {
-            Protocol::Acp => Box::new(acp::Acp::connect(self.0.clone(), policy.clone(), attempt).await?),
+            Protocol::Acp => {
+                Box::new(acp::Acp::connect(self.0.clone(), policy.clone(), attempt).await.map_err(explained)?)
+            }
             Protocol::Stdiobus => Box::new(stdiobus::Stdiobus::connect(&self.0, policy, attempt).await?),
         })
     }

@@ -214,7 +214,7 @@ impl Confinement {
     }
 
     /// The first line of a program's `output` that tells of this sandbox, with the remedy, as the end of a sentence.
-    pub(crate) fn suspect(&self, output: &str) -> Option<String> {
+    pub fn suspect(&self, output: &str) -> Option<String> {
         let mut lines = output.lines().filter(|_| self.sandbox.is_on()).flat_map(|line| line.split("\\n"));
         lines.find_map(|line| {
             let lower = line.to_ascii_lowercase();

@@ -60,9 +60,10 @@ async fn a_worker_writes_only_its_folder_and_reaches_no_secret_and_no_process() 
     let name = stage.home.path().file_name().unwrap().to_str().unwrap().to_owned() + "-private";
     let work = [
         "echo 42 > answer",
-        &format!("touch $TMPDIR/{name}"),
+        &format!("touch $TMPDIR/a /tmp/{name}"),
         "touch ~/deep/er/other",
         "grep plain ~/plain",
+        "ls ~/state/workspaces/other 2>&1 | grep 'No such'",
         "git diff --stat",
         "test $NAMED$LC_TIME = 1C",
     ];
@@ -249,6 +250,15 @@ async fn a_request_beyond_the_sandbox_is_denied_with_the_cause_and_doctor_says_w
     }
     let doctor = stage.home.command(&["doctor"]).output().await.unwrap();
     assert_has(String::from_utf8_lossy(&doctor.stdout), &["sandbox: ", "can bound writes", "worker w: started"]);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_worker_that_dies_for_want_of_a_place_to_write_is_told_the_remedy() {
+    let worker = json!({"command": "sh", "args": ["-c", "mkdir ~/.agent"], "sandbox": "read-only"});
+    let home = Home::new(json!({"workers": {"w": worker}}));
+    let doctor = home.command(&["doctor"]).output().await.unwrap();
+    assert_has(String::from_utf8_lossy(&doctor.stdout), &["probably stopped by the sandbox", "sandbox.write"]);
 }
 
 #[cfg(target_os = "linux")]
