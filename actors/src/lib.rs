@@ -14,8 +14,8 @@ pub use agents::{flow, link, model, receipt, tool_server, worker, workspace};
 pub use kernel::{
     Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Footing, Health, Measurement, NodeSummary, PermissionRequest,
     ProviderInfo, Receiver, Relayed, Reply, RequestCounts, Reservation, Runner, RunnerStatus, Sequel, SessionCounts,
-    SessionPage, SessionSummary, SessionView, Turn, TurnHandle, TurnView, WaitedSession, WaitedSessions, agent_fn,
-    store,
+    SessionPage, SessionSummary, SessionView, Share, Turn, TurnHandle, TurnView, WaitedSession, WaitedSessions,
+    agent_fn, store,
 };
 pub use runtime::{Builder, Runtime};
 pub use values::*;

@@ -61,7 +61,7 @@ fn meant(value: &Value, schema: &Value, author: Author) -> Option<Value> {
     // Where a text will do as well, only a list or an object that was sent as its JSON is mended.
     if let Some(text) = value.as_str().filter(|_| author == Author::Callboard && schema["anyOf"].is_array()) {
         let wanted = if schema["anyOf"][0]["type"] == "array" { Value::is_array } else { Value::is_object };
-        return serde_json::from_str(text).ok().filter(wanted);
+        return callboard_actors::json_in(text).filter(wanted);
     }
     match (schema["type"].as_str()?, value) {
         ("integer", Value::Number(number)) => whole(number),
@@ -73,8 +73,8 @@ fn meant(value: &Value, schema: &Value, author: Author) -> Option<Value> {
             let choices = schema["enum"].as_array().filter(|choices| !choices.contains(value))?;
             choices.iter().find(|choice| choice.as_str().is_some_and(|it| it.eq_ignore_ascii_case(text))).cloned()
         }
-        ("object", Value::String(text)) => serde_json::from_str(text).ok().filter(Value::is_object),
-        ("array", Value::String(text)) if text.trim_start().starts_with('[') => serde_json::from_str(text).ok(),
+        ("object", Value::String(text)) => callboard_actors::json_in(text).filter(Value::is_object),
+        ("array", Value::String(text)) if text.trim_start().starts_with('[') => callboard_actors::json_in(text),
         ("array", Value::String(_)) if schema["items"]["type"] == "string" => Some(json!([value])),
         ("array", Value::Object(_)) if schema["items"]["type"] == "object" => Some(json!([value])),
         _ => None,

@@ -52,7 +52,11 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
     let found = "no file, so the environment and PATH are used; `callboard init` writes one";
     let source = config.path.as_ref().map_or(found.to_owned(), |path| path.display().to_string());
     report.add(Check { kind: "config", id: String::new(), verdict: Verdict::Good(source) })?;
-    report.add(Check { kind: "store", id: String::new(), verdict: check_store(&config).await.into() })?;
+    report.add(Check {
+        kind: "store",
+        id: String::new(),
+        verdict: check_store(&config).await.unwrap_or_else(Verdict::Failed),
+    })?;
     if let Some(verdict) = check_copies().await {
         report.add(Check { kind: "workspaces", id: String::new(), verdict })?;
     }
@@ -151,21 +155,25 @@ fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-async fn check_store(config: &Config) -> Result<String> {
+async fn check_store(config: &Config) -> Result<Verdict> {
     let runtime =
         crate::setup::select_store(Runtime::builder(), config).await?.adopt_queued_turns(false).start().await?;
     let (listed, health) = (runtime.list(ListQuery::default()).await, runtime.health().await);
     runtime.shutdown(Duration::ZERO).await;
     listed?;
-    if let Some(problem) = health?.problem {
+    let health = health?;
+    if let Some(problem) = health.problem {
         return Err(Reason::StoreFailed.error(problem));
     }
+    if !health.warnings.is_empty() {
+        return Ok(Verdict::Doubtful(health.warnings.join("; ")));
+    }
     // A URL is not shown, since it may hold a password.
-    Ok(match config.store() {
+    Ok(Verdict::Good(match config.store() {
         "sqlite" => format!("SQLite in {}", crate::store::state_dir()?.display()),
         "memory" => "memory, so sessions end with the process".to_owned(),
         _ => "PostgreSQL".to_owned(),
-    })
+    }))
 }
 
 /// What this machine can enforce. That it cannot is a fault only if the config asks for it.

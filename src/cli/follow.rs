@@ -11,7 +11,7 @@ use super::{
     screen::Screen,
     terminal, wording,
 };
-use crate::{Event, Result, StopReason, TurnHandle, TurnView};
+use crate::{Event, Reason, Result, StopReason, TurnHandle, TurnView};
 
 /// How to follow a turn.
 #[derive(Clone, Copy, Default)]
@@ -105,13 +105,15 @@ struct Follower {
     how: Follow,
     screen: Screen,
     last_call: Option<String>,
+    /// How much of the answer has come from the journal.
+    shown_bytes: usize,
     /// Whether a question stays open when there is no terminal to ask on.
     leaves_questions: bool,
 }
 
 impl Follower {
     fn new(how: Follow, leaves_questions: bool) -> Self {
-        Self { how, screen: Screen::new(), last_call: None, leaves_questions }
+        Self { how, screen: Screen::new(), last_call: None, shown_bytes: 0, leaves_questions }
     }
 
     async fn conclude(mut self, turn: &TurnHandle, interrupted: bool) -> Result<Followed> {
@@ -122,10 +124,29 @@ impl Follower {
             Some(words) => terminal::warn(words),
             None => {}
         }
+        if turn.unsaved {
+            terminal::warn(TurnView::UNSAVED);
+        }
         Ok(Followed { turn, interrupted })
     }
 
     async fn show(&mut self, turn: &TurnHandle) -> Result<()> {
+        let shown = tokio::select! {
+        shown = self.show_journal(turn) => Some(shown),
+        () = turn.is_unsaved() => None,
+        };
+        if let Some(shown) = shown.filter(|shown| !shown.as_ref().is_err_and(|error| error.is(Reason::StoreFailed))) {
+            return shown;
+        }
+        // The store has failed, but the process that runs the turn still has its answer.
+        let ended = turn.wait(None).await?;
+        if let Some(rest) = ended.text.get(self.shown_bytes..).filter(|_| !self.how.quiet) {
+            self.screen.answer(rest).await?;
+        }
+        self.screen.end().await
+    }
+
+    async fn show_journal(&mut self, turn: &TurnHandle) -> Result<()> {
         let mut entries = turn.events();
         loop {
             match self.screen.next(&mut entries).await?.event {
@@ -154,7 +175,10 @@ impl Follower {
             {
                 self.screen.step(" ", Style::new(), if *allow { "allowed elsewhere" } else { "denied elsewhere" });
             }
-            Event::Text { text, .. } if !self.how.quiet => self.screen.answer(text).await?,
+            Event::Text { text, .. } if !self.how.quiet => {
+                self.shown_bytes += text.len();
+                self.screen.answer(text).await?;
+            }
             Event::ToolCall(call) => {
                 self.last_call = Some(call.id.clone());
                 self.screen.step("●", Style::new().cyan(), &wording::call(call));

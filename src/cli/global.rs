@@ -1,9 +1,8 @@
-//! The flags that every command takes, and the process-wide set-up that only the binary may do.
+//! The flags that every command takes.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tracing_subscriber::{EnvFilter, fmt::MakeWriter};
 
 use crate::{
     Config, Result,
@@ -64,11 +63,4 @@ impl Global {
         }
         Ok(config)
     }
-}
-
-/// Logs go to `writer`, filtered by `CALLBOARD_LOG` or else `RUST_LOG`, or else `default`.
-pub(super) fn start_logging(default: &str, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
-    let wanted = std::env::var("CALLBOARD_LOG").or_else(|_| std::env::var("RUST_LOG")).unwrap_or_default();
-    let filter = EnvFilter::new(if wanted.is_empty() { default } else { &wanted });
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).log_internal_errors(false).init();
 }

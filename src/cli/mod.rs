@@ -18,6 +18,7 @@ mod global;
 mod init;
 mod input;
 mod lifetime;
+mod logging;
 mod login;
 mod permissions;
 mod prompts;
@@ -101,17 +102,22 @@ pub fn main() -> ExitCode {
         // A line on stderr would be drawn over the screen.
         #[cfg(feature = "tui")]
         Command::Tui(_) if terminal::attended() => {}
-        Command::Serve(_) | Command::Acp(_) => global::start_logging("warn,rmcp=off,deadpool=off", std::io::stderr),
+        Command::Serve(_) | Command::Acp(_) => logging::start_for_server("warn,rmcp=off,deadpool=off"),
         // These tell the person of each failure themselves.
-        _ => global::start_logging("error,rmcp=off", std::io::stderr),
+        _ => logging::start("error,rmcp=off", std::io::stderr),
     }
-    block_on(run(command, &global)).unwrap_or_else(|error| fail(&error, global.json))
+    let result = block_on(run(command, &global));
+    let has_stderr = logging::flush();
+    result.unwrap_or_else(|error| if has_stderr { fail(&error, global.json) } else { ExitCode::FAILURE })
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let tokio = tokio.map_err(|error| Error::internal(format!("cannot start: {error}")))?;
-    let result = tokio.block_on(work);
+    let result = tokio.block_on(async {
+        crate::platform::signals::survive_file_size_limit();
+        work.await
+    });
     // A read of stdin cannot be interrupted, and must not keep the process alive.
     tokio.shutdown_background();
     result

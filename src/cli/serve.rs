@@ -3,15 +3,18 @@
 #[cfg(feature = "http")]
 mod http;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use futures::FutureExt;
 
-use super::{Global, runner::Starter};
+use super::{Global, logging, runner::Starter};
 use crate::{
     Result, mcp,
     platform::{signals::termination, stdio},
 };
+
+/// Clients start a server just to list its tools, and end it soon after. Queued work would be cut off with it.
+const ONLY_ASKING: Duration = Duration::from_secs(10);
 
 /// Run the MCP server, on standard input and output or over HTTP
 #[derive(clap::Args)]
@@ -36,7 +39,8 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     }
     let signal = termination();
     let config = global.config()?;
-    let runtime = config.builder().await?.runner(Starter::new(&config)).start().await?;
+    let builder = config.builder().await?.runner(Starter::new(&config)).concern(logging::dropped);
+    let runtime = builder.adopt_after(ONLY_ASKING).start().await?;
     let (input, output, _restore) = stdio::open();
     mcp::serve_until(mcp::Server::new(runtime, &args.tools), input, output, signal.map(|_| ())).await?;
     Ok(ExitCode::SUCCESS)

@@ -192,10 +192,22 @@ impl StreamableHttpClient for Streamable {
 /// rmcp skips an event that it cannot parse.
 fn repaired(events: Events) -> Events {
     let events = events.map_ok(|mut event| {
-        event.data = event.data.as_deref().map(without_lone_surrogates).map(with_mended_tools);
+        event.data =
+            event.data.take().and_then(unless_heavy).as_deref().map(without_lone_surrogates).map(with_mended_tools);
         event
     });
     events.boxed()
+}
+
+/// An answer with too many values becomes an error for its call, and any other such message is dropped.
+fn unless_heavy(data: String) -> Option<String> {
+    use crate::wire::rpc::frame::{Frame, parse};
+
+    if callboard_actors::weigh_json(data.as_bytes()).is_ok() {
+        return Some(data);
+    }
+    let Frame::Answer(id, Err(refusal)) = parse(&data)? else { return None };
+    Some(serde_json::json!({"jsonrpc": "2.0", "id": id, "error": refusal}).to_string())
 }
 
 fn with_mended_tools(data: String) -> String {

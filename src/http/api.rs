@@ -90,7 +90,7 @@ impl Route {
     async fn arguments(&self, app: &App, request: Request) -> Result<JsonObject> {
         let (mut parts, body) = request.into_parts();
         let mut arguments: JsonObject = query(&parts)?.into_iter().map(|(name, text)| self.typed(name, text)).collect();
-        let body = app.guard.read(body).await?;
+        let body = app.guard.read(body, app.runtime.memory()).await?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
         if !body.is_empty() {
             let invalid = |error| Error::invalid(format!("the body is not a JSON object: {}", cause(&error)));

@@ -9,7 +9,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use callboard_actors::headline;
+use callboard_actors::{Share, headline, weigh_json};
 use futures::TryStreamExt;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
@@ -115,26 +115,41 @@ impl Guard {
         holder.filter(|_| scheme.eq_ignore_ascii_case("bearer"))
     }
 
-    /// A whole body, if it comes in time and is not too large.
-    pub async fn read(&self, body: Body) -> Result<Bytes> {
+    /// A whole body, if it comes in time and is not too large. It counts against `memory` for as long as it is kept.
+    pub async fn read(&self, body: Body, memory: Share) -> Result<Bytes> {
         let limit = self.max_body;
         let too_large = || Error::too_large(format!("the body is over {limit} bytes (http.maxBodyBytes); send less"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
         let chunks = body.into_data_stream().map_err(|error| Error::invalid(format!("the body was cut off: {error}")));
-        let reading = chunks.try_fold(Vec::new(), async |mut whole, chunk| {
-            if whole.len() + chunk.len() > limit {
+        let reading = chunks.try_fold(Upload { bytes: Vec::new(), memory }, async |mut upload, chunk| {
+            if upload.bytes.len() + chunk.len() > limit {
                 return Err(too_large());
             }
-            whole.extend_from_slice(&chunk);
-            Ok(whole)
+            // Twice, since the buffer doubles as it grows, and parsing copies it.
+            upload.memory.grow(2 * chunk.len())?;
+            upload.bytes.extend_from_slice(&chunk);
+            Ok(upload)
         });
         let slow = |_| {
             let message = format!("the body did not arrive within {:?} (http.clientTimeoutMs)", self.timeout);
             Reason::SlowRequest.error(message)
         };
-        tokio::time::timeout(self.timeout, reading).await.map_err(slow)?.map(Bytes::from)
+        let upload = tokio::time::timeout(self.timeout, reading).await.map_err(slow)??;
+        weigh_json(&upload.bytes)?;
+        Ok(Bytes::from_owner(upload))
+    }
+}
+
+struct Upload {
+    bytes: Vec<u8>,
+    memory: Share,
+}
+
+impl AsRef<[u8]> for Upload {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

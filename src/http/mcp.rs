@@ -73,7 +73,7 @@ impl Endpoint {
 
     pub async fn handle(self: Arc<Self>, app: Arc<App>, request: Request) -> Result<Response, Refusal> {
         let (parts, body) = request.into_parts();
-        let body = app.guard.read(body).await?;
+        let body = app.guard.read(body, app.runtime.memory()).await?;
         let handshake_era = header(&parts.headers, "mcp-protocol-version")
             .is_none_or(|version| version < ProtocolVersion::V_2026_07_28.as_str());
         let outline = handshake_era.then(|| serde_json::from_slice(&body).ok()).flatten();

@@ -3,6 +3,7 @@
 pub(crate) mod children;
 #[cfg(feature = "cli")]
 pub(crate) mod detach;
+pub(crate) mod disk;
 pub(crate) mod exact;
 pub(crate) mod files;
 pub(crate) mod jail;

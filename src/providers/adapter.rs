@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use callboard_actors::{
     JsonObject, Result, StopReason,
     model::{About, Answer, ModelRequest, Provider},
+    weigh_json,
 };
 use dashmap::DashMap;
 use reqwest::{Method, header::CONTENT_TYPE};
@@ -102,7 +103,7 @@ async fn read(
         match body.chunk().await {
             Ok(Some(chunk)) => frames.push(&chunk, |document| match decoder.is_done() {
                 true => Ok(()),
-                false => decoder.document(document, answer),
+                false => weigh_json(document).map_err(Fault::from).and_then(|()| decoder.document(document, answer)),
             })?,
             Ok(None) => break Ok(()),
             Err(fault) => break Err(fault),
@@ -118,6 +119,7 @@ async fn read(
     let (event, bare) = (event.trim_ascii(), bare.trim_ascii());
     for rest in [event, bare] {
         if !decoder.is_done() && is_whole(rest) {
+            weigh_json(rest)?;
             decoder.document(rest, answer)?;
         }
     }

@@ -193,5 +193,5 @@ pub(super) fn parse_arguments(text: &str) -> Value {
     if text.trim().is_empty() {
         return Value::Object(Default::default());
     }
-    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+    callboard_actors::json_in(text).unwrap_or_else(|| text.into())
 }

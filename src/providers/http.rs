@@ -88,6 +88,7 @@ impl Http {
             if !bytes.trim_ascii_start().starts_with(b"{") {
                 return Err(Fault::foreign(&bytes));
             }
+            callboard_actors::weigh_json(&bytes)?;
             Ok(serde_json::from_slice(&bytes)?)
         };
         read.await.map_err(|fault| self.error(fault))

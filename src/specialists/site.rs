@@ -133,6 +133,7 @@ impl Site {
             }
             bytes.extend_from_slice(&chunk);
         }
+        callboard_actors::weigh_json(&bytes)?;
         Ok((response.status(), std::mem::take(response.headers_mut()), bytes))
     }
 

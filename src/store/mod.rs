@@ -4,6 +4,8 @@
 pub(crate) mod copy;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod reserve;
+mod shelf;
 mod sqlite;
 
 use std::{collections::BTreeSet, path::PathBuf};

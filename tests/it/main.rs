@@ -15,6 +15,7 @@ mod host;
 mod http;
 mod layers;
 mod mcp;
+mod neighbours;
 mod providers;
 mod relay;
 mod release;

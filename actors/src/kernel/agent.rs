@@ -57,6 +57,12 @@ pub trait Agent: Send + Sync + 'static {
         false
     }
 
+    /// Whether it calls `Turn::begin` before a prompt can have any effect. Until then the turn outlives its process.
+    #[doc(hidden)]
+    fn says_when_it_begins(&self) -> bool {
+        false
+    }
+
     /// Whether its turns are background turns unless they say otherwise.
     #[doc(hidden)]
     fn prefers_background(&self) -> bool {

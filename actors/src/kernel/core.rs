@@ -3,7 +3,10 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -19,10 +22,12 @@ use super::{
     bell::Bells,
     files::Access,
     measure::Observers,
+    memory::Memory,
     router::Routes,
     session::Nudge,
     store::{Applied, Command, Session, Store, TurnRecord},
     turn::Live,
+    unsaved::Keeping,
     watcher::Offers,
 };
 use crate::{
@@ -55,6 +60,10 @@ pub(crate) struct Settings {
     pub reserves_decisions: bool,
     /// What sandboxes hide of the runtime itself.
     pub private: crate::rules::Private,
+    /// How long to leave them alone at first, unless a caller brings work.
+    pub adopts_after: Duration,
+    /// Something else for health to warn of.
+    pub concern: Option<fn() -> Option<String>>,
     /// What wraps every agent.
     pub layer: Option<Arc<dyn Layer>>,
     /// Where background turns go. A process that lasts has none, and runs them itself.
@@ -72,6 +81,10 @@ pub(crate) struct Core {
     pub top: Children,
     pub backends: Children,
     pub admission: Admission,
+    pub memory: Arc<Memory>,
+    pub unsaved: Keeping,
+    /// Whether a caller has done more than ask what there is.
+    pub is_in_use: AtomicBool,
     pub routes: Routes,
     pub offers: Offers,
     pub bells: Bells,
@@ -111,6 +124,9 @@ impl Core {
         Self {
             top: Children::reporting_to(backends.events.clone()),
             admission: Admission::new(&settings.limits),
+            memory: Memory::new(&settings.limits),
+            unsaved: Keeping::default(),
+            is_in_use: AtomicBool::new(false),
             started: Instant::now(),
             settings,
             store,
@@ -214,7 +230,9 @@ impl Core {
 
     /// Whether to take up a turn that another process left queued: in `session`, or with none, in any.
     pub fn adopts(&self, session: Option<&SessionId>) -> bool {
+        let will_stay = self.is_in_use.load(Ordering::Relaxed) || self.started.elapsed() >= self.settings.adopts_after;
         !self.draining.is_cancelled()
-            && (!self.settings.adopts_nothing || session.is_some_and(|session| self.wanted.contains(session)))
+            && ((will_stay && !self.settings.adopts_nothing)
+                || session.is_some_and(|session| self.wanted.contains(session)))
     }
 }

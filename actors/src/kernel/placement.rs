@@ -104,7 +104,9 @@ impl Core {
     pub fn taker(&self, agent: &dyn Agent, session: &SessionInfo) -> Taker {
         let stays = agent.stays_on_machine() || !session.workspace.is_shared();
         let machine = self.store.machine().filter(|_| stays).map(str::to_owned);
-        Taker { machine, profile: self.settings.profile.clone(), node: None }
+        // A child that went on alone would have nobody to report to.
+        let says_when_it_begins = agent.says_when_it_begins() && session.parent().is_none();
+        Taker { machine, profile: self.settings.profile.clone(), node: None, says_when_it_begins }
     }
 
     /// Where a new session at `place` begins: where its `parent` did, or else here.

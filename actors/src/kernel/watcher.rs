@@ -16,7 +16,7 @@ use super::{
     placement::Place,
     router::RouterMsg,
     session::Nudge,
-    store::{Changes, Command, Holder, TurnRecord, Unattended, unknown_feature},
+    store::{Changes, Command, Holder, Session, TurnRecord, Unattended, unknown_feature},
 };
 use crate::{Error, Result, SessionId, now_ms};
 
@@ -62,11 +62,16 @@ pub(super) async fn watch(core: Arc<Core>) -> Error {
     }
 }
 
-/// Tells other nodes of this one's agents, ends the turns that dead processes were running and the parked ones whose
+/// Tells other nodes of this one's agents, ends the turns that dead processes were running and the idle ones whose
 /// time is up, and offers this process the queued turns that nobody holds.
 pub(super) async fn catch_up(core: &Arc<Core>) -> Result<()> {
     advertise(core).await?;
     let turns = core.store.unattended().await?;
+    // Before a dead node's turns are interrupted, since it may have left their answers.
+    if turns.iter().any(|turn| matches!(&turn.holder, Holder::Node(node) if node != core.store.node())) {
+        core.unsaved.is_shelf_done.store(false, Ordering::Relaxed);
+    }
+    core.save_late().await?;
     core.offers.count.store(turns.iter().filter(|turn| turn.holder == Holder::Nobody).count(), Ordering::Relaxed);
     futures::future::join_all(turns.into_iter().map(|turn| recover(core, turn))).await.into_iter().collect()
 }
@@ -88,9 +93,11 @@ async fn recover(core: &Arc<Core>, Unattended { session, agent_id, holder }: Una
         // Another process has woken it, or its write was committed after its actor had died.
         Holder::Node(node) if node == *core.store.node() => true,
         Holder::Node(dead) => core.write(&session, Command::Release(dead)).await.map(|_| adopts())?,
-        Holder::Nobody if core.store.machine().is_some() => belongs_here(core, &session).await? && adopts(),
-        Holder::Nobody => adopts(),
-        Holder::Overdue => time_out(core, &session).await.map(|()| false)?,
+        Holder::Nobody => match expire(core, &session).await? {
+            Some(stored) if core.store.machine().is_some() => belongs_here(core, &stored).await? && adopts(),
+            _ => adopts(),
+        },
+        Holder::Overdue => expire(core, &session).await.map(|_| false)?,
     };
     if wanted || core.routes.is_loaded(&session) {
         core.notify(&session, Nudge::Sync).await?;
@@ -98,15 +105,19 @@ async fn recover(core: &Arc<Core>, Unattended { session, agent_id, holder }: Una
     Ok(())
 }
 
-async fn time_out(core: &Arc<Core>, id: &SessionId) -> Result<()> {
-    let head = core.store.session(id).await?.and_then(|session| session.state.open.into_iter().next());
-    let Some(turn) = head.filter(|turn| turn.parked) else { return Ok(()) };
-    core.write(id, Command::Withdraw(turn.id, Error::timed_out(turn.timeout_ms.unwrap_or_default()))).await.map(drop)
+/// Ends the turns whose time is up, and gives the session.
+async fn expire(core: &Arc<Core>, id: &SessionId) -> Result<Option<Session>> {
+    let is_due = |turn: &TurnRecord| turn.expires_at().is_some_and(|at| at <= now_ms());
+    match core.store.session(id).await? {
+        Some(session) if session.state.open.iter().any(is_due) => {
+            Ok(Some(core.write(id, Command::Expire).await?.session))
+        }
+        session => Ok(session),
+    }
 }
 
 /// Whether this node can run the session. If no node has been able to for a lease period, its queued turns fail.
-async fn belongs_here(core: &Arc<Core>, id: &SessionId) -> Result<bool> {
-    let Some(session) = core.store.session(id).await? else { return Ok(false) };
+async fn belongs_here(core: &Arc<Core>, session: &Session) -> Result<bool> {
     let waited = now_ms().saturating_sub(session.state.last_activity_at) > core.settings.limits.lease_ms;
     match core.place(Some(&session.info.agent_id), session.state.machine.as_deref()) {
         Ok(place) => return Ok(matches!(place, Place::Here(_))),
@@ -118,7 +129,7 @@ async fn belongs_here(core: &Arc<Core>, id: &SessionId) -> Result<bool> {
                     && (turn.profile.is_none() || turn.profile == core.settings.profile)
             };
             for turn in queued.filter(is_ours) {
-                core.write(id, Command::Withdraw(turn.id.clone(), error.clone())).await?;
+                core.write(&session.info.id, Command::Withdraw(turn.id.clone(), error.clone())).await?;
             }
         }
         Err(_) => {}

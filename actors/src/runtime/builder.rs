@@ -177,6 +177,20 @@ impl Builder {
         self
     }
 
+    /// Takes up no queued work until [`Runtime::note_use`] is called or `time` has passed.
+    #[doc(hidden)]
+    pub fn adopt_after(mut self, time: std::time::Duration) -> Self {
+        self.settings.adopts_after = time;
+        self
+    }
+
+    /// Has health warn of whatever `concern` says.
+    #[doc(hidden)]
+    pub fn concern(mut self, concern: fn() -> Option<String>) -> Self {
+        self.settings.concern = Some(concern);
+        self
+    }
+
     /// Names the runtimes on one store that may take up each other's queued turns and runs. The default is `default`.
     pub fn profile(mut self, profile: impl Into<String>) -> Self {
         self.settings.profile = Some(profile.into().into());

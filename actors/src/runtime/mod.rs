@@ -71,6 +71,18 @@ impl Runtime {
         self.kernel.limits()
     }
 
+    /// An empty share of `limits.maxMemoryBytes`.
+    #[doc(hidden)]
+    pub fn memory(&self) -> crate::Share {
+        self.kernel.memory()
+    }
+
+    /// Says that a caller has brought work, so that this process is likely to stay.
+    #[doc(hidden)]
+    pub fn note_use(&self) {
+        self.kernel.note_use();
+    }
+
     /// How the runtime is doing. It answers under full load, and waits on neither the store nor any backend.
     pub async fn health(&self) -> Result<Health> {
         self.kernel.health().await

@@ -185,6 +185,18 @@ impl PlanStep {
 }
 
 impl Event {
+    /// About how much of it a conversation keeps in memory.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Accepted(input) => input.bytes(),
+            Self::Text { text, .. } => text.len(),
+            Self::ToolCall(_) | Self::ToolResult(_) | Self::Opaque(_) | Self::Memo { .. } => {
+                serde_json::to_vec(self).map_or(0, |json| json.len())
+            }
+            _ => 0,
+        }
+    }
+
     pub(crate) fn decided(permission_id: PermissionId, decision: Decision) -> Self {
         let Decision { allow, reason, by, remember, .. } = decision;
         Self::PermissionDecided { permission_id, allow, reason, by, remember: remember && allow }

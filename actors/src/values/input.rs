@@ -225,6 +225,11 @@ impl Job {
 }
 
 impl TurnInput {
+    /// The size of its prompt and attachments.
+    pub(crate) fn bytes(&self) -> usize {
+        self.prompt.len() + self.attachments.iter().map(Attachment::bytes).sum::<usize>()
+    }
+
     /// A prompt with nothing else.
     pub fn new(prompt: impl Into<String>) -> Self {
         Self { prompt: prompt.into(), ..Self::default() }

@@ -24,6 +24,10 @@ pub struct Limits {
     pub max_attachment_bytes: usize,
     /// All that one turn produces: text, thoughts and tool calls.
     pub max_answer_bytes: usize,
+    /// All the uploads, prompts, answers and conversations in memory together. By default 384 MiB, or what the largest
+    /// turn needs if that is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_memory_bytes: Option<usize>,
     /// How deeply turns may start other turns.
     pub max_depth: u32,
     /// How long a tool call waits for its turn when it gives no `waitMs`. Null waits for the end.
@@ -36,7 +40,7 @@ pub struct Limits {
     pub permission_timeout_ms: u64,
     /// The same, for a background turn.
     pub background_permission_timeout_ms: u64,
-    /// How long a silent node keeps its turns in a store that machines share.
+    /// How long a silent node keeps its turns.
     pub lease_ms: u64,
     /// How long an idle session stays in memory.
     pub session_idle_ms: u64,
@@ -53,6 +57,7 @@ impl Default for Limits {
             max_metadata_bytes: 64 << 10,
             max_attachment_bytes: 20 << 20,
             max_answer_bytes: 64 << 20,
+            max_memory_bytes: None,
             max_depth: 4,
             default_wait_ms: Some(45_000),
             max_result_chars: Some(24_000),

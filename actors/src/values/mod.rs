@@ -18,8 +18,10 @@ mod queries;
 mod reason;
 mod requests;
 mod rule;
+mod schema;
 mod status;
 mod table;
+mod weight;
 mod workspace;
 
 pub use backend::{BackendKind, BackendState, BackendStatus, Offers};
@@ -43,8 +45,10 @@ pub use reason::Reason;
 pub use requests::{Caller, NewSession, Prompt};
 pub use rule::Rule;
 pub(crate) use rule::{Pattern, Wild};
+pub(crate) use schema::{Schema, compile_schema};
 pub use status::SessionStatus;
 pub(crate) use table::Table;
+pub use weight::{json_in, weigh_json};
 pub(crate) use workspace::Checking;
 pub use workspace::{Check, Workspace};
 
@@ -109,13 +113,6 @@ pub fn nests_deeper(value: &serde_json::Value, levels: usize) -> bool {
         serde_json::Value::Object(fields) => levels == 0 || fields.values().any(deeper),
         _ => false,
     }
-}
-
-/// Compiles a caller's schema. References to other documents are refused, never fetched.
-pub(crate) fn compile_schema(schema: &serde_json::Value) -> Result<jsonschema::Validator> {
-    jsonschema::validator_for(schema).map_err(|error| {
-        Error::invalid(format!("outputSchema is not a usable JSON Schema: {}", headline(&error.to_string(), 300)))
-    })
 }
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

@@ -12,7 +12,7 @@ use tokio::{
 use super::{Start, signs};
 use crate::{
     Error, Result, Runtime, SessionId,
-    cli::{global::start_logging, lifetime::briefly},
+    cli::{lifetime::briefly, logging},
     platform::{detach, signals::termination},
     wire::rpc::{self, INTERNAL_ERROR, Inbox, Incoming, Peer, Refusal},
 };
@@ -25,7 +25,7 @@ const EXPECTING: Duration = Duration::from_secs(90);
 pub(super) async fn serve() -> Result<()> {
     let signal = termination();
     detach::call_itself("cb-runner");
-    start_logging("info,rmcp=off,deadpool=off", signs::open_log);
+    logging::start("info,rmcp=off,deadpool=off", signs::open_log);
     // Nobody reads its stderr.
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     let (peer, mut inbox) = rpc::connect(tokio::io::stdin(), tokio::io::stdout());

@@ -10,6 +10,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
     Caller, Config, Error, Result, Runtime,
+    cli::logging,
     http::Server,
     mcp::ToolSet,
     platform::{net, signals::termination},
@@ -57,7 +58,7 @@ async fn serve(Options { address, no_auth, tools }: Options, config: Config) -> 
 
     let given = std::env::var_os("CALLBOARD_TOKEN").filter(|token| !token.is_empty());
     let made = (!no_auth && given.is_none() && config.http.tokens.is_empty()).then(make_token);
-    let runtime = config.builder().await?.start().await?;
+    let runtime = config.builder().await?.concern(logging::dropped).start().await?;
     let mut server = Server::from_config(runtime.clone(), &config).tools(tools);
     if no_auth {
         server = server.without_auth();
@@ -95,9 +96,8 @@ async fn drain(runtime: &Runtime, signal: impl Future<Output = bool>, grace: Dur
     futures::future::select(std::pin::pin!(runtime.shutdown(grace)), std::pin::pin!(hurry)).await;
 }
 
-/// A server outlives the reader of its stderr, and `eprintln` would panic then.
 fn say(line: std::fmt::Arguments<'_>) {
-    crate::cli::terminal::write_stderr(format_args!("callboard: {line}\n"));
+    logging::send(format!("callboard: {line}\n").as_bytes());
 }
 
 async fn resolve(address: &str) -> Result<SocketAddr> {

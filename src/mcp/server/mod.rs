@@ -120,6 +120,7 @@ impl ServerHandler for Server {
                 "there is no tool {name:?}; tools/list gives the tools"
             ))));
         };
+        self.runtime().note_use();
         // rmcp sends no reply for a handler that panics.
         let result = catch_panic("the tool call", Box::pin(self.call(operation, request, &context))).await;
         Ok(result.unwrap_or_else(|error| CallToolResult::structured_error(operation.failure(&error)).into()))
@@ -127,6 +128,7 @@ impl ServerHandler for Server {
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
         let runtime = self.runtime_for(&context);
+        runtime.note_use();
         catch_panic("tasks/get", Box::pin(tasks::get(&runtime, &self.forms, &request.task_id, &context)))
             .await
             .map_err(protocol_error)

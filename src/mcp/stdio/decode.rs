@@ -30,6 +30,9 @@ fn decode_line(line: &[u8]) -> Incoming {
     if line.is_empty() {
         return Incoming::Nothing;
     }
+    if let Err(error) = callboard_actors::weigh_json(line) {
+        return Incoming::Refused(refusal(Envelope::of(line).request_id(), ErrorCode::INVALID_REQUEST, &error));
+    }
     if let Some(call) = fast::tool_call(line) {
         return Incoming::Message(Box::new(call));
     }

@@ -1,8 +1,11 @@
 //! Connections: the pool, and the deadline on everything that uses it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use callboard_actors::NodeId;
+use callboard_actors::{NodeId, lock};
 use deadpool_postgres::{ClientWrapper, Connect, Manager, ManagerConfig, Object, Pool};
 use futures::future::BoxFuture;
 use tokio::{
@@ -10,11 +13,12 @@ use tokio::{
     task::JoinHandle,
     time::{Instant, timeout, timeout_at},
 };
-use tokio_postgres::{AsyncMessage, Client, Config, Row, types::ToSql};
+use tokio_postgres::{AsyncMessage, Client, Config, Row, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
     fault::{Fault, Outcome},
+    query::{Params, Query},
     url::{self, Settings},
 };
 use crate::{Error, Result};
@@ -22,20 +26,11 @@ use crate::{Error, Result};
 /// How long a call may take, with its wait for a connection.
 pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 
-/// What the store relies on, whatever the server's defaults are. A stricter `synchronous_commit` is kept.
-const SETTINGS: &str = "
-    SET statement_timeout = '10s';
-    SET idle_in_transaction_session_timeout = '10s';
-    SET default_transaction_isolation = 'read committed';
-    SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-
-pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
-
 pub(super) struct Database {
     /// Names the database in messages.
     pub place: String,
-    config: Config,
+    /// One for each host of the URL.
+    hosts: Vec<Config>,
     connector: Connector,
     pool: Pool,
 }
@@ -45,11 +40,21 @@ struct Connector {
     tls: MakeRustlsConnect,
     node: NodeId,
     news: Arc<Notify>,
+    /// The way in that last worked. The pool takes no other, and so follows the keeper to a new primary.
+    chosen: Arc<Mutex<Config>>,
 }
 
+type Connecting<'a> = BoxFuture<'a, Result<(Client, JoinHandle<()>), tokio_postgres::Error>>;
+
 impl Connect for Connector {
-    fn connect(&self, config: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
-        let (config, Self { tls, node, news }) = (config.clone(), self.clone());
+    fn connect(&self, _: &Config) -> Connecting<'_> {
+        self.open(lock(&self.chosen).clone())
+    }
+}
+
+impl Connector {
+    fn open(&self, config: Config) -> Connecting<'_> {
+        let Self { tls, node, news, .. } = self.clone();
         Box::pin(async move {
             let (client, mut connection) = config.connect(tls).await?;
             // A connection's failure is reported by the next query on it.
@@ -60,7 +65,7 @@ impl Connect for Connector {
                     }
                 }
             });
-            client.batch_execute(SETTINGS).await?;
+
             Ok((client, driver))
         })
     }
@@ -69,23 +74,49 @@ impl Connect for Connector {
 impl Database {
     /// Nothing is contacted yet. `news` is notified when another node says that it has written.
     pub fn new(url: &str, node: &NodeId, news: Arc<Notify>) -> Result<Self> {
-        let Settings { mut config, tls, pool_size, place } = url::parse(url)?;
+        let Settings { mut hosts, tls, pool_size, place } = url::parse(url)?;
         // Other nodes find a dead node's connections by this name.
-        config.application_name(format!("callboard {node}"));
-        let connector = Connector { tls: tls.connector()?, node: node.clone(), news };
-        let manager = Manager::from_connect(config.clone(), connector.clone(), ManagerConfig::default());
+        hosts.iter_mut().for_each(|host| _ = host.application_name(format!("callboard {node}")));
+        let chosen = Arc::new(Mutex::new(hosts[0].clone()));
+        let connector = Connector { tls: tls.connector()?, node: node.clone(), news, chosen };
+        let manager = Manager::from_connect(hosts[0].clone(), connector.clone(), ManagerConfig::default());
         let pool = Pool::builder(manager).max_size(pool_size).build();
         let pool = pool.map_err(|error| Error::internal(format!("the connection pool cannot be made: {error}")))?;
-        Ok(Self { place, config, connector, pool })
+        Ok(Self { place, hosts, connector, pool })
     }
 
-    /// A connection outside the pool, which a busy pool cannot delay.
+    /// A connection outside the pool, which a busy pool cannot delay, to the first host that takes writes.
     pub async fn connect(&self) -> Outcome<ClientWrapper> {
-        // Each host gets its own time, or a dead first one would hide the rest.
-        let hosts = u32::try_from(self.config.get_hosts().len()).unwrap_or(1).max(1);
-        let limit = self.config.get_connect_timeout().unwrap_or(&DEADLINE).saturating_mul(hosts);
-        let (client, driver) = within(limit, async { Ok(self.connector.connect(&self.config).await?) }).await?;
-        Ok(ClientWrapper::new(client, driver))
+        let (chosen, mut faults) = (lock(&self.connector.chosen).clone(), Vec::new());
+        let mut hosts: Vec<_> = self.hosts.iter().collect();
+        // A dead host before it in the list would use up a part of the lease at every reconnection.
+        hosts.sort_by_key(|host| (host.get_hosts(), host.get_ports()) != (chosen.get_hosts(), chosen.get_ports()));
+        for host in hosts {
+            match self.connect_to(host).await {
+                Ok(client) => return Ok(client),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        // While one host is only away, another's refusal need not be the last word.
+        let telling = faults.into_iter().min_by_key(|fault| !matches!(fault, Fault::Away(_)));
+        Err(telling.unwrap_or_else(|| Error::internal("the URL has no host").into()))
+    }
+
+    async fn connect_to(&self, host: &Config) -> Outcome<ClientWrapper> {
+        // The driver's own timeout ends with the TCP handshake, and a host may accept and then say nothing.
+        let attempt = async |config: Config| {
+            let limit = config.get_connect_timeout().copied().unwrap_or(DEADLINE);
+            let (client, driver) = within(limit, async { Ok(self.connector.open(config.clone()).await?) }).await?;
+            *lock(&self.connector.chosen) = config;
+            Ok(ClientWrapper::new(client, driver))
+        };
+        match attempt(host.clone()).await {
+            // As libpq does, for a server that offers TLS and then lets nobody in through it.
+            Err(Fault::Refused(cause)) if host.get_ssl_mode() == SslMode::Prefer => {
+                attempt(host.clone().ssl_mode(SslMode::Disable).clone()).await.map_err(|_| Fault::Refused(cause))
+            }
+            connected => connected,
+        }
     }
 
     pub async fn client(&self) -> Outcome<Object> {
@@ -104,28 +135,6 @@ impl Database {
 
 pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     timeout(limit, work).await.unwrap_or_else(|_| Err(Fault::silence(limit)))
-}
-
-/// Something that runs a statement. Outside a transaction, each is a transaction of its own.
-pub(super) trait Query: Sync {
-    fn rows(&self, sql: &str, params: Params<'_>) -> impl Future<Output = Outcome<Vec<Row>>> + Send;
-
-    /// For a statement that always gives a row.
-    fn row(&self, sql: &str, params: Params<'_>) -> impl Future<Output = Outcome<Row>> + Send {
-        async move { Ok(self.rows(sql, params).await?.pop().ok_or_else(|| Error::internal("a query gave no row"))?) }
-    }
-}
-
-impl Query for ClientWrapper {
-    async fn rows(&self, sql: &str, params: Params<'_>) -> Outcome<Vec<Row>> {
-        Ok(self.query(&self.prepare_cached(sql).await?, params).await?)
-    }
-}
-
-impl Query for deadpool_postgres::Transaction<'_> {
-    async fn rows(&self, sql: &str, params: Params<'_>) -> Outcome<Vec<Row>> {
-        Ok(self.query(&self.prepare_cached(sql).await?, params).await?)
-    }
 }
 
 impl Query for Database {

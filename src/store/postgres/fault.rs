@@ -51,6 +51,9 @@ impl From<tokio_postgres::Error> for Fault {
         if let Some(said) = error.as_db_error() {
             let message = said.message();
             return match said.code().code().get(..2) {
+                Some("28") if message.contains("pg_hba.conf") => {
+                    Self::Refused(format!("{message}; check sslmode in the store's URL, and the server's pg_hba.conf"))
+                }
                 Some("28") => Self::Refused(format!("{message}; check the user and password in the store's URL")),
                 Some("3D") => Self::Refused(format!("{message}; create it with createdb")),
                 Some("42" | "3F") => Self::Refused(format!(
@@ -62,7 +65,10 @@ impl From<tokio_postgres::Error> for Fault {
         }
         let message = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
         match error.source().map(|cause| cause.downcast_ref::<io::Error>()) {
-            Some(Some(io)) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+            Some(Some(_)) if message.contains("UnsupportedCertVersion") => Self::Refused(
+"its certificate is of version 1, which cannot be verified, nor used before TLS 1.3; issue one with a subjectAltName".into(),
+),
+Some(Some(io)) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
                 Self::Refused(format!("{message}; check sslmode and sslrootcert in the store's URL"))
             }
             Some(None) => Self::Refused(format!("{message}; check the store's URL")),

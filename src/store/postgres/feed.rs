@@ -2,7 +2,7 @@
 //!
 //! It asks which sessions were written by transactions that its previous look could not see. That misses nothing,
 //! in whatever order they commit. A `NOTIFY` only makes it look sooner, and is sent after the write, because a
-//! transaction that notifies commits under a lock on the whole server.
+//! transaction that notifies commits under a lock on the whole server. Through a pooler in transaction mode none arrives.
 
 use std::{
     collections::HashSet,
@@ -18,7 +18,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{database::Query, fault::Outcome, rows::name};
+use super::{fault::Outcome, query::Query, rows::name};
 use crate::SessionId;
 
 /// How often a node looks when nothing wakes it.

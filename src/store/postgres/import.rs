@@ -1,11 +1,12 @@
 //! Taking in a session from another store, with its journal's numbers and times as they are.
 
-use callboard_actors::store::{Applied, Session, Store, failure};
+use callboard_actors::store::{Applied, Session, Store, TurnRecord, failure};
 
 use super::{
     PostgresStore,
     database::{DEADLINE, within},
     fault::Outcome,
+    query::SETTINGS,
     rows::{self, Guard, Saved, Stored},
 };
 use crate::{Error, Event, Result};
@@ -32,7 +33,12 @@ impl PostgresStore {
         let mut seq = earlier.filter(|_| row.is_some()).map_or(0, |earlier| earlier.state.seq);
 
         let mut client = shared.db.client().await?;
-        let transaction = within(DEADLINE, async { Ok(client.transaction().await?) }).await?;
+        let transaction = within(DEADLINE, async {
+            let transaction = tokio_postgres::Client::transaction(&mut client).await?;
+            transaction.batch_execute(SETTINGS).await?;
+            Ok(transaction)
+        })
+        .await?;
         loop {
             let mut entries = source.journal(id, seq, PAGE).await?;
             entries.retain(|entry| entry.seq <= session.state.seq);
@@ -44,6 +50,8 @@ impl PostgresStore {
             let mut finished = Vec::new();
             for entry in entries.iter().filter(|entry| matches!(entry.event, Event::Finished(_))) {
                 let turn = entry.request_id.as_ref().ok_or_else(|| Error::internal("an outcome has no turn"))?;
+                // An answer that was saved late ends its turn a second time.
+                finished.retain(|known: &TurnRecord| known.id != *turn);
                 finished.push(source.finished_turn(id, turn).await?.ok_or_else(changed)?);
             }
             let page = Applied { session: session.clone(), created: row.is_none(), changed: true, entries, finished };

@@ -19,9 +19,10 @@ use tokio::{
 
 use super::{
     Shared,
-    database::{DEADLINE, Query, within},
+    database::{DEADLINE, within},
     fault::{Fault, Outcome},
     feed::Feed,
+    query::Query,
     schema,
 };
 use crate::store::{encode, int};

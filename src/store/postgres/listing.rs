@@ -4,8 +4,8 @@ use callboard_actors::store::{Filter, Listing, Session};
 
 use super::{
     Shared,
-    database::{Params, Query},
     fault::Outcome,
+    query::{Params, Query},
     rows::session_at,
 };
 use crate::store::int;

@@ -12,6 +12,7 @@ mod keeper;
 mod lease;
 mod listing;
 mod peers;
+mod query;
 mod rows;
 mod schema;
 mod tls;
@@ -30,12 +31,12 @@ use std::{
 use async_trait::async_trait;
 use callboard_actors::{
     NodeId, lock,
-    store::{Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Store, TurnRecord, Unattended},
+    store::{Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Shelf, Store, TurnRecord, Unattended},
 };
 use tokio::sync::oneshot;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::join_text;
+use super::{join_text, shelf::FileShelf, state_dir};
 use crate::{Entry, Error, Reason, Result, SessionId, TurnId};
 use database::{Database, within};
 use fault::{Fault, Outcome};
@@ -59,6 +60,8 @@ const LEAVING: Duration = Duration::from_secs(2);
 pub struct PostgresStore {
     shared: Arc<Shared>,
     keeper: Mutex<Keeper>,
+    /// A user with no home folder has none.
+    shelf: Option<FileShelf>,
 }
 
 struct Keeper {
@@ -128,7 +131,11 @@ impl PostgresStore {
         let keeper = Mutex::new(Keeper::start(&shared, Some(tell)));
         let opened = opened.await.map_err(|_| Error::internal("the store's task has stopped"))?;
         let opened = opened.map_err(|fault| fault.explain_at_start(&shared.db.place));
-        Ok((Self { shared, keeper }, opened))
+        // An answer must be offered only to its own database: any other would say that there is no such session.
+        let name = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, shared.db.place.as_bytes());
+        let shelf =
+            state_dir().ok().map(|state| FileShelf { folder: state.join(format!("unsaved-{name}")), reserve: None });
+        Ok((Self { shared, keeper, shelf }, opened))
     }
 }
 
@@ -230,6 +237,10 @@ impl Store for PostgresStore {
 
     fn is_format_1(&self) -> bool {
         self.shared.is_format_1()
+    }
+
+    fn shelf(&self) -> Option<&dyn Shelf> {
+        self.shelf.as_ref().map(|shelf| shelf as &dyn Shelf)
     }
 
     fn parts(&self) -> &'static [&'static str] {

@@ -10,8 +10,8 @@ use tokio_postgres::Row;
 
 use super::{
     Shared,
-    database::{Params, Query},
     fault::Outcome,
+    query::{Params, Query},
 };
 use crate::{
     Entry, Event, Result, SessionId, TurnId,

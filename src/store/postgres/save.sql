@@ -1,4 +1,4 @@
--- One write, whole. It waits for no lock and for no further word from the node, so a frozen node holds nobody up.
+-- One write, whole. It waits for no lock, and its commit is sent with it, so a frozen node holds nobody up.
 WITH nodes AS MATERIALIZED (
     SELECT $1::text IS NULL OR EXISTS (SELECT FROM callboard.living WHERE id = $1) AS leased,
            EXISTS (SELECT FROM callboard.living WHERE id = $2) AS revived
@@ -29,5 +29,6 @@ WITH nodes AS MATERIALIZED (
     SELECT * FROM saved, unnest($14::bigint[], $15::bigint[], $16::bytea[], $17::bigint[], $18::text[])
 ), turns AS (
     INSERT INTO callboard.finished_turns (session, id, record) SELECT * FROM saved, unnest($19::bytea[], $20::text[])
+    ON CONFLICT (session, id) DO UPDATE SET record = excluded.record
 )
 SELECT (SELECT key FROM saved), leased, revived FROM nodes

@@ -8,12 +8,16 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::{
+    Certificate,
+    der::{Decode, Encode},
+};
 
 use crate::{Error, Result};
 
@@ -128,7 +132,10 @@ impl ServerCertVerifier for Verifier {
         cert: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, cert, signed, &self.algorithms)
+        // Only the key is read, since the usual parser refuses the version 1 certificates that `openssl x509 -req` makes.
+        let key = Certificate::from_der(cert).and_then(|cert| cert.tbs_certificate.subject_public_key_info.to_der());
+        let key = key.map_err(|_| rustls::CertificateError::BadEncoding)?;
+        verify_tls13_signature_with_raw_key(message, &key.into(), signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -11,8 +11,12 @@ pub(super) type Outcome<T> = Result<T, Fault>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Fault {
-    /// It may pass: a full disk, a read-only folder, a lock held too long.
+    /// It may pass: a full disk, a read-only folder.
     Unwritable(String),
+    /// Another process has the lock, and is getting nowhere.
+    Held,
+    /// The file that is open is no longer at its path, so nobody would find what is written to it.
+    Gone,
     Damaged(String),
     Newer {
         found: usize,
@@ -26,7 +30,7 @@ pub(super) enum Fault {
 impl Fault {
     /// Whether the file must be left alone from now on.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Damaged(_) | Self::Newer { .. } | Self::Foreign)
+        matches!(self, Self::Damaged(_) | Self::Newer { .. } | Self::Foreign | Self::Gone)
     }
 
     pub fn explain(self, path: &Path) -> Error {
@@ -37,6 +41,11 @@ impl Fault {
             Self::Unwritable(cause) => failure(format!(
                 "the store {path} cannot be written: {cause}; free disk space and check the folder's permissions, {elsewhere}"
             )),
+            Self::Held => failure(format!(
+                "the store {path} is locked by another process that does not go on, such as a Callboard that was \
+ suspended with Ctrl-Z or a debugger; continue or end that process"
+            )),
+            Self::Gone => refuse("was deleted or replaced while this process had it open; restart Callboard".into()),
             Self::Damaged(cause) => refuse(format!(
                 "is damaged ({cause}) and was left untouched; restore a backup, move it away, {elsewhere}"
             )),
@@ -55,7 +64,7 @@ impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
-            Some(ErrorCode::DatabaseBusy) => Self::Unwritable("another process has held it for 30 seconds".into()),
+            Some(ErrorCode::DatabaseBusy) => Self::Held,
             _ => Self::Unwritable(error.to_string()),
         }
     }

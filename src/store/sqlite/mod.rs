@@ -6,6 +6,8 @@
 
 mod fault;
 mod nodes;
+mod patience;
+mod pulse;
 mod rows;
 mod schema;
 mod thread;
@@ -16,29 +18,34 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicUsize, Ordering},
         mpsc,
     },
+    time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
 use callboard_actors::{
     NodeId, lock, now_ms,
-    store::{Applied, Changes, Command, Filter, Holder, Session, Store, TurnRecord, Unattended},
+    store::{Applied, Changes, Command, Filter, Holder, Session, Shelf, Store, TurnRecord, Unattended},
 };
 use rusqlite::Connection;
 use tokio::sync::{Notify, oneshot};
 
-use crate::{Entry, Error, Result, SessionId, TurnId};
+use super::shelf::FileShelf;
+use crate::{Entry, Error, Limits, Result, SessionId, TurnId, platform::disk};
 use fault::{Fault, Outcome};
 use nodes::{Alive, Nodes};
+use pulse::Pulse;
 use thread::Thread;
 use writer::Job;
 
 /// Changed sessions remembered by name. Past it, the report is that anything may have changed.
 const MAX_CHANGED: usize = 10_000;
 
+/// About how many milliseconds a read waits for a lock, which only recovery and the last checkpoint take.
+const READ_TRIES: i32 = 2000;
 const WRITER: &str = "SQLite writer";
 const READER: &str = "SQLite reader";
 
@@ -56,6 +63,7 @@ pub struct SqliteStore {
     shared: Arc<Shared>,
     writer: Thread<Job>,
     reader: Thread<Read>,
+    shelf: FileShelf,
 }
 
 struct Shared {
@@ -65,6 +73,12 @@ struct Shared {
     /// There from the first time that the file was opened. It is not the writer's, or the others would take this
     /// process for dead with that thread.
     alive: Mutex<Option<Alive>>,
+    /// Which file was opened.
+    identity: OnceLock<Option<u64>>,
+    pulse: Mutex<Pulse>,
+    /// How many other processes were frozen at the last look.
+    frozen: AtomicUsize,
+    network: OnceLock<Option<&'static str>>,
     /// The file's, as last seen.
     format: AtomicUsize,
     fault: Mutex<Option<Fault>>,
@@ -97,10 +111,26 @@ impl SqliteStore {
         let path = path.canonicalize().or_else(|_| std::path::absolute(path));
         let path = path.map_err(|error| Error::config(format!("the store's path cannot be used: {error}")))?;
         let (nodes, changed) = (Nodes::beside(&path), Mutex::new(Some(HashSet::new())));
-        let (alive, format, fault, news) = Default::default();
-        let shared = Arc::new(Shared { path, node: NodeId::generate(), nodes, alive, format, fault, changed, news });
+        let shelf = FileShelf { folder: beside(&path, "-unsaved"), reserve: Some(nodes.reserve()) };
+        let (node, pulse) =
+            (NodeId::generate(), Mutex::new(Pulse::new(Duration::from_millis(Limits::default().lease_ms))));
+        let (alive, identity, frozen, network, format, fault, news) = Default::default();
+        let shared = Arc::new(Shared {
+            path,
+            node,
+            nodes,
+            alive,
+            identity,
+            pulse,
+            frozen,
+            network,
+            format,
+            fault,
+            changed,
+            news,
+        });
         let (writer, reader) = (Thread::start(WRITER, &shared, writer::run)?, Thread::start(READER, &shared, read)?);
-        Ok(Self { shared, writer, reader })
+        Ok(Self { shared, writer, reader, shelf })
     }
 
     async fn read<T: Send + 'static>(
@@ -124,12 +154,26 @@ impl SqliteStore {
     }
 }
 
+/// `path` with `suffix` added to its name.
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// This thread keeps the pulse too, since the writer may wait for a lock or a disk for longer than a lease.
 fn read(shared: &Shared, queries: mpsc::Receiver<Read>) {
     let mut db = None;
-    for query in queries {
-        match db.take().map_or_else(|| schema::connect(&shared.path), Ok) {
-            Ok(connection) => query(Ok(db.insert(connection))),
-            Err(fault) => query(Err(fault)),
+    loop {
+        let query = queries.recv_timeout(pulse::PERIOD);
+        shared.beat();
+        match query {
+            Ok(query) => match db.take().map_or_else(|| schema::connect::<READ_TRIES>(&shared.path), Ok) {
+                Ok(connection) => query(Ok(db.insert(connection))),
+                Err(fault) => query(Err(fault)),
+            },
+            Err(mpsc::RecvTimeoutError::Timeout) => {}
+            Err(mpsc::RecvTimeoutError::Disconnected) => return,
         }
     }
 }
@@ -137,6 +181,29 @@ fn read(shared: &Shared, queries: mpsc::Receiver<Read>) {
 impl Shared {
     fn is_open(&self) -> bool {
         lock(&self.alive).is_some()
+    }
+
+    fn beat(&self) {
+        let now = SystemTime::now();
+        if !lock(&self.pulse).tick(now) {
+            return;
+        }
+        lock(&self.alive).iter().for_each(|alive| alive.beat(now));
+        self.frozen.store(self.nodes.frozen(|beat| lock(&self.pulse).has_lapsed(beat)), Ordering::Relaxed);
+        if self.is_gone() {
+            let _ = self.note::<()>(Err(Fault::Gone));
+        }
+    }
+
+    fn is_alive(&self, node: &NodeId) -> bool {
+        self.nodes.is_alive(node, |beat| lock(&self.pulse).has_lapsed(beat))
+    }
+
+    /// Without its lock file, this process would be taken for dead by all the others.
+    fn is_gone(&self) -> bool {
+        let is_replaced = |opened: &Option<u64>| disk::identity(&self.path).is_ok_and(|now| now != *opened);
+        self.identity.get().is_some_and(is_replaced)
+            || lock(&self.alive).as_ref().is_some_and(|alive| !alive.is_there())
     }
 
     fn format(&self) -> usize {
@@ -219,7 +286,11 @@ impl Store for SqliteStore {
     }
 
     async fn remove(&self, session: &SessionId) -> Result<bool> {
-        self.writer.ask(|reply| Job::Remove(session.clone(), reply)).await
+        let removed = self.writer.ask(|reply| Job::Remove(session.clone(), reply)).await;
+        // It may have been given up for this, and whatever fills the disk would take it all.
+        let reserve = self.shared.nodes.reserve();
+        let _ = tokio::task::spawn_blocking(move || reserve.fill()).await;
+        removed
     }
 
     async fn unattended(&self) -> Result<Vec<Unattended>> {
@@ -228,7 +299,7 @@ impl Store for SqliteStore {
             let (mut turns, mut alive) = (rows::held(db)?, HashMap::new());
             turns.retain(|turn| match &turn.holder {
                 Holder::Node(node) if *node != shared.node => {
-                    !*alive.entry(node.clone()).or_insert_with(|| shared.nodes.is_alive(node))
+                    !*alive.entry(node.clone()).or_insert_with(|| shared.is_alive(node))
                 }
                 _ => true,
             });
@@ -247,7 +318,7 @@ impl Store for SqliteStore {
 
     async fn lives(&self, node: &NodeId) -> Result<bool> {
         let (node, shared) = (node.clone(), self.shared.clone());
-        self.read(move |_| Ok(shared.nodes.is_alive(&node))).await
+        self.read(move |_| Ok(shared.is_alive(&node))).await
     }
 
     async fn changes(&self) -> Changes {
@@ -258,6 +329,29 @@ impl Store for SqliteStore {
 
     fn fault(&self) -> Option<Error> {
         lock(&self.shared.fault).clone().map(|fault| fault.explain(&self.shared.path))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let frozen = Some(self.shared.frozen.load(Ordering::Relaxed)).filter(|count| *count > 0).map(|count| {
+            format!("Callboard processes on this store that are suspended, and have lost their turns: {count}")
+        });
+        let network = self.shared.network.get().copied().flatten().map(|name| {
+format!("the store is on a network file system ({name}), where SQLite can lose data; set CALLBOARD_STATE_DIR to a local folder")
+});
+        frozen.into_iter().chain(network).collect()
+    }
+
+    fn set_lease(&self, lease: Duration) {
+        *lock(&self.shared.pulse) = Pulse::new(lease);
+    }
+
+    fn shelf(&self) -> Option<&dyn Shelf> {
+        Some(&self.shelf)
+    }
+
+    async fn make_room(&self) -> bool {
+        let reserve = self.shared.nodes.reserve();
+        !self.shared.is_held() && tokio::task::spawn_blocking(move || reserve.give(u64::MAX)).await.unwrap_or(false)
     }
 
     fn is_format_1(&self) -> bool {
@@ -306,7 +400,7 @@ mod tests {
             assert_eq!(next_state().await, (part.to_owned(), BackendState::Ready));
 
             let health = runtime.health().await.unwrap();
-            assert!(health.healthy && health.core[0].restarts == 1 && shared.nodes.is_alive(&shared.node));
+            assert!(health.healthy && health.core[0].restarts == 1 && shared.is_alive(&shared.node));
             assert_eq!(runtime.delegate("echo", "after").await.unwrap().text, "after");
             assert_eq!(
                 runtime.status(&first.session_id, Default::default()).await.unwrap().turn.unwrap().text,

@@ -191,7 +191,7 @@ pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied, has_lis
         ])?;
     }
     for turn in &applied.finished {
-        db.prepare_cached("INSERT INTO finished_turns VALUES (?1, ?2, ?3)")?.execute(params![
+        db.prepare_cached("INSERT OR REPLACE INTO finished_turns VALUES (?1, ?2, ?3)")?.execute(params![
             key,
             turn.id.as_str(),
             encode(turn)?

@@ -1,6 +1,6 @@
 //! Opening the file: recognising it, refusing it, and migrating it.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, config::DbConfig};
 
@@ -20,17 +20,14 @@ pub(super) const FORMAT: usize = MIGRATIONS.len();
 /// A file up to this size is checked whole at every start. In a larger one, damage is found where it is read.
 const CHECKED_BYTES: u64 = 8 << 20;
 
-/// About how many milliseconds to wait for another process's write.
-const BUSY_TRIES: i32 = 30_000;
-
-pub(super) fn connect(path: &Path) -> Outcome<Connection> {
+/// A statement that finds the file locked tries again `TRIES` times.
+pub(super) fn connect<const TRIES: i32>(path: &Path) -> Outcome<Connection> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.set_prepared_statement_cache_capacity(32);
-    // SQLite's own handler backs off to 100 ms, which starves a process behind busy neighbours.
     db.busy_handler(Some(|tries| {
-        std::thread::sleep(Duration::from_micros(fastrand::u64(200..1800)));
-        tries < BUSY_TRIES
+        super::patience::pause();
+        tries < TRIES
     }))?;
     // Until the file has proved to be ours and sound, closing must not write to it.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

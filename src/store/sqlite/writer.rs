@@ -13,24 +13,29 @@ use callboard_actors::{
     store::{Applied, Command, Session, apply},
 };
 use foldhash::HashMap;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::{
     Shared,
     fault::{Fault, Outcome},
+    patience,
     rows::{self, Key},
     schema,
 };
-use crate::platform::files::private_file;
-use crate::{Result, SessionId};
+use crate::{
+    Result, SessionId,
+    platform::{disk, files::private_file},
+};
 
 /// The most commands in one transaction, so that other processes get their turn at the lock.
 const BATCH: usize = 256;
 /// How often an idle writer looks for other processes' writes.
 const POLL: Duration = Duration::from_millis(50);
 /// How often a store that failed is tried again, when no command does it.
-const PROBE: Duration = Duration::from_secs(5);
+const PROBE: Duration = Duration::from_secs(2);
+/// What SQLite needs of a full disk to open a file: the index of its log.
+const OPENING_BYTES: u64 = 128 << 10;
 /// How often a file of an older format is checked for the processes that keep it so.
 const MIGRATION_RETRY: Duration = Duration::from_millis(500);
 
@@ -85,7 +90,7 @@ pub(super) fn run(shared: &Shared, jobs: Receiver<Job>) {
                 tried = Instant::now();
             }
             Err(RecvTimeoutError::Timeout) if shared.is_faulty() && tried.elapsed() > PROBE => {
-                let _ = shared.note(connected(shared, &mut open).and_then(|open| probe(&open.db)));
+                let _ = shared.note(connected(shared, &mut open).and_then(|open| probe(shared, &open.db)));
                 tried = Instant::now();
             }
             // A failure here shows again in the next read or write.
@@ -102,9 +107,20 @@ fn connected<'a>(shared: &Shared, open: &'a mut Option<Open>) -> Outcome<&'a mut
     if let Some(refusal) = shared.refusal() {
         return Err(refusal);
     }
-    if let Some(open) = open {
-        return Ok(open);
+    if shared.is_gone() {
+        return Err(Fault::Gone);
     }
+    let set_up = || shared.patiently(|| set_up(shared));
+    match open {
+        Some(open) => Ok(open),
+        None => Ok(open.insert(match set_up() {
+            Err(Fault::Unwritable(_)) if shared.nodes.reserve().give(OPENING_BYTES) => set_up()?,
+            opened => opened?,
+        })),
+    }
+}
+
+fn set_up(shared: &Shared) -> Outcome<Open> {
     let _setup = shared.nodes.lock_setup()?;
     // SQLite would create it readable by all. An existing file is not opened here, since closing any descriptor of it
     // drops the locks of this process's other connections.
@@ -112,14 +128,18 @@ fn connected<'a>(shared: &Shared, open: &'a mut Option<Open>) -> Outcome<&'a mut
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
         _ => {}
     }
-    let mut db = schema::connect(&shared.path)?;
+    let mut db = schema::connect::<{ patience::TRIES }>(&shared.path)?;
     shared.format.store(schema::prepare(&mut db, &shared.path, &shared.nodes)?, Ordering::Relaxed);
     let known = Known { version: data_version(&db)?, last_change: rows::last_change(&db)?, busy: HashMap::default() };
     if !shared.is_open() {
         *lock(&shared.alive) = Some(shared.nodes.join(&shared.node, schema::FORMAT)?);
         *lock(&shared.fault) = None;
+        shared.identity.get_or_init(|| disk::identity(&shared.path).unwrap_or_default());
+        shared.network.get_or_init(|| disk::network_file_system(&shared.path));
+        // A disk with no room for it still has a store that can be read.
+        let _ = shared.nodes.reserve().fill();
     }
-    Ok(open.insert(Open { db, known }))
+    Ok(Open { db, known })
 }
 
 fn migrate(shared: &Shared, db: &mut Connection) -> Outcome<()> {
@@ -152,8 +172,9 @@ fn commit(shared: &Shared, open: &mut Option<Open>, mut jobs: impl Iterator<Item
     let mut answers = Vec::new();
     let mut transact = || -> Outcome<bool> {
         let Open { db, known, .. } = connected(shared, open)?;
+        let db = &*db;
         let before = db.total_changes();
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = shared.patiently(|| Ok(Transaction::new_unchecked(db, TransactionBehavior::Immediate)?))?;
         look(shared, &transaction, known)?;
         let mut batch = Batch { shared, db: &transaction, known, changed: Vec::new() };
         jobs.try_for_each(|job| job.run(&mut batch, &mut answers))?;
@@ -165,7 +186,7 @@ fn commit(shared: &Shared, open: &mut Option<Open>, mut jobs: impl Iterator<Item
     };
     let result = match transact() {
         // A transaction that wrote nothing does not show that the disk has room.
-        Ok(false) => Ok(()),
+        Ok(false) if !shared.is_held() => Ok(()),
         result => shared.note(result.map(drop)),
     };
     answers.into_iter().for_each(|answer| answer(&result));
@@ -238,6 +259,8 @@ impl Batch<'_> {
     }
 }
 
-fn probe(db: &Connection) -> Outcome<()> {
-    Ok(db.execute_batch("INSERT INTO probe VALUES (zeroblob(1048576)); DELETE FROM probe")?)
+fn probe(shared: &Shared, db: &Connection) -> Outcome<()> {
+    db.execute_batch("INSERT INTO probe VALUES (zeroblob(1048576)); DELETE FROM probe")?;
+    let _ = shared.nodes.reserve().fill();
+    Ok(())
 }

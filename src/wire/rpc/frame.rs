@@ -1,5 +1,6 @@
 //! From bytes to messages. Real agents share stdout with greetings, logs and terminal escapes.
 
+use callboard_actors::weigh_json;
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -15,7 +16,7 @@ const HEAD_BYTES: usize = 2048;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Incoming {
-    /// `params` is null when it is missing or nested too deeply to read.
+    /// `params` is null when it is missing, or too heavy or nested too deeply to read.
     Request {
         id: Value,
         method: String,
@@ -27,7 +28,7 @@ pub(crate) enum Incoming {
     },
     /// The start of a line that is not JSON-RPC.
     Noise(String),
-    /// The start of a line that was too long, and was skipped.
+    /// The start of a line that was too long or a notification that was too heavy, and was skipped.
     Oversize(String),
 }
 
@@ -40,8 +41,8 @@ pub(crate) enum Frame {
 /// The payloads stay raw, so that a fault inside one does not hide whose it is.
 #[derive(Deserialize)]
 struct Envelope<'a> {
-    #[serde(default)]
-    id: Value,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
     method: Option<String>,
     #[serde(borrow)]
     params: Option<&'a RawValue>,
@@ -84,6 +85,7 @@ fn head(line: &[u8]) -> String {
 pub(crate) fn parse(line: &str) -> Option<Frame> {
     let (before, json) = line.split_at(line.find('{')?);
     let Envelope { id, method, params, result, error } = serde_json::from_str(json).ok()?;
+    let id = id.map_or(Some(Value::Null), |id| value(id).ok())?;
     let Some(method) = method else {
         let answer = match (error, result) {
             (Some(error), _) => Err(refusal(error)),
@@ -96,6 +98,9 @@ pub(crate) fn parse(line: &str) -> Option<Frame> {
     // Text that lacks a newline runs into the next message, which still counts. One quoted by a log line does not.
     if before.ends_with([' ', ':', '=', '[']) && !before.trim().is_empty() {
         return None;
+    }
+    if id.is_null() && weigh_json(json.as_bytes()).is_err() {
+        return Some(Frame::Incoming(Incoming::Oversize(head(json.as_bytes()))));
     }
     let params = params.and_then(|params| value(params).ok()).unwrap_or_default();
     Some(Frame::Incoming(match id {
@@ -110,6 +115,7 @@ fn refusal(error: &RawValue) -> Refusal {
 }
 
 fn value(raw: &RawValue) -> serde_json::Result<Value> {
+    weigh_json(raw.get().as_bytes()).map_err(serde::de::Error::custom)?;
     serde_json::from_str(raw.get()).or_else(|_| serde_json::from_str(&without_lone_surrogates(raw.get())))
 }
 

@@ -3,6 +3,8 @@
 //! The seed fixes what each caller does. The scheduler decides how they interleave.
 
 mod client;
+#[cfg(target_os = "linux")]
+mod neighbours;
 
 use std::{
     collections::{BTreeMap, HashMap},

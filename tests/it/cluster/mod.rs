@@ -6,10 +6,12 @@ mod connect;
 mod copy;
 mod database;
 mod formats;
+mod hosting;
 mod network;
 #[cfg(feature = "http")]
 mod nodes;
 mod relay;
+mod scratch;
 mod store;
 
 use std::{path::PathBuf, time::Duration};

@@ -34,6 +34,7 @@ async fn a_task_is_read_and_cancelled_from_another_process_and_outlasts_its_own(
     until(async || model.open() == 0).await;
 
     let lost = create(&mut first, "model", "hang").await;
+    until(async || model.open() == 1).await;
     first.child.kill().await.unwrap();
     let result = reaches(&mut second, &lost, "completed").await["result"].take();
     assert!(result["isError"] == true && result["structuredContent"]["data"]["reason"] == "interrupted");

@@ -127,6 +127,8 @@ async fn two_hundred_kills_under_traffic_lose_nothing_and_leave_nothing_running(
             match entry.event {
                 Event::Accepted(input) => prompt.clone_from(&input.prompt),
                 Event::Started => *starts += 1,
+                // It had reached no agent.
+                Event::Suspended => *starts -= 1,
                 Event::Finished(_) => *ends += 1,
                 _ => {}
             }

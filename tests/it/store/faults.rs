@@ -70,17 +70,12 @@ async fn a_folder_that_cannot_be_written_fails_calls_and_health_until_it_can() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_full_disk_is_never_a_success_and_the_answer_is_saved_when_there_is_room() {
+async fn past_a_limit_on_file_size_the_answer_is_marked_and_saved_when_there_is_room() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
     let model = Model::start().await;
     let home = Home::new(model.config(json!({})));
-    // With its signal ignored, a limit on file size fails writes as a full disk does.
-    let mut command = tokio::process::Command::new("sh");
-    command
-        .args(["-c", "trap '' XFSZ; exec \"$0\" serve", env!("CARGO_BIN_EXE_callboard")])
-        .kill_on_drop(true)
-        .stderr(Stdio::null());
-    command.env_clear().envs(home.command(&[]).as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut command = home.command(&["serve"]);
+    command.stderr(Stdio::null());
     let mut server = Server::spawn(command);
     server.initialize(json!({})).await;
     let pid = Pid::from_raw(server.child.id().unwrap() as i32);
@@ -88,12 +83,13 @@ async fn a_full_disk_is_never_a_success_and_the_answer_is_saved_when_there_is_ro
 
     limit(Some(500_000));
     let failed = server.call("tasks_delegate", json!({"prompt": "big 100000"})).await;
-    assert!(failed["data"]["reason"] == "store_failed" && failed["requestId"].is_string(), "{failed}");
+    assert_eq!(failed["unsaved"], true);
     assert_eq!(server.call("bridge_health", json!({})).await["healthy"], false);
 
     limit(None);
     let query = json!({"sessionId": failed["sessionId"]});
-    until(async || server.call("sessions_status", query.clone()).await["success"] == true).await;
+    until(async || server.call("sessions_status", query.clone()).await["unsaved"].is_null()).await;
+    assert_eq!(server.call("sessions_status", query).await["success"], true);
     assert_eq!(server.call("bridge_health", json!({})).await["healthy"], true);
     assert_eq!(model.heard().len(), 1);
 }

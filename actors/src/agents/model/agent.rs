@@ -124,6 +124,7 @@ impl Assistant {
         let params = toolbox.guide(params, &route.0.settings.defaults);
         let chain = Chain::new(&self.settings, &self.providers, route, params, turn).await;
         let round = Round::first(turn, toolbox.tools.clone()).await?;
+        turn.begin().await?;
         Dialogue { chain, toolbox, round }.hold(self.settings.max_tool_rounds).await
     }
 }
@@ -132,6 +133,10 @@ impl Assistant {
 impl Agent for Assistant {
     fn id(&self) -> &str {
         &self.id
+    }
+
+    fn says_when_it_begins(&self) -> bool {
+        true
     }
 
     fn prefers_background(&self) -> bool {

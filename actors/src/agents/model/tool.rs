@@ -6,7 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use jsonschema::Validator;
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -17,9 +17,7 @@ use super::{
 };
 use crate::{Attachment, Error, Result, ToolCall, ToolResult, headline, parse_at};
 
-/// How many faults in a call's arguments are reported.
-const FAULTS_SHOWN: usize = 8;
-/// How many are looked at for blank values.
+/// How many faults in a call's arguments are looked at for blank values.
 const MAX_BLANKS: usize = 1024;
 /// The largest image, as base64, that every provider takes, and the most of them in one result.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
@@ -64,7 +62,7 @@ pub struct ToolSpec {
     pub(crate) alias: Option<String>,
     /// Both are made on first use and kept.
     shown: OnceLock<(ToolDefinition, Renames)>,
-    validator: OnceLock<Option<Validator>>,
+    validator: OnceLock<Option<crate::Schema>>,
 }
 
 impl ToolSpec {
@@ -119,8 +117,7 @@ impl ToolSpec {
     pub(super) fn drop_blanks(&self, arguments: &mut Value) {
         let Some(validator) = self.validator() else { return };
         let is_blank = |place: &String| arguments.pointer(place).is_some_and(|value| value.is_null() || value == "");
-        let faults = validator.iter_errors(arguments).take(MAX_BLANKS);
-        let blanks: Vec<_> = faults.map(|fault| fault.instance_path().to_string()).filter(is_blank).collect();
+        let blanks: Vec<_> = validator.wrong_places(arguments).take(MAX_BLANKS).filter(is_blank).collect();
         if blanks.is_empty() {
             return;
         }
@@ -129,13 +126,13 @@ impl ToolSpec {
             let key = key.replace("~1", "/").replace("~0", "~");
             meant.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|fields| fields.shift_remove(&key));
         }
-        if validator.is_valid(&meant) {
+        if validator.matches(&meant) {
             *arguments = meant;
         }
     }
 
-    fn validator(&self) -> Option<&Validator> {
-        self.validator.get_or_init(|| jsonschema::validator_for(&self.input_schema).ok()).as_ref()
+    fn validator(&self) -> Option<&crate::Schema> {
+        self.validator.get_or_init(|| crate::Schema::compile(&self.input_schema).ok()).as_ref()
     }
 
     /// Says what is wrong with `arguments`. Where the schema cannot be compiled, the tool is left to judge them.
@@ -144,11 +141,8 @@ impl ToolSpec {
             let given = headline(&arguments.to_string(), 300);
             return Err(Error::invalid(format!("the arguments must be a JSON object, but were {given}")));
         }
-        let faults =
-            self.validator().into_iter().flat_map(|validator| validator.iter_errors(arguments)).take(FAULTS_SHOWN);
-        let faults: Vec<_> = faults
-            .map(|fault| format!("arguments{}: {}", fault.instance_path(), headline(&fault.to_string(), 300)))
-            .collect();
+        let faults = self.validator().into_iter().flat_map(|schema| schema.mismatches(arguments));
+        let faults: Vec<_> = faults.map(|fault| format!("arguments{}: {}", fault.place, fault.what)).collect();
         if faults.is_empty() { Ok(()) } else { Err(Error::invalid(faults.join("; "))) }
     }
 }

@@ -144,6 +144,10 @@ impl Agent for WorkerAgent {
         true
     }
 
+    fn says_when_it_begins(&self) -> bool {
+        true
+    }
+
     fn prefers_background(&self) -> bool {
         self.spec.background
     }

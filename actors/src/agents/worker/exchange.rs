@@ -82,6 +82,9 @@ impl Exchange {
 
     /// Journals what the worker does unasked. Only the process that is doing it will do, so none is started.
     async fn sequel(mut self, memo: Option<Memo>) {
+        if let Err(error) = self.turn.begin().await {
+            return self.report(Err(error));
+        }
         let lease = self.link.current().await;
         let open = lease.as_ref().and_then(|lease| lease.take(&self.turn.session().id));
         let (Some(lease), Some(mut open)) = (lease, open) else {
@@ -149,6 +152,7 @@ impl Exchange {
 
         (open.turn, memo.turn) = (Some(turn.id().clone()), Some(turn.id().clone()));
         memo.remember(&turn);
+        turn.begin().await.map_err(Fault::Failed)?;
         if is_new && !turn.session().single_turn {
             // Should this process die now, the next one must know which of the worker's sessions to ask for.
             turn.commit().await.map_err(Fault::Failed)?;

@@ -4,19 +4,22 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, TryStreamExt, future::ready};
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Kernel, TurnView, page::Window, question};
 use crate::{
-    Entry, Error, Event, Outcome, PermissionId, Result, SessionId, SessionInfo, TurnId,
+    Entry, Error, Event, Outcome, PermissionId, Result, SessionId, SessionInfo, StopReason, TurnId,
     kernel::{
-        store::TurnRecord,
+        store::{Command, TurnRecord},
         turn::{Live, LiveState},
     },
+    now_ms,
 };
 
 /// The wait that `next` suggests when the configured one is to wait for the end.
 const SUGGESTED_WAIT_MS: u64 = 45_000;
+/// The least wait between two looks at a timeout. The store's clock decides, and may be behind this machine's.
+const EXPIRY_RETRY: Duration = Duration::from_millis(250);
 /// A field this short is kept however small the pages are.
 pub(super) const MIN_FIELD_CHARS: usize = 2000;
 
@@ -74,6 +77,15 @@ impl TurnHandle {
         if turn.done { turn.into_result() } else { Err(Error::shutting_down().at(&self.session.id, Some(&self.id))) }
     }
 
+    /// Waits until this process has an outcome that the store did not take, which no journal will show. That may be never.
+    #[doc(hidden)]
+    pub async fn is_unsaved(&self) {
+        match self.held() {
+            Some(live) => live.until(|state| state.unsaved.then_some(())).await,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Stops the turn. Returns false if it had ended.
     pub async fn cancel(&self) -> Result<bool> {
         self.kernel.cancel(&self.session.id, Some(&self.id)).await
@@ -118,7 +130,8 @@ impl TurnHandle {
             let state = live.state();
             !state.detached || state.record.outcome.is_some()
         });
-        own.or_else(|| current().filter(|live| live.session.id == self.session.id))
+        let unsaved = || self.kernel.core().unsaved.find(&self.session.id, Some(&self.id));
+        own.or_else(|| current().filter(|live| live.session.id == self.session.id)).or_else(unsaved)
     }
 
     pub(crate) fn runs_here(&self) -> bool {
@@ -161,20 +174,21 @@ impl TurnHandle {
         let _permit = if own { None } else { Some(self.kernel.admit(&core.admission.watches)?) };
 
         if let Some(live) = self.held() {
-            let unsaved = |state: &LiveState| state.sealed && state.fault.is_some();
-            before(
-                deadline,
-                live.until(|state| (ready(&state.record) || state.detached || unsaved(state)).then_some(())),
-            )
-            .await;
+            // An interruption that cannot be recorded is no answer, but nobody should wait for it.
+            let is_stuck = |state: &LiveState| {
+                state.sealed && state.fault.is_some() && state.draft.stop_reason == StopReason::Interrupted
+            };
+            let is_over =
+                |state: &LiveState| ready(&state.record) || state.detached || state.unsaved || is_stuck(state);
+            before(deadline, live.until(|state| is_over(state).then_some(()))).await;
             let state = live.state();
+            if state.unsaved && state.record.outcome.is_none() {
+                let page = window.cut(0, &state.text, state.text.len() as u64)?;
+                return Ok(TurnView::unsaved(&self.session, &state.record, state.draft.clone(), page));
+            }
             if state.record.outcome.is_some() || !state.detached {
-                if let Some(fault) = state.fault.clone().filter(|_| unsaved(&state)) {
-                    let advice =
-                        "the turn has ended, and is saved as soon as the store works; then sessions_status has it";
-                    return Err(fault
-                        .map_message(|cause| format!("{cause}; {advice}"))
-                        .at(&self.session.id, Some(&self.id)));
+                if let Some(fault) = state.fault.clone().filter(|_| is_stuck(&state)) {
+                    return Err(fault.at(&self.session.id, Some(&self.id)));
                 }
                 let page = window.cut(0, &state.text, state.text.len() as u64)?;
                 return Ok(TurnView::new(&self.session, &state.record, Some(&state.draft), page, wait_ms));
@@ -183,9 +197,18 @@ impl TurnHandle {
 
         let mut bell = core.bells.listen(&self.session.id);
         let mut record = self.record().await?;
-        while !ready(&record)
-            && before(deadline, core.halted.run_until_cancelled(bell.rung())).await.flatten().is_some()
-        {
+        while !ready(&record) {
+            // A holder that is frozen never sees the timeout, so whoever waits for the turn does.
+            let left =
+                record.expires_at().map_or(Duration::MAX, |at| Duration::from_millis(at.saturating_sub(now_ms())));
+            if left.is_zero() && core.write(&self.session.id, Command::Expire).await.is_ok_and(|done| done.changed) {
+                record = self.record().await?;
+                continue;
+            }
+            let news = core.halted.run_until_cancelled(timeout(left.max(EXPIRY_RETRY), bell.rung()));
+            if before(deadline, news).await.flatten().is_none() {
+                break;
+            }
             record = self.record().await?;
         }
         let (base, text) = match window.bytes(record.text_len) {

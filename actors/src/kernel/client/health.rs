@@ -27,6 +27,9 @@ pub struct Health {
     /// Why it cannot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// What is amiss, though it can take work.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Agents.
     pub agents: AgentCounts,
     /// Sessions in memory.
@@ -131,10 +134,12 @@ impl Health {
         let draining = core.draining.is_cancelled().then(Error::shutting_down);
         let problem = draining.or_else(|| core.store.fault()).map(|error| error.to_string()).or(down);
         let ready = agents.iter().filter(|agent| status(&***agent) != AgentStatus::Unavailable).count();
+        let concerns = [core.memory.warning(), core.unsaved.warning(), core.settings.concern.and_then(|ask| ask())];
         let active = core.store.resident().unwrap_or_else(|| core.routes.loaded());
         Self {
             healthy: problem.is_none(),
             problem,
+            warnings: concerns.into_iter().flatten().chain(core.store.warnings()).collect(),
             agents: AgentCounts { total: agents.len(), ready },
             sessions: SessionCounts { active, capacity: limits.max_sessions },
             requests: RequestCounts {

@@ -16,7 +16,7 @@ mod views;
 mod wait;
 
 use std::{
-    sync::{Arc, Weak},
+    sync::{Arc, Weak, atomic::Ordering},
     time::Duration,
 };
 
@@ -29,7 +29,7 @@ pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
 pub use wait::{WaitedSession, WaitedSessions};
 
 use super::{
-    Agent, Labels, Measurement, Settings,
+    Agent, Labels, Measurement, Settings, Share,
     admission::{Allowance, Permit},
     core::Core,
     store::{Session, Store},
@@ -64,6 +64,7 @@ impl Kernel {
         backends: Children,
         parent: Option<ActorCell>,
     ) -> Result<Self> {
+        store.set_lease(Duration::from_millis(settings.limits.lease_ms));
         let core = Arc::new(Core::new(settings, store, agents, backends));
         let kernel = Self { tree: Tree::start(core, parent).await?, caller: Arc::default() };
         kernel.core().handle.get_or_init(|| kernel.downgrade());
@@ -101,6 +102,16 @@ impl Kernel {
 
     pub fn labels(&self, session: &SessionId) -> Labels {
         Labels { core: self.core().clone(), session: session.clone() }
+    }
+
+    pub fn memory(&self) -> Share {
+        self.core().memory.share()
+    }
+
+    pub fn note_use(&self) {
+        if !self.core().is_in_use.swap(true, Ordering::Relaxed) {
+            self.core().offers.fresh.notify_one();
+        }
     }
 
     pub fn expect_callers(&self, names: &[Option<String>]) {

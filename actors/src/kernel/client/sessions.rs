@@ -8,11 +8,11 @@ use super::{
     turns::SETTLE,
 };
 use crate::{
-    NewSession, Reason, Result, SessionId, SessionInfo, StatusQuery, headline,
+    NewSession, Reason, Result, SessionId, SessionInfo, StatusQuery, TurnId, headline,
     kernel::{
         router::RouterMsg,
         session::{Call, Opening},
-        store::Command,
+        store::{Command, Session, SessionState},
     },
     now_ms,
 };
@@ -76,7 +76,10 @@ impl Kernel {
             (_, Some(cursor)) => (Some(cursor.turn), cursor.offset, cursor.question),
             (turn, None) => (turn, 0, None),
         };
-        let mut session = self.visible(id).await?;
+        let mut session = match self.visible(id).await {
+            Err(error) if error.is(Reason::StoreFailed) => self.with_unsaved(id, named.as_ref()).ok_or(error)?,
+            found => found?,
+        };
         let Some(turn) = named.or_else(|| session.state.latest.clone()) else {
             return Ok(SessionView { session: session.into(), turn: None });
         };
@@ -97,6 +100,14 @@ impl Kernel {
         Ok(SessionView { session: session.into(), turn: Some(turn) })
     }
 
+    /// As much of a session as this process knows without the store, if it has an answer of it that is not saved.
+    fn with_unsaved(&self, id: &SessionId, turn: Option<&TurnId>) -> Option<Session> {
+        let live = self.core().unsaved.find(id, turn).filter(|live| self.caller.sees(&live.session))?;
+        let state =
+            SessionState { latest: Some(live.id.clone()), last_activity_at: now_ms(), ..SessionState::default() };
+        Some(Session { info: live.session.clone(), state })
+    }
+
     pub async fn close(&self, session: &SessionId, reason: Option<&str>) -> Result<()> {
         match self.command(session, Command::Close(reason.map(|reason| headline(reason, REASON_CHARS)))).await {
             Ok(closed) => drop(tokio::time::timeout(SETTLE, closed.idle).await),
@@ -107,6 +118,16 @@ impl Kernel {
     }
 
     pub async fn remove(&self, session: &SessionId) -> Result<()> {
+        match self.try_remove(session).await {
+            // Removing is how a full disk is cured, and it takes a write too.
+            Err(error) if error.is(Reason::StoreFailed) && self.core().store.make_room().await => {
+                self.try_remove(session).await
+            }
+            result => result,
+        }
+    }
+
+    async fn try_remove(&self, session: &SessionId) -> Result<()> {
         self.visible(session).await?;
         self.close(session, Some("removed")).await?;
         if let Some(stopping) = self.visible(session).await.ok().and_then(|closed| closed.state.open.into_iter().next())

@@ -8,6 +8,7 @@ use crate::{
     TurnInput,
     kernel::{
         admission::Permit,
+        memory::COPIES,
         router::RouterMsg,
         session::{Call, Controlled, Nudge, Request, Submitted},
         store::{Applied, Command},
@@ -66,7 +67,13 @@ impl Kernel {
         let is_steering =
             request.steer && self.visible(id).await?.state.open.first().is_some_and(|head| head.epoch.is_some());
         let allowance = if is_steering { &admission.control } else { &admission.turns };
-        let accepted = match self.check_open().and_then(|()| self.admit(allowance)) {
+        // Once the turn is held, it has a share of its own.
+        let mut memory = self.memory();
+        let accepted = match self
+            .check_open()
+            .and_then(|()| memory.grow(request.input.bytes() * COPIES))
+            .and_then(|()| self.admit(allowance))
+        {
             Ok(permit) => self.send(id, request, Some(permit)).await.map(|(turn, _)| turn),
             // A repeat adds no work, so it joins its turn even when new work is refused.
             Err(refusal) => Box::pin(self.repeated(id, &request)).await?.ok_or(refusal),

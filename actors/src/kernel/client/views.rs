@@ -29,6 +29,9 @@ pub struct TurnView {
     /// failed its check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success: Option<bool>,
+    /// Whether it has ended and the store has not taken that yet. Callboard saves it when the store works again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsaved: bool,
     /// The answer so far, or one page of it.
     pub text: String,
     /// The rest of the result.
@@ -63,6 +66,10 @@ impl std::ops::Deref for TurnView {
 }
 
 impl TurnView {
+    #[doc(hidden)]
+    pub const UNSAVED: &str =
+        "this answer is not saved yet, since the store has failed; it will be when the store works again";
+
     /// `draft` is the outcome so far. Only the process that runs the turn knows all of it.
     pub(super) fn new(
         session: &SessionInfo,
@@ -102,6 +109,7 @@ impl TurnView {
             agent_id: session.agent_id.clone(),
             done,
             success: (done && session.single_turn).then_some(succeeded),
+            unsaved: false,
             text: page.text,
             outcome,
             activity: record.activity.as_deref().map(str::to_owned),
@@ -111,6 +119,14 @@ impl TurnView {
             next,
             accepted_at: record.accepted_at,
         }
+    }
+
+    /// The turn with an `outcome` that is not in the store.
+    pub(super) fn unsaved(session: &SessionInfo, record: &TurnRecord, mut outcome: Outcome, page: Page) -> Self {
+        outcome.failure = outcome.failure.map(|error| error.at(&session.id, Some(&record.id)));
+        outcome.warnings.push(Self::UNSAVED.to_owned());
+        let ended = TurnRecord { outcome: Some(outcome.into()), permission: None, activity: None, ..record.clone() };
+        Self { unsaved: true, ..Self::new(session, &ended, None, page, 0) }
     }
 
     /// The turn, or its error if it failed.

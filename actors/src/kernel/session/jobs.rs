@@ -76,7 +76,7 @@ pub(super) async fn control(
     core: Arc<Core>,
     id: SessionId,
     control: Arc<Control>,
-    allowed: bool,
+    (allowed, stopped): (bool, bool),
     report: impl FnOnce(Applied) -> Controlled,
     reply: Reply<Controlled>,
 ) -> Done {
@@ -86,7 +86,11 @@ pub(super) async fn control(
         }
         core.write(&id, control.command.clone()).await
     };
-    let result = writing.await;
+    let unrecorded =
+        |cause: &str| format!("the running turn was stopped, but not any queued behind it, because {cause}");
+    let result = writing
+        .await
+        .map_err(|error| if stopped && error.is(Reason::StoreFailed) { error.map_message(unrecorded) } else { error });
     Done::of(&result).answer(reply, result.map(report))
 }
 

@@ -29,6 +29,7 @@ pub(crate) use supervisor::{Revive, SessionSupervisor};
 use super::{
     Agent, Turn,
     core::Core,
+    memory::COPIES,
     placement::Place,
     router::{RouterMsg, Ticket},
     store::{Claim, Command, Session},
@@ -174,7 +175,7 @@ impl State {
                 self.on_idle.retain(|waiter| !waiter.is_closed());
                 self.on_idle.push(on_idle);
                 let report = move |applied| Controlled { applied, stopped, idle };
-                self.queue(jobs::control(core, id, control, allowed, report, reply));
+                self.queue(jobs::control(core, id, control, (allowed, stopped), report, reply));
             }
             Call::Nudge(nudge, reply) => {
                 match nudge {
@@ -250,7 +251,9 @@ impl State {
             let left = limit.saturating_sub(now_ms().saturating_sub(record.accepted_at));
             send_after(&self.myself, Duration::from_millis(left), SessionMsg::Timeout(turn.clone()))
         });
-        let room = self.core.settings.limits.max_answer_bytes;
+        let mut memory = self.core.memory.share();
+        memory.set(input.bytes() * COPIES);
+        let room = (self.core.settings.limits.max_answer_bytes, memory);
         let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, input.budget, beginning));
         self.core.wanted.remove(&self.id);
         self.core.live.insert(turn, live.clone());
@@ -394,6 +397,7 @@ impl State {
 
     fn rest(&mut self) {
         self.on_idle.clear();
+        self.transcript.take_if(|_| !self.core.memory.has_room_for_caches());
         self.jobs.shrink_to_fit();
         self.held.shrink_to_fit();
         self.stored.iter_mut().for_each(|session| session.state.open.shrink_to_fit());

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Owed, Session, TurnRecord};
 use crate::{
     Decision, Entry, Error, Event, NodeId, Outcome, PermissionId, SessionId, SessionInfo, Subscription, TurnId,
@@ -38,6 +40,10 @@ pub enum Command {
     Cancel(Option<TurnId>),
     /// Fails a turn if it is still queued.
     Withdraw(TurnId, Error),
+    /// Fails the turns whose timeouts have passed, and whose holders have not done so.
+    Expire,
+    /// Saves an answer that its own process could not, also in the place of the interruption that was recorded instead.
+    Conclude(Arc<Unsaved>),
     /// Answers the question that the running turn waits on.
     Decide(PermissionId, Decision),
     /// Cancels everything and takes no more prompts.
@@ -117,10 +123,25 @@ pub struct Taker {
     pub profile: Option<Arc<str>>,
     /// The node, if it is not the one that writes but its background runner.
     pub node: Option<NodeId>,
+    /// Whether its agent will say when the prompt leaves the process.
+    pub says_when_it_begins: bool,
+}
+
+/// The end of a turn, which the store did not take. It is kept as JSON, so its form may only grow.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unsaved {
+    /// Its session.
+    pub session: SessionId,
+    /// The claim that it ran under.
+    pub claim: Claim,
+    /// All of its text.
+    pub text: String,
+    /// How it ended.
+    pub outcome: Outcome,
 }
 
 /// The right to write to a running turn.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     /// The turn.
     pub turn: TurnId,
@@ -148,6 +169,7 @@ impl Command {
     pub fn may_repeat(&self) -> Option<&TurnId> {
         match self {
             Self::Submit(submission) if submission.may_repeat => Some(&submission.id),
+            Self::Conclude(unsaved) => Some(&unsaved.claim.turn),
             _ => None,
         }
     }

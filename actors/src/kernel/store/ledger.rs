@@ -1,5 +1,6 @@
 //! Every state change of a session, as one pure function.
 
+mod late;
 mod outbox;
 mod steering;
 
@@ -15,9 +16,15 @@ use crate::{
 pub(crate) const NEEDS: &str = "callboard:needs";
 /// The memo that holds the receipt of a turn whose process may be killed before it can write the outcome.
 pub(crate) const RECEIPT: &str = "callboard:receipt";
+/// The memo by which an agent says that the prompt is about to leave the process.
+pub(crate) const BEGUN: &str = "callboard:begun";
+/// The most text in one journal entry, so that a page of a long answer is a small read.
+pub(crate) const PIECE_BYTES: usize = 32 << 10;
 const TITLE_CHARS: usize = 80;
 /// How many nodes may die under a resumable turn that gets no further. The turn may be what kills them.
 const MAX_STRIKES: u32 = 3;
+/// The same for a turn that has reached no agent, which is far less likely to.
+const MAX_STRIKES_UNBEGUN: u32 = 20;
 
 /// Runs `command` for `node` on the session `id`, as it is `stored`, at the time `now`.
 pub fn apply(
@@ -54,6 +61,8 @@ pub fn apply(
         Command::Cancel(turn) => ledger.cancel(turn.as_ref()),
         Command::Withdraw(turn, error) => ledger.withdraw(&turn, error),
         Command::Decide(permission, decision) => ledger.decide(permission, decision)?,
+        Command::Expire => ledger.expire(),
+        Command::Conclude(unsaved) => ledger.conclude(&unsaved, earlier),
         Command::Close(reason) => ledger.close(reason),
         Command::Release(dead) => ledger.release(&dead),
         Command::Label(label, on) => ledger.label(label, on),
@@ -156,6 +165,7 @@ impl Ledger<'_> {
             needs: None,
             holder: None,
             resumable: submission.resumable,
+            unbegun: false,
             parked: false,
             resumed: 0,
             strikes: 0,
@@ -192,6 +202,7 @@ impl Ledger<'_> {
         let Some(turn) = state.open.iter_mut().find(|turn| turn.id == *id && turn.holder.is_none()) else { return };
         if taker.machine.is_none_or(|ours| *state.machine.get_or_insert_with(|| ours.clone()) == ours) {
             (turn.holder, turn.profile) = (taker.node.or_else(|| Some(self.node.clone())), taker.profile);
+            turn.unbegun = taker.says_when_it_begins;
             self.applied.changed = true;
         }
     }
@@ -216,6 +227,10 @@ impl Ledger<'_> {
                 Event::Usage { usage, cost_usd } => turn.spent.get_or_insert_default().spend(*usage, *cost_usd),
                 Event::ToolResult(_) => turn.strikes = 0,
                 Event::Memo { key, value } if key == NEEDS => turn.needs = Some(Arc::new(value.clone())),
+                Event::Memo { key, .. } if key == BEGUN => {
+                    turn.unbegun = false;
+                    continue;
+                }
                 Event::Memo { key, value } if key == RECEIPT => {
                     turn.spent.get_or_insert_default().receipt = Some(value.clone());
                     continue;
@@ -279,6 +294,7 @@ impl Ledger<'_> {
             decided,
             spent,
             parked: false,
+            unbegun: false,
             ..turn
         });
         if single_turn && self.state().open.is_empty() {
@@ -383,6 +399,7 @@ impl Ledger<'_> {
         let turn = &mut self.state().open[0];
         turn.strikes += u32::from(turn.permission.is_none());
         let cause = match turn {
+            TurnRecord { unbegun: true, strikes: ..MAX_STRIKES_UNBEGUN, .. } => return self.pause(Pause::Unbegun),
             TurnRecord { resumable: false, .. } => cause,
             TurnRecord { strikes: MAX_STRIKES.., .. } => "every process that took it up ended before it got further",
             _ => {

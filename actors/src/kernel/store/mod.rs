@@ -12,13 +12,13 @@ mod listing;
 mod memory;
 mod records;
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-pub use command::{Applied, Claim, Command, Pause, Posting, Submission, Taker};
+pub use command::{Applied, Claim, Command, Pause, Posting, Submission, Taker, Unsaved};
 pub use ledger::apply;
-pub(crate) use ledger::{NEEDS, RECEIPT};
+pub(crate) use ledger::{BEGUN, NEEDS, PIECE_BYTES, RECEIPT};
 pub use listing::{Filter, Listing};
 pub use memory::MemoryStore;
 pub(crate) use records::unknown_feature;
@@ -94,6 +94,24 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
+    /// What is amiss, though it works.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Sets how long another node may be silent before it is taken for dead, unless the store was opened with that.
+    fn set_lease(&self, _lease: Duration) {}
+
+    /// Where answers wait that it did not take.
+    fn shelf(&self) -> Option<&dyn Shelf> {
+        None
+    }
+
+    /// Gives up the disk space that it keeps in reserve, so that a removal can be written. Returns whether it had any.
+    async fn make_room(&self) -> bool {
+        false
+    }
+
     /// How many open sessions it holds in memory, if that is where it keeps them.
     fn resident(&self) -> Option<usize> {
         None
@@ -116,6 +134,19 @@ pub trait Store: Send + Sync + 'static {
 
     /// Ends this node. Other nodes then see its unfinished turns as unattended.
     async fn close(&self);
+}
+
+/// A place outside the store that outlasts the process.
+#[async_trait]
+pub trait Shelf: Send + Sync {
+    /// Keeps `answer` there.
+    async fn put(&self, answer: Arc<Unsaved>) -> Result<()>;
+
+    /// What any process has put there.
+    async fn all(&self) -> Vec<Unsaved>;
+
+    /// Forgets the answer of `turn`.
+    async fn remove(&self, turn: &TurnId);
 }
 
 /// A backend's own failure, such as a full disk. The change may or may not have been made.

@@ -10,6 +10,9 @@ use crate::{
     SessionStatus, StopReason, Subscription, TurnId,
 };
 
+/// Above the second that an agent's cancel hook may take.
+const HOLDERS_GRACE_MS: u64 = 2000;
+
 /// A stored session.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Session {
@@ -141,6 +144,9 @@ pub struct TurnRecord {
     /// Whether it is queued again when its node goes away.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumable: bool,
+    /// Whether its holder will say when the prompt leaves the process, and has not. It is then safe to queue it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unbegun: bool,
     /// Whether it waits at a gate with no runner. The decision queues it again, for its holder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parked: bool,
@@ -211,6 +217,14 @@ pub struct NodeAgent {
     pub workspace: crate::Workspace,
 }
 
+impl TurnRecord {
+    /// When any process may end it for its timeout. A holder gets some time to do so itself, with a receipt.
+    pub fn expires_at(&self) -> Option<u64> {
+        let grace = if self.holder.is_some() && !self.parked { HOLDERS_GRACE_MS } else { 0 };
+        Some(self.accepted_at.saturating_add(self.timeout_ms?).saturating_add(grace))
+    }
+}
+
 impl SessionState {
     /// Where the session stands.
     pub fn status(&self) -> SessionStatus {
@@ -241,8 +255,7 @@ impl SessionState {
 
     /// When the timeout of its parked turn fires.
     pub fn overdue_at(&self) -> Option<u64> {
-        let parked = self.open.first().filter(|turn| turn.parked)?;
-        Some(parked.accepted_at.saturating_add(parked.timeout_ms?))
+        self.open.first().filter(|turn| turn.parked)?.expires_at()
     }
 }
 

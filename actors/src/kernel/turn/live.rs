@@ -12,11 +12,15 @@ use tokio::sync::{Notify, Semaphore};
 
 use super::seat::{Doings, Seat};
 use crate::{
-    Budget, Error, Event, Outcome, Reason, Result, SessionInfo, StopReason, TurnId, kernel::store::TurnRecord, lock,
+    Budget, Error, Event, Outcome, Reason, Result, SessionInfo, StopReason, TurnId,
+    kernel::{
+        Share,
+        memory::COPIES,
+        store::{PIECE_BYTES, TurnRecord},
+    },
+    lock,
 };
 
-/// The most text in one journal entry, so that a page of a long answer is a small read.
-const PIECE_BYTES: usize = 32 << 10;
 /// What any event but text counts against the size limit, at least.
 const EVENT_BYTES: usize = 128;
 /// Warnings kept in one outcome.
@@ -61,6 +65,11 @@ pub(crate) struct State {
     pub fault: Option<Error>,
     /// The agent is done, and only the last write remains.
     pub sealed: bool,
+    /// The store has not taken the outcome, and callers are given the draft.
+    pub unsaved: bool,
+    /// Its agent will say when the prompt leaves the process, and has not done so.
+    pub(super) unbegun: bool,
+    memory: Share,
     /// This process no longer holds the turn: ask the store.
     pub detached: bool,
     version: u64,
@@ -85,13 +94,16 @@ impl Live {
     pub fn new(
         session: Arc<SessionInfo>,
         record: TurnRecord,
-        room: usize,
+        (room, memory): (usize, Share),
         budget: Budget,
         beginning: Beginning,
     ) -> Self {
         let Beginning { seat, parent, text } = beginning;
         let (id, draft) = (record.id.clone(), *record.spent.clone().unwrap_or_default());
         let state = State {
+            unsaved: false,
+            unbegun: record.unbegun,
+            memory,
             record,
             text,
             draft,
@@ -154,14 +166,23 @@ impl Live {
     }
 
     pub fn detach(&self) {
-        self.change(|state| (state.detached, state.sealed, state.seat) = (true, true, None));
+        self.change(|state| {
+            (state.detached, state.sealed, state.seat) = (true, true, None);
+            state.memory.set(0);
+        });
+    }
+
+    pub fn set_unsaved(&self, unsaved: bool) {
+        self.change(|state| state.unsaved = unsaved);
     }
 
     /// Asks the runner to drop the agent's work and end with `ending`. The first request wins. Returns whether
     /// the agent was still at work.
     pub fn stop(&self, ending: Result<StopReason>) -> bool {
         self.change(|state| {
-            state.stop.get_or_insert(ending);
+            if !state.sealed {
+                state.stop.get_or_insert(ending);
+            }
             !state.sealed
         })
     }
@@ -173,6 +194,16 @@ impl Live {
                 (state.stop, state.parking) = (Some(Err(Error::interrupted("Callboard shut down"))), parking);
             }
         });
+    }
+
+    /// Under one lock with the look at `stop`, so that a turn is either sent or put back, and never both.
+    pub(super) fn begin(&self) -> Result<()> {
+        let mut state = self.state();
+        if state.sealed || state.stop.is_some() || state.record.unbegun {
+            return Err(Error::agent("the turn has ended"));
+        }
+        state.unbegun = false;
+        Ok(())
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -197,18 +228,17 @@ impl Live {
         self.flush();
     }
 
-    /// Counts `bytes` against the turn's size limit, and stops a turn that passes it.
+    /// Counts `bytes` against the turn's size limit and the process's, and stops a turn that passes one.
     pub(super) fn charge(&self, bytes: usize) -> bool {
         let mut state = self.state();
-        let left = state.room.checked_sub(bytes);
-        state.room = left.unwrap_or(0);
+        let charged = match state.room.checked_sub(bytes) {
+            Some(left) => state.memory.grow(bytes * COPIES).map(|()| left),
+            None => Err(Error::too_large("the answer grew past limits.maxAnswerBytes and was stopped; ask for less")),
+        };
+        // Nothing fits after a refusal, or the answer would have a hole.
+        state.room = *charged.as_ref().unwrap_or(&0);
         drop(state);
-        if left.is_none() {
-            self.stop(Err(Error::too_large(
-                "the answer grew past limits.maxAnswerBytes and was stopped; ask for less",
-            )));
-        }
-        left.is_some()
+        charged.map_err(|error| self.stop(Err(error))).is_ok()
     }
 
     fn add(&self, add: impl FnOnce(&mut State)) {

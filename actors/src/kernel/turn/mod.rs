@@ -170,6 +170,8 @@ impl Turn {
             self.warn(format!("session {removed} was removed, so its part of the conversation is missing"));
         }
         transcript.catch_up(&*self.core.store, &self.session().id, self.history_end).await?;
+        let bytes = transcript.bytes;
+        transcript.share.get_or_insert_with(|| self.core.memory.share()).set(bytes);
         Ok(transcript)
     }
 
@@ -263,6 +265,18 @@ impl Turn {
         if self.live.state().record.needs.as_deref() != Some(&needs) {
             self.remember(super::store::NEEDS, needs);
         }
+    }
+
+    /// Records that the prompt is about to leave the process, and waits until that is in the store. From then on the
+    /// turn is never run again.
+    pub(crate) async fn begin(&self) -> Result<()> {
+        if !self.live.state().unbegun {
+            return Ok(());
+        }
+        self.remember(super::store::BEGUN, Value::Null);
+        // The prompt waits out a store that fails, as it would have in the queue.
+        while self.commit().await.is_err_and(|error| error.is(crate::Reason::StoreFailed)) {}
+        self.live.begin()
     }
 
     /// Waits until all that was added so far is in the store.

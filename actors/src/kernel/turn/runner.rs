@@ -1,6 +1,7 @@
 //! The task that runs one turn: the agent on one side, the journal writer on the other.
 
 use std::{
+    convert::Infallible,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -29,12 +30,26 @@ const CANCEL_HOOK: Duration = Duration::from_secs(1);
 /// The wait before a failed write is tried again.
 const WRITE_RETRY: Duration = Duration::from_millis(500);
 
+/// How long callers wait for an outcome that the store neither takes nor refuses. Shutdown waits longer.
+const STUCK: Duration = Duration::from_secs(2);
+
 /// Runs the turn and commits its outcome. It fails only if the claim was lost.
 pub(crate) fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> impl Future<Output = Result<Session>> {
     let span = tracing::info_span!("turn", session = %turn.session().id, turn = %turn.id(), agent = agent.id(), traceparent = turn.input.traceparent.as_deref());
     let running = async move {
         let begun = AtomicBool::new(false);
-        tokio::join!(biased; work(&*agent, &turn, &begun), write_journal(&turn, claim, &begun)).1
+        let saving = async {
+            tokio::select! {
+            biased;
+            saved = write_journal(&turn, claim.clone(), &begun) => saved,
+            never = set_aside_if_stuck(&turn, &claim) => match never {},
+            }
+        };
+        let saved = tokio::join!(biased; work(&*agent, &turn, &begun), saving).1;
+        if saved.is_ok() {
+            turn.core.saved(turn.id()).await;
+        }
+        saved
     };
     running.instrument(span)
 }
@@ -134,6 +149,18 @@ async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<
     }
 }
 
+/// Sets the outcome aside if it cannot be written. The writer goes on meanwhile.
+async fn set_aside_if_stuck(turn: &Turn, claim: &Claim) -> Infallible {
+    let live = &turn.live;
+    live.until(|state| state.sealed.then_some(())).await;
+    let _ = timeout(STUCK, live.until(|state| state.fault.is_some().then_some(()))).await;
+    // What became of a turn that this process is losing is for the store to say.
+    if !live.is_interrupted() {
+        Box::pin(turn.core.set_aside(live, claim.clone())).await;
+    }
+    std::future::pending().await
+}
+
 /// How a turn that came to this `ending` goes back in the queue, if it does.
 fn pause(turn: &Turn, ending: &Outcome, begun: bool) -> Option<Pause> {
     if ending.failure.is_none() || !turn.live.is_interrupted() {
@@ -145,7 +172,7 @@ fn pause(turn: &Turn, ending: &Outcome, begun: bool) -> Option<Pause> {
         true if state.parking => Some(Pause::Parked(so_far())),
         true => Some(Pause::Leaving(so_far())),
         // A child that went on alone would have nobody to report to.
-        false => (!begun && turn.input.depth == 0).then_some(Pause::Unbegun),
+        false => ((!begun || state.unbegun) && turn.input.depth == 0).then_some(Pause::Unbegun),
     }
 }
 

@@ -2,15 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use jsonschema::Validator;
 use serde_json::Value;
 
 use super::{Attempt, Turn, runner};
-use crate::{Message, Part, Reason, Result, StopReason, TurnInput, headline, kernel::Agent, lock};
+use crate::{Message, Part, Reason, Result, Schema, StopReason, TurnInput, kernel::Agent, lock};
 
 /// The first answer and two repairs.
 const ATTEMPTS: usize = 3;
-const FAULTS_SHOWN: usize = 8;
 
 /// However the attempt ends, its text becomes the turn's, unless it was thrown away for a repair.
 struct Release(Arc<Attempt>);
@@ -22,7 +20,7 @@ impl Drop for Release {
 }
 
 pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Result<StopReason> {
-    let validator = crate::compile_schema(schema)?;
+    let schema = crate::compile_schema(schema)?;
     let (mut input, mut earlier, mut tries) = (turn.input.clone(), Vec::new(), 0);
     loop {
         tries += 1;
@@ -30,7 +28,7 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
         let trial = Turn { input: input.clone(), attempt: Some(attempt.0.clone()), ..turn.clone() };
         let reason = runner::prompt(agent, &trial).await?;
         let text = attempt.0.text();
-        let faults = match check(&validator, &text) {
+        let faults = match check(&schema, &text) {
             Ok(output) => {
                 turn.set_output(output);
                 return Ok(reason);
@@ -63,17 +61,18 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
 }
 
 /// The answer as JSON, or what is wrong with it. JSON in a Markdown code block counts.
-fn check(validator: &Validator, text: &str) -> Result<Value, String> {
+fn check(schema: &Schema, text: &str) -> Result<Value, String> {
+    crate::weigh_json(text.as_bytes()).map_err(|error| error.to_string())?;
     let fenced = || {
         let (_, body) = text.split_once("```")?.1.split_once('\n')?;
         serde_json::from_str(body.rsplit_once("```")?.0).ok()
     };
     let value: Value =
         serde_json::from_str(text).or_else(|error| fenced().ok_or(format!("it is not JSON ({error})")))?;
-    let describe = |fault: jsonschema::ValidationError| match fault.instance_path().as_str() {
-        "" => headline(&fault.to_string(), 300),
-        place => format!("at {place}: {}", headline(&fault.to_string(), 300)),
-    };
-    let faults: Vec<String> = validator.iter_errors(&value).take(FAULTS_SHOWN).map(describe).collect();
+    let faults = schema.mismatches(&value).into_iter().map(|fault| match fault.place.as_str() {
+        "" => fault.what,
+        place => format!("at {place}: {}", fault.what),
+    });
+    let faults: Vec<String> = faults.collect();
     if faults.is_empty() { Ok(value) } else { Err(faults.join("; ")) }
 }

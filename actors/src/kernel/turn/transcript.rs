@@ -29,6 +29,11 @@ impl super::Turn {
 #[derive(Default)]
 pub(crate) struct Transcript {
     seen: u64,
+    /// The size of what it has read, and that as a part of the process's budget.
+    pub bytes: usize,
+    pub share: Option<crate::Share>,
+    /// The turn that the last messages are from.
+    latest: Option<TurnId>,
     messages: Arc<Vec<Message>>,
     memos: HashMap<String, Value>,
     /// The memos that were there when a follow-up started from this conversation, and are unchanged since.
@@ -118,6 +123,7 @@ impl Transcript {
 
     fn fold(&mut self, Entry { seq, request_id, event, .. }: Entry) {
         self.seen = seq;
+        self.bytes += event.bytes();
         if let Event::FollowedUp { .. } = event {
             self.passed_on = self.memos.keys().cloned().collect();
         }
@@ -126,11 +132,13 @@ impl Transcript {
             Event::Accepted(input) => drop(self.queued.insert(turn, input)),
             Event::Started => {
                 if let Some(input) = self.queued.remove(&turn) {
+                    self.latest = Some(turn.clone());
                     self.running = Some((turn, self.messages.len()));
                     Arc::make_mut(&mut self.messages).push(Message::User(input));
                 }
             }
-            Event::Text { text, .. } => self.say(Part::Text(text)),
+            // An answer that was saved late has no place once the conversation has gone on.
+            Event::Text { text, .. } if self.latest.as_ref() == Some(&turn) => self.say(Part::Text(text)),
             Event::Opaque(state) => self.say(Part::Opaque(state)),
             Event::ToolCall(call) => self.say(Part::Call(call)),
             Event::ToolResult(result) => drop(self.results.insert(result.id.clone(), result)),
@@ -188,6 +196,7 @@ impl Transcript {
         self.answer_calls();
         let is_retracted = self.memos.get(retract::MEMO).is_some_and(|retracted| retracted == turn.as_str());
         retract::settle(&mut self.messages, start, outcome, is_retracted);
+        self.latest.take_if(|_| self.messages.len() <= start);
     }
 }
 

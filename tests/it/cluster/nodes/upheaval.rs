@@ -3,7 +3,7 @@
 //! Three records are then compared: what the clients were told, what the journal holds, and what the model was asked.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -166,8 +166,14 @@ async fn no_prompt_is_lost_repeated_or_reordered() {
 /// One session's journal must tell the story that its client was told.
 fn check(journal: &[Entry], told: &[(String, Value)]) {
     assert!(journal.iter().map(|entry| entry.seq).eq(1..=journal.len() as u64), "the journal has a gap");
+    // An answer that its node could not save follows the interruption that was recorded in its place.
+    let mut ended = HashSet::new();
+    let (late, in_order): (Vec<_>, Vec<_>) = journal.iter().partition(|entry| match entry.event {
+        Event::Finished(_) => !ended.insert(&entry.request_id),
+        _ => ended.contains(&entry.request_id),
+    });
     let (mut accepted, mut finished, mut running) = (0, 0, None);
-    for Entry { request_id, event, .. } in journal {
+    for Entry { request_id, event, .. } in in_order {
         let id = request_id.as_ref().unwrap().as_str();
         if let Event::Accepted(input) = event {
             assert!(input.prompt == told[accepted].0 && told[accepted].1["requestId"] == id, "{id} is out of place");
@@ -178,11 +184,25 @@ fn check(journal: &[Entry], told: &[(String, Value)]) {
         assert_eq!(turn["requestId"], id, "a turn wrote out of its place");
         match event {
             Event::Started => assert_eq!(running.replace(String::new()), None, "{id} started twice"),
+            Event::Suspended => {
+                assert_eq!(running.take().as_deref(), Some(""), "{id} was queued again after it had begun")
+            }
             Event::Text { text, .. } => running.as_mut().unwrap().push_str(text),
             Event::Finished(outcome) => {
-                let text = running.take().unwrap();
-                assert!(turn["text"] == text && turn["stopReason"] == outcome.stop_reason.to_string(), "{turn}");
-                assert!(text == "so far, done" || outcome.stop_reason == StopReason::Interrupted, "{turn}");
+                let (mut text, mut reason) = (running.take().unwrap(), &outcome.stop_reason);
+                let was_told =
+                    |text: &str, reason: &StopReason| turn["text"] == text && turn["stopReason"] == reason.to_string();
+                let was_told_first = was_told(&text, reason) && turn["unsaved"] != true;
+                for entry in late.iter().filter(|entry| entry.request_id == *request_id) {
+                    assert_eq!(outcome.stop_reason, StopReason::Interrupted, "{id} ended twice");
+                    match &entry.event {
+                        Event::Text { text: more, .. } => text.push_str(more),
+                        Event::Finished(saved) => reason = &saved.stop_reason,
+                        other => panic!("{id} wrote {other:?} after its end"),
+                    }
+                }
+                assert!(was_told_first || was_told(&text, reason), "{turn}");
+                assert!(text == "so far, done" || *reason == StopReason::Interrupted, "{turn}");
                 finished += 1;
             }
             _ => assert!(running.is_some(), "{id} wrote before it started"),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use jsonschema::Validator;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ pub struct Specialist {
     input: Value,
     output: Value,
     body: Body,
-    validator: OnceLock<Result<Arc<Validator>>>,
+    validator: OnceLock<Result<Arc<crate::Schema>>>,
 }
 
 #[derive(Clone)]

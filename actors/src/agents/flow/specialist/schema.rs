@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
-use jsonschema::{Validator, error::ValidationErrorKind};
+use jsonschema::{ValidationError, error::ValidationErrorKind};
 use serde_json::{Value, json};
 
-use crate::{Error, JsonObject, Result, headline};
-
-const FAULTS_SHOWN: usize = 8;
+use crate::{Error, JsonObject, Result, Schema};
 
 /// `schema`, saying that it is for an object if it did not.
 pub(super) fn of_object(mut schema: Value) -> Value {
@@ -17,23 +15,18 @@ pub(super) fn of_object(mut schema: Value) -> Value {
     schema
 }
 
-pub(super) fn compile(name: &str, side: &str, schema: &Value) -> Result<Validator> {
-    jsonschema::validator_for(schema).map_err(|error| {
-        Error::config(format!(
-            "specialists.{name}.{side} is not a usable JSON Schema: {}",
-            headline(&error.to_string(), 300)
-        ))
-    })
+pub(super) fn compile(name: &str, side: &str, schema: &Value) -> Result<Schema> {
+    Schema::compile(schema).map_err(|fault| Error::config(format!("specialists.{name}.{side} is {fault}")))
 }
 
 /// Each fault's place, such as `.items.0`, and what it is. With `partial`, fields of `value` itself may be missing.
-pub(super) fn faults(validator: &Validator, value: &Value, partial: bool) -> Vec<(String, String)> {
-    let described = validator.iter_errors(value).filter_map(|fault| {
-        let place = fault.instance_path().as_str().replace('/', ".");
-        let excused = partial && place.is_empty() && matches!(fault.kind(), ValidationErrorKind::Required { .. });
-        (!excused).then(|| (place, headline(&fault.to_string(), 300)))
-    });
-    described.take(FAULTS_SHOWN).collect()
+pub(super) fn faults(schema: &Schema, value: &Value, partial: bool) -> Vec<(String, String)> {
+    let excused = |fault: &ValidationError<'_>| {
+        partial
+            && fault.instance_path().as_str().is_empty()
+            && matches!(fault.kind(), ValidationErrorKind::Required { .. })
+    };
+    schema.mismatches_but(value, excused).into_iter().map(|fault| (fault.place.replace('/', "."), fault.what)).collect()
 }
 
 pub(super) fn listed(root: &str, faults: &[(String, String)]) -> String {
