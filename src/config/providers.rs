@@ -51,6 +51,10 @@ pub struct ProviderConfig {
     /// The key. It defaults to the variable that the vendor's SDK reads.
     #[schemars(with = "Option<String>")]
     pub(crate) api_key: Option<SecretString>,
+    /// A program and its arguments, which print the key. It is run again when the key is old or is refused.
+    pub(crate) api_key_command: Option<Vec<String>>,
+    /// How long a key from `apiKeyCommand` is used.
+    pub(crate) api_key_ttl_ms: u64,
     /// More headers for every request. Their values are treated as secrets.
     #[schemars(with = "IndexMap<String, String>")]
     pub(crate) headers: IndexMap<String, SecretString>,
@@ -63,7 +67,7 @@ pub struct ProviderConfig {
     pub max_concurrent: usize,
     /// Further attempts after a retryable failure.
     pub max_retries: u32,
-    /// The size of its models' context. Without it, a history is shortened once a model has refused it.
+    /// The size of its models' context. Otherwise the service, a built-in table or a refusal gives it.
     pub context_tokens: Option<u64>,
     /// How long the service may send nothing.
     pub idle_timeout_ms: NonZeroU64,
@@ -80,6 +84,8 @@ impl Default for ProviderConfig {
             kind: None,
             base_url: None,
             api_key: None,
+            api_key_command: None,
+            api_key_ttl_ms: 300_000,
             headers: IndexMap::new(),
             models,
             defaults,
@@ -116,6 +122,12 @@ impl ProviderConfig {
     #[must_use]
     pub fn with_api_key(self, key: impl Into<String>) -> Self {
         Self { api_key: Some(key.into().into()), ..self }
+    }
+
+    /// Takes the key from what a program prints. `words` are the program and its arguments.
+    #[must_use]
+    pub fn with_api_key_command(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { api_key_command: Some(words.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Adds a header to every request.

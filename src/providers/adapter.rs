@@ -2,85 +2,128 @@
 
 use async_trait::async_trait;
 use callboard_actors::{
-    JsonObject, Result, StopReason,
+    Error, JsonObject, Result, StopReason,
     model::{About, Answer, ModelRequest, Provider},
-    weigh_json,
-};
+    };
 use dashmap::DashMap;
-use reqwest::{Method, header::CONTENT_TYPE};
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use futures::future::OptionFuture;
+use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 
 use super::{
-    ProviderType,
+    MAX_REMEMBERED, ProviderType,
     draft::Draft,
     endpoint::Endpoint,
     fault::Fault,
     formats::{Decoder, anthropic, chat, gemini, ollama, responses},
-    frames::{Frames, Framing, Rest},
-    http::{Body, Http},
+    frames::Framing,
+    http::Http,
+    intake::Intake,
     json::Json,
-    refusable::Features,
+    models::{self, Contexts},
+    refusable::{Feature, Features},
+    response,
+    site::Site,
+    tariff::Tariff,
 };
 
-/// Fields that `providerSpecific` may not replace: the turn would report one thing and do another.
-const RESERVED: [&str; 5] = ["model", "messages", "input", "contents", "stream"];
-/// How many models' refusals are remembered. Callers choose the names, so there must be an end.
-const MAX_REMEMBERED: usize = 1024;
-/// How many pages of a model list are read.
-const MAX_PAGES: usize = 20;
+/// Fields that `providerSpecific` may not set: the turn would report one thing and do another.
+const RESERVED: [&str; 6] = ["model", "messages", "input", "contents", "stream", "n"];
+/// A smaller request is not worth asking the service about. The few models that refuse it name their limit.
+const LEAST_CONTEXT: u64 = 6000;
+/// How many requests one answer may take, where the service hands it over in parts.
+const MAX_PARTS: usize = 16;
 
 pub(super) struct Adapter {
     http: Http,
     /// What each model has refused, so that it is not asked again.
     refused: DashMap<String, Features>,
     installed: ollama::Installed,
+    contexts: Contexts,
+    tariff: Tariff,
 }
 
 impl Adapter {
     pub(super) fn new(endpoint: Endpoint) -> Self {
-        Self { http: Http::new(endpoint), refused: DashMap::new(), installed: ollama::Installed::default() }
+        let (refused, installed, contexts) = Default::default();
+        Self { tariff: Tariff::new(&endpoint), http: Http::new(endpoint), refused, installed, contexts }
     }
 
     fn kind(&self) -> ProviderType {
         self.http.endpoint.kind
     }
 
-    async fn body<'a>(&self, draft: &mut Draft<'a>, options: &'a JsonObject) -> Result<Vec<u8>> {
+    /// The provider's own format, except that some of OpenAI's models take tools, or anything, only on Responses.
+    fn format(&self, draft: &mut Draft) -> ProviderType {
+        let is_sent_on = self.kind() == ProviderType::Openai
+            && !draft.tries(Feature::ChatRoute)
+            && draft.tries(Feature::ResponsesRoute);
+        if is_sent_on { ProviderType::OpenaiResponses } else { self.kind() }
+    }
+
+    async fn body<'a>(&self, format: ProviderType, draft: &mut Draft<'a>) -> Result<Json<'a>> {
         let endpoint = &self.http.endpoint;
-        let mut body: Json<'a> = match endpoint.kind {
-            ProviderType::Openai => chat::body(draft, endpoint.official)?,
-            ProviderType::OpenaiResponses => responses::body(draft, endpoint.official)?,
-            ProviderType::Anthropic => anthropic::body(draft, &endpoint.headers)?,
+        let mut body: Json<'a> = match format {
+            ProviderType::Openai => chat::body(draft, endpoint.site)?,
+            ProviderType::OpenaiResponses => responses::body(draft, endpoint.site)?,
+            ProviderType::Anthropic => anthropic::body(draft, endpoint)?,
             ProviderType::GoogleGemini => gemini::body(draft)?,
             ProviderType::Ollama => self.installed.body(&self.http, draft).await?,
         };
-        for (key, value) in options {
+        for (key, value) in draft.options {
             if RESERVED.contains(&key.as_str()) {
-                draft.warn(format!("providerSpecific.{key} was left out, because Callboard sets that field itself"));
+                draft.warn(format!("providerSpecific.{key} was left out, because Callboard decides that field itself"));
             } else {
                 body.overlay(key, value);
             }
         }
-        serde_json::to_vec(&body).map_err(|error| callboard_actors::Error::internal(error.to_string()))
+        Ok(body)
     }
 
-    async fn post(&self, model: &str, body: Vec<u8>, answer: &mut Answer) -> Result<StopReason, Fault> {
-        let post = |path| self.http.request(Method::POST, path, &[]);
-        let (request, mut decoder): (_, Box<dyn Decoder>) = match self.kind() {
-            ProviderType::Openai => (post(&["chat", "completions"]).await?, Box::new(chat::Stream::default())),
-            ProviderType::OpenaiResponses => (post(&["responses"]).await?, Box::new(responses::Stream::default())),
-            ProviderType::Anthropic => (post(&["messages"]).await?, Box::new(anthropic::Stream::default())),
-            ProviderType::Ollama => (post(&["chat"]).await?, Box::new(ollama::Stream::default())),
-            ProviderType::GoogleGemini => {
-                let (collection, method) = gemini::path(model);
-                let request = self.http.request(Method::POST, &[collection, &method], &[("alt", "sse")]).await?;
-                (request, Box::new(gemini::Stream::default()))
+    async fn post(&self, format: ProviderType, model: &str) -> Result<RequestBuilder> {
+        let post = async |path: &[&str], query: &[(&str, &str)]| self.http.request(Method::POST, path, query).await;
+        match format {
+            ProviderType::Openai => post(&["chat", "completions"], &[]).await,
+            ProviderType::OpenaiResponses => post(&["responses"], &[]).await,
+            ProviderType::Anthropic if self.http.endpoint.site == Site::Vertex => {
+                post(&["models", &format!("{model}:streamRawPredict")], &[]).await
             }
-        };
-        let response = self.http.send(request.header(CONTENT_TYPE, "application/json").body(body)).await?;
-        let framing = if self.kind() == ProviderType::Ollama { Framing::Lines } else { Framing::Events };
-        read(response, framing, &mut *decoder, answer).await
+            ProviderType::Anthropic => post(&["messages"], &[]).await,
+            ProviderType::Ollama => post(&["chat"], &[]).await,
+            ProviderType::GoogleGemini => {
+                let [collection, name] = gemini::path(model);
+                post(&[collection, &format!("{name}:streamGenerateContent")], &[("alt", "sse")]).await
+            }
+        }
+    }
+
+    /// Sends the request that `draft` makes, and reads the whole answer.
+    async fn exchange(&self, draft: &mut Draft<'_>, answer: &mut Answer) -> Result<StopReason, Fault> {
+        let (request, format) = (draft.request, self.format(draft));
+        let mut body = self.body(format, draft).await?;
+        let framing = if format == ProviderType::Ollama { Framing::Lines } else { Framing::Events };
+        let tariff = request.needs_cost().then_some(&self.tariff);
+        let mut intake = Intake::new(answer, tariff, &self.http.endpoint.secrets, request.model);
+        let mut parts = 1..MAX_PARTS;
+        loop {
+            let bytes = serde_json::to_vec(&body).map_err(|error| Error::internal(error.to_string()))?;
+            let post = self.post(format, request.model).await?.header(CONTENT_TYPE, "application/json").body(bytes);
+            let priced = OptionFuture::from(tariff.map(|tariff| tariff.prepare(request.model)));
+            let (response, _) = tokio::join!(self.http.send(post), priced);
+            let mut decoder = decoder(format, request);
+            let stop = response::read(response?, framing, &mut *decoder, &mut intake).await?;
+            match decoder.sequel() {
+                Some((key, token))
+                    if parts.next().is_some()
+                        && intake.go_on() < request.params.max_tokens.map_or(u64::MAX, u64::from) =>
+                {
+                    body.set(key, token);
+                }
+                _ => {
+                    intake.finish(&stop);
+                    return Ok(stop);
+                }
+            }
+        }
     }
 
     fn remember(&self, model: &str, features: Features) {
@@ -91,48 +134,14 @@ impl Adapter {
     }
 }
 
-async fn read(
-    mut body: Body<'_>,
-    framing: Framing,
-    decoder: &mut dyn Decoder,
-    answer: &mut Answer,
-) -> Result<StopReason, Fault> {
-    let cut = |cause: &str| Fault::Cut(cause.into());
-    let mut frames = Frames::new(framing);
-    let ending = loop {
-        match body.chunk().await {
-            Ok(Some(chunk)) => frames.push(&chunk, |document| match decoder.is_done() {
-                true => Ok(()),
-                false => weigh_json(document).map_err(Fault::from).and_then(|()| decoder.document(document, answer)),
-            })?,
-            Ok(None) => break Ok(()),
-            Err(fault) => break Err(fault),
-        }
-        if decoder.is_done() {
-            body.release().await;
-            return decoder.finish(answer).ok_or_else(|| cut("it gave no stop reason"));
-        }
-    };
-    // Even a broken connection may have brought the last event, or an error that says why it broke.
-    let Rest { event, bare } = frames.finish();
-    let is_whole = |rest: &[u8]| rest == b"[DONE]" || serde_json::from_slice::<IgnoredAny>(rest).is_ok();
-    let (event, bare) = (event.trim_ascii(), bare.trim_ascii());
-    for rest in [event, bare] {
-        if !decoder.is_done() && is_whole(rest) {
-            weigh_json(rest)?;
-            decoder.document(rest, answer)?;
-        }
+fn decoder<'a>(format: ProviderType, request: &ModelRequest<'a>) -> Box<dyn Decoder + 'a> {
+    match format {
+        ProviderType::Openai => Box::new(chat::Stream::new(request.tools)),
+        ProviderType::OpenaiResponses => Box::new(responses::Stream::default()),
+        ProviderType::Anthropic => Box::new(anthropic::Stream::default()),
+        ProviderType::GoogleGemini => Box::new(gemini::Stream::default()),
+        ProviderType::Ollama => Box::new(ollama::Stream::default()),
     }
-    if !decoder.is_done() {
-        ending?;
-        if !event.is_empty() && !is_whole(event) {
-            return Err(cut("it ended in the middle of an event"));
-        }
-    }
-    decoder.finish(answer).ok_or_else(|| {
-        let is_ours = bare.is_empty() || bare.starts_with(b"{") && (framing == Framing::Lines || !is_whole(bare));
-        if is_ours { cut("it ended without its closing event") } else { Fault::foreign(bare) }
-    })
 }
 
 #[async_trait]
@@ -149,6 +158,9 @@ impl Provider for Adapter {
         };
         let about = About::new(self.kind().name()).display_name(name).description(description);
         let about = about.streaming(true).tools(true).vision(true).json_mode(true);
+        let about = about.binds_state(self.kind() == ProviderType::Anthropic);
+        // Ollama is asked about the model for every request anyway.
+        let about = about.least_context(if self.kind() == ProviderType::Ollama { 0 } else { LEAST_CONTEXT });
         match self.kind() {
             // Both formats read the same uploads.
             ProviderType::Openai | ProviderType::OpenaiResponses => {
@@ -168,15 +180,17 @@ impl Provider for Adapter {
         let (mut refused, mut lasting) = (known, known);
         // Each pass gives up one more feature or doubles a bounded context, so the loop ends.
         loop {
-            let mut draft = Draft::new(request, refused);
-            let body = self.body(&mut draft, &options).await?;
-            let result = self.post(request.model, body, answer).await;
+            let mut draft = Draft::new(request, &options, refused);
+            let result = self.exchange(&mut draft, answer).await;
             if let Err(Fault::Refused(refusal)) = &result
                 && answer.start_over()
             {
                 if let Some((feature, for_good)) = draft.used.blamed(refusal) {
                     tracing::debug!(provider = request.provider, ?feature, "the model refused a part of the request");
                     refused.add(feature);
+                    if feature == Feature::State {
+                        answer.state_was_refused();
+                    }
                     if for_good {
                         lasting.add(feature);
                     }
@@ -190,7 +204,8 @@ impl Provider for Adapter {
             match &result {
                 Ok(_) if lasting != known => self.remember(request.model, lasting),
                 Err(Fault::Refused(refusal)) => {
-                    refusal.retry_after.into_iter().for_each(|wait| answer.retry_after(wait))
+                    refusal.retry_after.into_iter().for_each(|wait| answer.retry_after(wait));
+                    refusal.context_tokens().into_iter().for_each(|tokens| answer.context_is(tokens));
                 }
                 _ => {}
             }
@@ -199,33 +214,7 @@ impl Provider for Adapter {
     }
 
     async fn models(&self) -> Result<Vec<String>> {
-        let (path, list, name, size, cursor) = match self.kind() {
-            ProviderType::Openai | ProviderType::OpenaiResponses => ("models", "data", "id", None, ("", "")),
-            ProviderType::Anthropic => ("models", "data", "id", Some("limit"), ("last_id", "after_id")),
-            ProviderType::GoogleGemini => {
-                ("models", "models", "name", Some("pageSize"), ("nextPageToken", "pageToken"))
-            }
-            ProviderType::Ollama => ("tags", "models", "name", None, ("", "")),
-        };
-        let (mut models, mut next) = (Vec::new(), None::<String>);
-        for _ in 0..MAX_PAGES {
-            let query = size.map(|size| (size, "1000")).into_iter().chain(next.as_deref().map(|at| (cursor.1, at)));
-            let request = self.http.request(Method::GET, &[path], &query.collect::<Vec<_>>()).await?;
-            let page: Value = self.http.json(request).await?;
-            let chats = |model: &&Value| {
-                let methods = model["supportedGenerationMethods"].as_array();
-                methods.is_none_or(|methods| methods.iter().any(|method| method == "generateContent"))
-            };
-            let names =
-                page[list].as_array().into_iter().flatten().filter(chats).filter_map(|model| model[name].as_str());
-            let prefix = if self.kind() == ProviderType::GoogleGemini { "models/" } else { "" };
-            models.extend(names.map(|name| name.strip_prefix(prefix).unwrap_or(name).to_owned()));
-            next = page[cursor.0].as_str().filter(|at| !at.is_empty() && page["has_more"] != false).map(str::to_owned);
-            if next.is_none() {
-                break;
-            }
-        }
-        Ok(models)
+        models::list(&self.http).await
     }
 
     async fn default_model(&self) -> Result<Option<String>> {
@@ -236,9 +225,12 @@ impl Provider for Adapter {
     }
 
     async fn context_tokens(&self, model: &str) -> Option<u64> {
-        if self.kind() != ProviderType::Ollama {
-            return None;
+        if self.kind() == ProviderType::Ollama {
+            return self.installed.model(&self.http, model).await.max_context;
         }
-        self.installed.model(&self.http, model).await.max_context
+        match self.contexts.of(&self.http, model).await {
+            None => self.tariff.context_tokens(model).await,
+            stated => stated,
+        }
     }
 }

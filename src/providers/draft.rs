@@ -1,9 +1,9 @@
 //! What the five formats share in writing a request.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
 use callboard_actors::{
-    Detail, Effort, Part, ToolCall, headline,
+    Detail, Effort, JsonObject, Message, Part, ToolCall, headline,
     model::{ModelRequest, short_digest},
 };
 use serde_json::Value;
@@ -16,9 +16,14 @@ use super::{
 /// The longest call id that OpenAI takes.
 const MAX_CALL_ID: usize = 40;
 
+/// What stands for an answer that the model never gave, between two messages from the user's side.
+pub(super) const NO_ANSWER: &str = "(no answer yet)";
+
 /// One attempt at writing a request.
 pub(super) struct Draft<'a> {
     pub request: &'a ModelRequest<'a>,
+    /// The caller's `providerSpecific`.
+    pub options: &'a JsonObject,
     /// What the model has refused.
     refused: Features,
     /// What this attempt uses.
@@ -27,8 +32,26 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(request: &'a ModelRequest<'a>, refused: Features) -> Self {
-        Self { request, refused, used: Features::default(), warnings: Vec::new() }
+    pub(super) fn new(request: &'a ModelRequest<'a>, options: &'a JsonObject, refused: Features) -> Self {
+        Self { request, options, refused, used: Features::default(), warnings: Vec::new() }
+    }
+
+    /// The conversation with its roles alternating, which many chat templates demand. A cancel, an empty answer or a
+    /// prompt in mid-turn leaves two messages from the user's side in a row.
+    pub(super) fn messages(&self) -> Vec<&'a Message> {
+        static UNANSWERED: LazyLock<Message> = LazyLock::new(|| Message::Assistant(vec![Part::Text(NO_ANSWER.into())]));
+        let all = self.request.messages;
+        let mut shown: Vec<&Message> = Vec::with_capacity(all.len());
+        for (at, message) in all.iter().enumerate() {
+            match (shown.last(), message) {
+                // The last may be a paused answer, which goes on from its state alone.
+                (_, Message::Assistant(parts)) if !says_something(parts) && at + 1 < all.len() => continue,
+                (Some(Message::User(_) | Message::ToolResults(_)), Message::User(_)) => shown.push(&UNANSWERED),
+                _ => {}
+            }
+            shown.push(message);
+        }
+        shown
     }
 
     /// Whether to use `feature`.
@@ -96,6 +119,21 @@ impl<'a> Draft<'a> {
         Some(if lowered { Effort::High } else { effort }.as_str())
     }
 
+    /// The effort as a number of tokens to think for, which is all that older models know.
+    pub(super) fn thinking_budget(&self) -> Option<u32> {
+        Some(match self.request.params.effort? {
+            Effort::Low => 1024,
+            Effort::Medium => 4096,
+            Effort::Max => 24_576,
+            _ => 8192,
+        })
+    }
+
+    /// The name of the session's cache, for a service that routes requests by it.
+    pub(super) fn cache_key(&mut self) -> Option<String> {
+        self.request.cache_key().filter(|_| self.tries(Feature::CacheKey))
+    }
+
     pub(super) fn stop_sequences(&self) -> Option<&'a [String]> {
         self.request.params.stop_sequences.as_deref().filter(|stops| !stops.is_empty())
     }
@@ -121,6 +159,11 @@ impl<'a> Draft<'a> {
         Some(Json::some(tools.iter().map(|tool| write(&tool.name, &tool.description, &tool.input_schema))))
     }
 
+    /// Whether to forbid calls to the [tools](Self::tools). Leaving those out instead would change the cached prefix.
+    pub(super) fn forbids_calls(&mut self) -> bool {
+        !self.request.may_call_tools() && self.used.has(Feature::Tools) && self.tries(Feature::ToolChoice)
+    }
+
     /// The output schema in the format's own terms, if `adapt` can put it so and the model takes it.
     pub(super) fn schema<T>(&mut self, adapt: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
         self.request.output_schema.and_then(adapt).filter(|_| self.tries(Feature::Schema))
@@ -139,6 +182,16 @@ impl<'a> Draft<'a> {
             _ => return None,
         };
         self.offer(Feature::State, "the model's earlier reasoning", self.request.own_state(opaque))
+    }
+
+    /// Where `parts` end, without the state at their end that has no type or one of `types`.
+    pub(super) fn end_before(&self, parts: &[Part], types: &[&str]) -> usize {
+        let may_end = |part: &Part| match part {
+            Part::Opaque(state) => (self.request.own_state(state).and_then(|state| state["type"].as_str()))
+                .is_some_and(|kind| !types.contains(&kind) && !self.refused.has(Feature::State)),
+            part => is_content(part),
+        };
+        parts.iter().rposition(may_end).map_or(0, |last| last + 1)
     }
 
     /// The id to send for `call`. One that this provider made, or that every provider takes, is kept.

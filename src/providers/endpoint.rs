@@ -9,7 +9,11 @@ use reqwest::{
 };
 use secrecy::ExposeSecret;
 
-use super::{ProviderConfig, ProviderType};
+use super::{
+    ProviderConfig, ProviderType,
+    key::{AUTHORIZATION, Command, Key, MIN_SECRET_BYTES, Source, Token},
+    site::Site,
+};
 use crate::wire::{
     Secrets,
     http::{credentials, sensitive},
@@ -20,8 +24,6 @@ type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The version that Anthropic's SDKs ask for.
 pub(super) const ANTHROPIC_VERSION: &str = "2026-10-21";
-/// Anything shorter is no secret, and hiding it would garble the message.
-const MIN_SECRET_BYTES: usize = 4;
 /// Longer deadlines would overflow the clock.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -30,9 +32,10 @@ pub(super) struct Endpoint {
     pub kind: ProviderType,
     /// The URL that paths are added to, with its version.
     pub base: Url,
-    /// Whether this is the vendor's own service.
-    pub official: bool,
+    pub site: Site,
+    /// All but the key's.
     pub headers: HeaderMap,
+    pub key: Option<Key>,
     /// A call is bound to be refused, so none is made.
     pub lacks_key: bool,
     /// Where the key comes from, for messages.
@@ -83,63 +86,31 @@ impl Endpoint {
         let base = base_url(kind, typed.as_deref().unwrap_or(home), env).ok_or_else(|| {
             Error::config(format!("{place} is not an http:// or https:// URL; it should look like {home}"))
         })?;
-        let official =
-            kind != ProviderType::Ollama && Url::parse(home).is_ok_and(|home| home.origin() == base.origin());
-
+        let site = Site::of(kind, &base);
         // The vendor's key must not travel to some other service just because that speaks the same format.
-        let inherits = given.is_none() || official || id == kind.name();
-        let variables = if inherits { kind.key_variables() } else { &[] };
-        let key = filled(config.api_key.as_ref().map(ExposeSecret::expose_secret));
-        let key = key.or_else(|| variables.iter().find_map(|name| env(name)));
-        let key_hint = variables.iter().take(2).map(|name| format!("{name} or ")).collect::<String>();
-        let key_hint = format!("{key_hint}providers.{id}.apiKey");
-
-        let mut headers = HeaderMap::new();
-        let mut set = |name: &str, value: &str, place: &str| {
-            let bad = || Error::config(format!("{place} has a character that an HTTP header cannot hold; retype it"));
-            headers.insert(HeaderName::try_from(name).map_err(|_| bad())?, sensitive(value).ok_or_else(bad)?);
-            Ok::<(), Error>(())
-        };
-        match (kind, &key) {
-            (_, None) => {}
-            (ProviderType::GoogleGemini, Some(key)) => set("x-goog-api-key", key, &key_hint)?,
-            (_, Some(key)) => set("authorization", &format!("Bearer {key}"), &key_hint)?,
-        }
-        match kind {
-            ProviderType::Anthropic => {
-                set("anthropic-version", ANTHROPIC_VERSION, "")?;
-                // Compatible servers and the older API version know the key by its older header.
-                let older =
-                    !official || config.headers.keys().any(|name| name.eq_ignore_ascii_case("anthropic-version"));
-                if let Some(key) = key.as_ref().filter(|key| older && env("ANTHROPIC_AUTH_TOKEN").as_ref() != Some(key))
-                {
-                    set("x-api-key", key, &key_hint)?;
-                }
-            }
-            ProviderType::Openai | ProviderType::OpenaiResponses if inherits => {
-                for (name, variable) in
-                    [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")]
-                {
-                    env(variable).map_or(Ok(()), |value| set(name, &value, variable))?;
-                }
-            }
-            _ => {}
-        }
-        for (name, value) in &config.headers {
-            set(name, value.expose_secret(), &format!("providers.{id}.headers.{name}"))?;
-        }
-
+        let inherits = given.is_none() || site == Site::Official || id == kind.name();
+        let headers = headers(id, kind, config, if inherits { env } else { &|_| None })?;
         let in_headers = config.headers.values().map(|value| value.expose_secret().to_owned());
-        let secrets = Secrets::new(in_headers.chain(key).chain(credentials(&base)), MIN_SECRET_BYTES);
+        let secrets = Secrets::new(in_headers.chain(credentials(&base)), MIN_SECRET_BYTES);
 
-        let signed = ["authorization", "x-api-key", "x-goog-api-key"].iter().any(|name| headers.contains_key(*name));
+        let variables = if inherits { kind.key_variables() } else { &[] };
+        let (source, key_hint) = key_source(id, config, variables, env, &secrets)?;
+        // A header that the config fills, or the URL's password, is not for the key.
+        let is_free =
+            |name: &&str| !headers.contains_key(*name) && (*name != AUTHORIZATION || base.password().is_none());
+        let names_version = config.headers.keys().any(|name| name.eq_ignore_ascii_case("anthropic-version"));
+        let free = site.key_headers(kind, names_version).iter().copied().filter(is_free).collect();
+        let key = source.and_then(|source| Key::new(source, free));
+        let is_signed = key.is_some()
+            || [AUTHORIZATION, "x-api-key", "x-goog-api-key"].iter().any(|name| headers.contains_key(*name));
         Ok(Self {
             id: id.to_owned(),
             kind,
             base,
-            official,
+            site,
+            lacks_key: site == Site::Official && !is_signed,
             headers,
-            lacks_key: official && !signed,
+            key,
             key_hint,
             start_hint: match kind {
                 ProviderType::Ollama => {
@@ -156,12 +127,69 @@ impl Endpoint {
     }
 }
 
+fn unfit_for_a_header(place: &str) -> Error {
+    Error::config(format!("{place} has a character that an HTTP header cannot hold; retype it"))
+}
+
+fn headers(id: &str, kind: ProviderType, config: &ProviderConfig, env: Env) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    let mut set = |name: &str, value: &str, place: &str| {
+        let header = HeaderName::try_from(name).ok().zip(sensitive(value));
+        header.map(|(name, value)| drop(headers.insert(name, value))).ok_or_else(|| unfit_for_a_header(place))
+    };
+    match kind {
+        ProviderType::Anthropic => set("anthropic-version", ANTHROPIC_VERSION, "")?,
+        ProviderType::Openai | ProviderType::OpenaiResponses => {
+            for (name, variable) in [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")]
+            {
+                env(variable).map_or(Ok(()), |value| set(name, &value, variable))?;
+            }
+        }
+        _ => {}
+    }
+    for (name, value) in &config.headers {
+        set(name, value.expose_secret(), &format!("providers.{id}.headers.{name}"))?;
+    }
+    Ok(headers)
+}
+
+/// Where the key comes from, if there is one, and what to call that place. It is added to `secrets`.
+fn key_source(
+    id: &str,
+    config: &ProviderConfig,
+    variables: &[&str],
+    env: Env,
+    secrets: &Secrets,
+) -> Result<(Option<Source>, String)> {
+    let given = filled(config.api_key.as_ref().map(ExposeSecret::expose_secret));
+    if let Some(words) = &config.api_key_command {
+        if given.is_some() {
+            return Err(Error::config(format!("providers.{id} has both apiKey and apiKeyCommand; remove one")));
+        }
+        let (setting, lifetime) =
+            (format!("providers.{id}.apiKeyCommand"), Duration::from_millis(config.api_key_ttl_ms));
+        let command = Command::new(words, setting.clone(), lifetime, secrets.clone())?;
+        return Ok((Some(Source::Command(command.into())), setting));
+    }
+    let hint = variables.iter().take(2).map(|name| format!("{name} or ")).collect::<String>();
+    let hint = format!("{hint}providers.{id}.apiKey");
+    let Some(key) = given.or_else(|| variables.iter().find_map(|name| env(name))) else { return Ok((None, hint)) };
+    secrets.add([&key], MIN_SECRET_BYTES);
+    let token = Token::new(&key).ok_or_else(|| unfit_for_a_header(&hint))?;
+    Ok((Some(Source::Fixed(token)), hint))
+}
+
 /// The URL that paths are added to. People write a base URL with or without its version, so both are taken.
 fn base_url(kind: ProviderType, typed: &str, env: Env) -> Option<Url> {
     let mut url = if kind == ProviderType::Ollama { ollama_url(typed)? } else { Url::parse(typed).ok()? };
     let path = url.path().trim_end_matches('/');
     let without = |suffix| path.strip_suffix(suffix).unwrap_or(path);
+    // Vertex is named by its project and location, or in full.
+    let is_vertex = path.contains("/publishers/") || path.contains("/projects/") && path.contains("/locations/");
+    let at_vertex = |publisher| format!("{}/publishers/{publisher}", path.split("/publishers/").next().unwrap_or(path));
     let path = match kind {
+        ProviderType::Anthropic if is_vertex => at_vertex("anthropic"),
+        ProviderType::GoogleGemini if is_vertex => at_vertex("google"),
         ProviderType::Openai => without("/chat/completions").to_owned(),
         ProviderType::OpenaiResponses => without("/responses").to_owned(),
         ProviderType::Anthropic => format!("{}/v1", without("/v1")),
@@ -237,8 +265,8 @@ mod tests {
     fn a_vendors_key_is_not_lent_to_another_service() {
         let env = [("OPENAI_API_KEY", "sk-vendor\n")];
         let elsewhere = json!({"type": "openai", "baseUrl": "http://h/v1"});
-        assert_eq!(endpoint("openai", elsewhere.clone(), &env).unwrap().headers["authorization"], "Bearer sk-vendor");
-        assert!(endpoint("other", elsewhere, &env).unwrap().headers.is_empty());
+        assert!(endpoint("openai", elsewhere.clone(), &env).unwrap().key.is_some());
+        assert!(endpoint("other", elsewhere, &env).unwrap().key.is_none());
         assert!(!endpoint("other", json!({"type": "openai"}), &env).unwrap().lacks_key);
         assert!(endpoint("openai", json!({}), &[]).unwrap().lacks_key);
     }

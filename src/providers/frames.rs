@@ -59,16 +59,28 @@ impl Frames {
 
     fn end_line<E>(&mut self, emit: &mut impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let line = self.line.trim_ascii();
+        let is_inside = matches!(self.bare.first(), Some(b'{' | b'[' | b'<'));
         match self.framing {
-            Framing::Lines if line.starts_with(b"{") && line.ends_with(b"}") && self.bare.is_empty() => emit(line)?,
-            Framing::Lines => self.bare.extend_from_slice(line),
-            Framing::Events if line.is_empty() => {
-                if !self.event.trim_ascii().is_empty() {
-                    emit(self.event.trim_ascii())?;
-                }
-                self.event.clear();
+            // A line inside a document or a page is none by itself. Anything else before it was a gateway's noise.
+            Framing::Lines if line.starts_with(b"{") && line.ends_with(b"}") && !is_inside => {
+                self.bare.clear();
+                emit(line)?;
             }
-            Framing::Events => self.sort_line(),
+            Framing::Lines => self.bare.extend_from_slice(line),
+            Framing::Events => {
+                // Some gateways leave out the blank line. Inside one document, no object starts where another ends.
+                let starts_anew = |data: &[u8]| data.starts_with(b"{") || data == b"[DONE]";
+                let data = line.strip_prefix(DATA).map(<[u8]>::trim_ascii);
+                if line.is_empty() || data.is_some_and(starts_anew) && self.event.trim_ascii().ends_with(b"}") {
+                    if !self.event.trim_ascii().is_empty() {
+                        emit(self.event.trim_ascii())?;
+                    }
+                    self.event.clear();
+                }
+                if !line.is_empty() {
+                    self.sort_line();
+                }
+            }
         }
         self.line.clear();
         Ok(())
@@ -105,11 +117,13 @@ mod tests {
 
     #[test]
     fn the_documents_are_the_same_wherever_the_body_is_split() {
-        let cases: [(Framing, &str, &[&str]); 5] = [
+        let cases: [(Framing, &str, &[&str]); 7] = [
             (Framing::Events, "\u{feff}data: é\r\n\r\n: hi\n\nevent: x\ndata:1\ndata: 2\n\ndata:\n\n", &["é", "1\n 2"]),
             (Framing::Events, "data: 1\n\n{\n \"error\": 2\n}\n", &["1", "{\n \"error\": 2\n}"]),
             (Framing::Events, "data: 1\n\ndata: [DONE]", &["1", "[DONE]"]),
             (Framing::Lines, "{\"a\":1}\r\n\n{\"b\":2}", &["{\"a\":1}", "{\"b\":2}"]),
+            (Framing::Events, "data: {}\ndata: {}\ndata: [DONE]\n", &["{}", "{}", "[DONE]"]),
+            (Framing::Lines, ": ping\n{\"a\":1}\n", &["{\"a\":1}"]),
             (Framing::Lines, "{\n \"a\":\n {}\n}\n", &["{\"a\":{}}"]),
         ];
         for (framing, body, expected) in cases {

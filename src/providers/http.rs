@@ -1,4 +1,4 @@
-//! The HTTP connection to one provider: deadlines, size limits and redirects.
+//! The HTTP connection to one provider: signing in, deadlines, size limits and redirects.
 
 use std::time::Duration;
 
@@ -11,11 +11,8 @@ use reqwest::{
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{
-    endpoint::Endpoint,
-    fault::{Fault, Refusal},
-};
-use crate::wire::http::{LazyClient, cause, header};
+use super::{endpoint::Endpoint, fault::Fault, refusal::Refusal};
+use crate::wire::http::{LazyClient, cause, header, proxy_for};
 
 /// How much of an error reply is read, and for how long.
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -63,7 +60,35 @@ impl Http {
         Ok(client.request(method, url))
     }
 
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Body<'_>, Fault> {
+    /// Sends `request` with the key. One that is refused is tried in the service's other header, and then renewed.
+    pub(super) async fn send(&self, mut request: RequestBuilder) -> Result<Body<'_>, Fault> {
+        let Some(key) = &self.endpoint.key else { return self.exchange(request).await };
+        let (mut token, mut is_renewed) = (key.token(None).await?, false);
+        let (mut headers, mut first_refusal) = (key.headers(), None);
+        loop {
+            // An upload is streamed, and cannot be sent twice.
+            let spare = request.try_clone();
+            let refusal = match self.exchange(token.sign(request, headers[0])).await {
+                Err(Fault::Refused(refusal)) if refusal.reason() == Reason::RejectedKey => refusal,
+                result => return result.inspect(|_| key.was_accepted_in(headers[0])),
+            };
+            // The likeliest header's refusal is the one that is about the key.
+            let refusal = first_refusal.take().unwrap_or(refusal);
+            let Some(spare) = spare else { return Err(Fault::Refused(refusal)) };
+            (request, headers) = (spare, &headers[1..]);
+            if headers.is_empty() {
+                let renewed = if is_renewed { token.clone() } else { key.token(Some(&token)).await? };
+                if renewed == token {
+                    return Err(Fault::Refused(refusal));
+                }
+                (token, is_renewed, headers) = (renewed, true, key.headers());
+            } else {
+                first_refusal = Some(refusal);
+            }
+        }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<Body<'_>, Fault> {
         let endpoint = &self.endpoint;
         let deadline = Instant::now() + endpoint.timeout;
         let response = match within(endpoint, deadline, "the start of its answer", request.send()).await? {
@@ -103,10 +128,13 @@ impl Http {
         let Endpoint { id, base, start_hint, .. } = &self.endpoint;
         let (at, connecting) = (base.origin().ascii_serialization(), error.is_connect());
         let cause = self.endpoint.secrets.mask(&cause(&error.without_url()));
-        let message = if connecting {
-            format!("provider {id:?} cannot be reached at {at}: {cause}; {start_hint}")
-        } else {
-            format!("provider {id:?} at {at} gave no answer: {cause}; try again")
+        let message = match proxy_for(base) {
+            Some(proxy) => format!(
+                "provider {id:?} cannot be reached at {at} through the proxy {proxy}: {cause}; check that proxy, or \
+                 change HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY"
+            ),
+            None if connecting => format!("provider {id:?} cannot be reached at {at}: {cause}; {start_hint}"),
+            None => format!("provider {id:?} at {at} gave no answer: {cause}; try again"),
         };
         Reason::ConnectionFailed.error(message)
     }

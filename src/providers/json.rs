@@ -39,6 +39,19 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// Sets the member `key` of this object.
+    pub(super) fn set(&mut self, key: &'a str, value: impl Into<Json<'a>>) {
+        if let Self::Object(members) = self {
+            members.retain(|(name, _)| *name != key);
+            members.push((key, value.into()));
+        }
+    }
+
+    /// The last item of this list.
+    pub(super) fn last_mut(&mut self) -> Option<&mut Self> {
+        if let Self::List(items) = self { items.last_mut() } else { None }
+    }
+
     /// Lays `value` over the member `key`: objects are merged, `null` removes, anything else replaces.
     pub(super) fn overlay(&mut self, key: &'a str, value: &'a Value) {
         let Self::Object(members) = self else { return };

@@ -5,8 +5,11 @@ use std::borrow::Cow;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use callboard_actors::{Attachment, Detail, Error, FilePart, Result, ToolResult, TurnInput, decode_text, headline};
 
-use super::{draft::Draft, refusable::Feature};
+use super::draft::Draft;
 use crate::wire::base64_in;
+
+/// What a message says that only carries the pictures of the results before it.
+pub(super) const RESULT_IMAGES: &str = "These are the images in the results above.";
 
 /// A piece of a prompt or of a tool's result.
 pub(super) enum Piece<'a> {
@@ -71,6 +74,14 @@ impl<'a> Piece<'a> {
         }
     }
 
+    fn of_result(attachment: &'a Attachment) -> Result<Self, Unfit> {
+        match Self::read(attachment, None)? {
+            // A tool may return any kind of picture, and a service refuses the request over one it cannot read.
+            Self::Image(Source::Inline(image), _) if !is_common_image(image.mime) => Err("this kind of image"),
+            piece => Ok(piece),
+        }
+    }
+
     fn read_file(file: &'a FilePart, detail: Option<Detail>) -> Result<Self, Unfit> {
         let name = file.filename.as_deref();
         let inline = match (&file.file_id, &file.file_data) {
@@ -97,26 +108,6 @@ impl<'a> Piece<'a> {
 
 pub(super) fn mime_of(name: &str) -> Option<&'static str> {
     mime_guess::from_path(name).first_raw()
-}
-
-/// What stands in the text for an attachment that the model cannot be shown.
-fn placeholder(attachment: &Attachment) -> Cow<'_, str> {
-    match attachment {
-        Attachment::Text { text } => text.into(),
-        Attachment::ImageUrl { image_url, .. } => {
-            format!("[image: {}]", Inline::parse(&image_url.url).map_or(&*image_url.url, |inline| inline.mime)).into()
-        }
-        Attachment::File { file } => format!("[file: {}]", file.filename.as_deref().unwrap_or("not shown")).into(),
-        _ => "[attachment]".into(),
-    }
-}
-
-/// A tool's result as text alone.
-pub(super) fn result_text(result: &ToolResult) -> Cow<'_, str> {
-    result.attachments.iter().fold(Cow::from(&result.text), |text, attachment| {
-        let gap = if text.is_empty() { "" } else { "\n" };
-        text + gap + placeholder(attachment)
-    })
 }
 
 impl<'a> Draft<'a> {
@@ -149,7 +140,7 @@ impl<'a> Draft<'a> {
                     return Err(Error::invalid(format!("attachment {}: {}", index + 1, cannot(unfit))));
                 }
                 Err(unfit) => {
-                    let text = placeholder(attachment);
+                    let text = attachment.placeholder();
                     self.warn(format!("{} of an earlier prompt was not sent: {}", headline(&text, 100), cannot(unfit)));
                     pieces.extend(write(self, Piece::Text(text)));
                 }
@@ -167,16 +158,35 @@ impl<'a> Draft<'a> {
         result: &'a ToolResult,
         mut write: impl FnMut(&mut Self, Piece<'a>) -> Result<T, Unfit>,
     ) -> Vec<T> {
-        let shown = |attachment| {
-            let written = Piece::read(attachment, None).and_then(|piece| match piece {
-                // A tool may return any kind of picture, and a service refuses the request over one it cannot read.
-                Piece::Image(Source::Inline(image), _) if !is_common_image(image.mime) => Err("this kind of image"),
-                Piece::Image(..) if !self.tries(Feature::ResultImages) => Err("an image"),
-                piece => write(self, piece),
-            });
-            written.or_else(|_| write(self, Piece::Text(placeholder(attachment)))).ok()
+        let shown = |attachment: &'a Attachment| {
+            let written = Piece::of_result(attachment).and_then(|piece| write(self, piece));
+            written.or_else(|_| write(self, Piece::Text(attachment.placeholder()))).ok()
         };
         result.attachments.iter().filter_map(shown).collect()
+    }
+
+    /// For a format whose results are text alone: the text of `result`. The pictures that `write` can take go into
+    /// `images`, for a message of their own.
+    pub(super) fn result_text<T>(
+        &mut self,
+        result: &'a ToolResult,
+        images: &mut Vec<T>,
+        mut write: impl FnMut(&mut Self, Piece<'a>) -> Result<T, Unfit>,
+    ) -> Cow<'a, str> {
+        let mut text = Cow::from(&result.text);
+        for attachment in &result.attachments {
+            let more = match Piece::of_result(attachment) {
+                Ok(Piece::Text(text)) => text,
+                Ok(image @ Piece::Image(..)) => {
+                    images.extend(write(self, image));
+                    attachment.placeholder()
+                }
+                _ => attachment.placeholder(),
+            };
+            let gap = if text.is_empty() { "" } else { "\n" };
+            text = text + gap + more;
+        }
+        text
     }
 }
 

@@ -25,10 +25,18 @@ mod files;
 mod formats;
 mod frames;
 pub(crate) mod http;
+mod intake;
 mod json;
+mod key;
 mod media;
+mod models;
 mod output_schema;
 mod refusable;
+mod refusal;
+mod response;
+mod site;
+mod tariff;
+mod think_tags;
 
 pub use callboard_actors::model::{
     About, Answer, CONTEXT_OVERFLOW, Compaction, Fallback, FnTool, ModelAgent, ModelRequest, Provider,
@@ -39,6 +47,9 @@ pub use files::{Files, UploadedFile};
 use self::{adapter::Adapter, endpoint::Endpoint};
 pub use crate::config::providers::{ProviderConfig, ProviderType};
 use crate::{Builder, Result, Runtime};
+
+/// How many models a provider remembers anything of. Callers choose the names, so there must be an end.
+const MAX_REMEMBERED: usize = 1024;
 
 impl ProviderConfig {
     /// Adds this provider to `builder` as `id`. A mistake in it is reported when the runtime starts.

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{
     Client, Url,
     header::{HeaderMap, HeaderValue},
@@ -52,12 +53,18 @@ fn build(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::E
         .default_headers(headers)
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(redirects);
-    Ok(if base.host_str().is_some_and(|host| is_loopback(host.trim_matches(['[', ']']))) {
-        builder.no_proxy()
-    } else {
-        builder
-    }
-    .build()?)
+    Ok(if is_local(base) { builder.no_proxy() } else { builder }.build()?)
+}
+
+fn is_local(url: &Url) -> bool {
+    url.host_str().is_some_and(|host| is_loopback(host.trim_matches(['[', ']'])))
+}
+
+/// The proxy that a client for `base` goes through, without its password.
+pub(crate) fn proxy_for(base: &Url) -> Option<String> {
+    let origin = base.origin().ascii_serialization().parse().ok().filter(|_| !is_local(base))?;
+    let proxy = Matcher::from_system().intercept(&origin)?;
+    Some(proxy.uri().to_string().trim_end_matches('/').to_owned())
 }
 
 pub(crate) fn is_loopback(host: &str) -> bool {

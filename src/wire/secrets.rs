@@ -36,6 +36,11 @@ impl Secrets {
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
     }
 
+    /// Stops hiding a `value` that has expired, so that those which replace it do not pile up.
+    pub fn remove(&self, value: &str) {
+        lock(&self.0).retain(|known| known.expose_secret() != value);
+    }
+
     pub fn mask(&self, text: &str) -> String {
         lock(&self.0).iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose_secret(), "[secret]"))
     }

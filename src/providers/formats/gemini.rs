@@ -1,30 +1,29 @@
 //! Google's Gemini API (`streamGenerateContent`).
 
-use callboard_actors::{
-    Message, Part, Result, StopReason, ToolCall, Usage,
-    model::{Answer, portable_name},
-};
+use callboard_actors::{Message, Part, Result, StopReason, ToolCall, Usage, model::portable_name};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, Text, stop_reason, text};
+use super::{Decoder, Text, check, count, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments, calls_of, is_content, says_something},
     fault::Fault,
+    intake::Intake,
     json::{Json, object},
     media::{Piece, Source, Unfit, mime_of},
+    refusable::Feature,
+    tariff::Bill,
 };
 
 /// Stands in for the signature that Gemini demands on a call, where another provider made the call.
 const UNSIGNED: &str = "skip_thought_signature_validator";
 
-/// The two path segments of a call to `model`.
-pub fn path(model: &str) -> (&str, String) {
-    let (collection, name) = match model.split_once('/') {
-        Some((collection @ ("models" | "tunedModels"), name)) => (collection, name),
-        _ => ("models", model),
-    };
-    (collection, format!("{name}:streamGenerateContent"))
+/// The two path segments that name `model`.
+pub fn path(model: &str) -> [&str; 2] {
+    match model.split_once('/') {
+        Some((collection @ ("models" | "tunedModels"), name)) => [collection, name],
+        _ => ["models", model],
+    }
 }
 
 pub fn body<'a>(draft: &mut Draft<'a>) -> Result<Json<'a>> {
@@ -37,22 +36,32 @@ pub fn body<'a>(draft: &mut Draft<'a>) -> Result<Json<'a>> {
         "systemInstruction": system.map(|system| object! {"parts": vec![object! {"text": system}]}),
         "contents": contents(draft)?,
         "tools": tools.map(|tools| vec![object! {"functionDeclarations": tools}]),
+        "toolConfig": draft.forbids_calls().then(|| object! {"functionCallingConfig": object! {"mode": "NONE"}}),
         "generationConfig": object! {
             "maxOutputTokens": draft.max_tokens(),
             "temperature": draft.temperature(),
             "topP": draft.top_p(),
             "topK": draft.top_k(),
             "stopSequences": draft.stop(),
-            "thinkingConfig": draft.effort(false).map(|effort| object! {"thinkingLevel": effort.to_uppercase()}),
+            "thinkingConfig": thinking(draft),
             "responseMimeType": schema.map(|_| "application/json"),
             "responseJsonSchema": schema,
         }.or_absent(),
     })
 }
 
+fn thinking<'a>(draft: &mut Draft<'a>) -> Option<Json<'a>> {
+    let budget = draft.thinking_budget()?;
+    if draft.tries(Feature::ThinkingLevel) {
+        draft.effort(false).map(|effort| object! {"thinkingLevel": effort.to_uppercase()})
+    } else {
+        draft.offer(Feature::Effort, "effort", Some(object! {"thinkingBudget": budget}))
+    }
+}
+
 fn contents<'a>(draft: &mut Draft<'a>) -> Result<Vec<Json<'a>>> {
     let (mut contents, mut ids) = (Vec::new(), Vec::new());
-    for message in draft.request.messages {
+    for message in draft.messages() {
         let (role, parts) = match message {
             Message::User(input) => ("user", draft.prompt(input, piece)?),
             Message::Assistant(parts) if says_something(parts) => {
@@ -146,7 +155,9 @@ fn piece<'a>(draft: &mut Draft<'a>, piece: Piece<'a>) -> Result<Json<'a>, Unfit>
 struct Chunk<'a> {
     #[serde(borrow)]
     candidates: Option<Vec<Candidate<'a>>>,
-    usage_metadata: Option<Tokens>,
+    #[serde(borrow)]
+    model_version: Option<Text<'a>>,
+    usage_metadata: Option<Value>,
     prompt_feedback: Option<Value>,
     error: Option<Value>,
 }
@@ -154,11 +165,13 @@ struct Chunk<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Candidate<'a> {
-    index: Option<u32>,
+    #[serde(default)]
+    index: Value,
     #[serde(borrow)]
     content: Option<Content<'a>>,
     finish_reason: Option<String>,
     finish_message: Option<String>,
+    continuation_token: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -185,73 +198,107 @@ struct Call {
     args: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Tokens {
-    prompt_token_count: u64,
-    candidates_token_count: u64,
-    thoughts_token_count: u64,
-}
+/// The finish reasons that mean a filter.
+const FILTERS: [&str; 10] = [
+    "SAFETY",
+    "RECITATION",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "LANGUAGE",
+    "MODEL_ARMOR",
+    "IMAGE_SAFETY",
+    "IMAGE_PROHIBITED_CONTENT",
+    "IMAGE_RECITATION",
+];
 
 #[derive(Default)]
 pub struct Stream {
+    /// The candidate that is read, where the caller has asked for several.
+    followed: Option<u64>,
     stop: Option<StopReason>,
+    continuation: Option<String>,
     done: bool,
 }
 
-fn take(part: WirePart, answer: &mut Answer) {
+fn take(part: WirePart, intake: &mut Intake) {
     if let Some(call) = part.function_call {
         let state = [("id", call.id.clone()), ("signature", part.thought_signature)];
         let state = state.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
         let arguments = call.args.unwrap_or_else(|| json!({}));
-        return answer.call(ToolCall::new(call.id.unwrap_or_default(), call.name, arguments), Some(state));
+        return intake.answer.call(ToolCall::new(call.id.unwrap_or_default(), call.name, arguments), Some(state));
     }
     match part.thought {
-        Some(true) => answer.think(text(&part.text)),
-        _ => answer.write(text(&part.text)),
+        Some(true) => intake.answer.think(text(&part.text)),
+        _ => intake.write(text(&part.text)),
     }
     if let Some(signature) = part.thought_signature {
-        answer.keep(json!({"signature": signature}));
+        intake.answer.keep(json!({"signature": signature}));
     }
     if part.inline_data.is_some() {
-        answer.warn("the model also made an image or other media, which was left out: an answer is text");
+        intake.answer.warn("the model also made an image or other media, which was left out: an answer is text");
+    }
+}
+
+fn bill(usage: &Value, intake: &mut Intake) {
+    let [prompt, for_tools, cached, answer, thoughts] = [
+        "/promptTokenCount",
+        "/toolUsePromptTokenCount",
+        "/cachedContentTokenCount",
+        "/candidatesTokenCount",
+        "/thoughtsTokenCount",
+    ]
+    .map(|place| count(usage, &[place]));
+    if for_tools > 0 {
+        intake.answer.usage_is_summed();
+    }
+    let usage = Usage::new(prompt.saturating_add(for_tools), answer.saturating_add(thoughts)).with_cache(cached, 0);
+    intake.bill(Bill { usage, ..Bill::default() });
+}
+
+impl Stream {
+    fn candidate(&mut self, candidate: Candidate, intake: &mut Intake) -> Result<(), Fault> {
+        let index = candidate.index.as_u64().unwrap_or(0);
+        if *self.followed.get_or_insert(index) != index {
+            return Ok(());
+        }
+        candidate.content.and_then(|content| content.parts).into_iter().flatten().for_each(|part| take(part, intake));
+        let said = candidate.finish_message.unwrap_or_default();
+        self.stop = Some(match candidate.finish_reason.as_deref() {
+            None | Some("FINISH_REASON_UNSPECIFIED") => return Ok(()),
+            Some("STOP" | "FUNCTION_CALL") => StopReason::EndTurn,
+            Some("MAX_TOKENS") => StopReason::MaxTokens,
+            Some("CONTINUATION") => {
+                self.continuation = candidate.continuation_token;
+                StopReason::MaxTokens
+            }
+            Some(filter) if FILTERS.contains(&filter) => {
+                intake.stopped_because(&format!("{filter} {said}"));
+                StopReason::ContentFilter
+            }
+            // The model slipped, and may well do better when asked again.
+            Some(slip @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE")) => {
+                return Err(Fault::in_stream(&format!("the model stopped with {slip} {said}").into()));
+            }
+            Some(other) => stop_reason(&other.to_lowercase()),
+        });
+        Ok(())
     }
 }
 
 impl Decoder for Stream {
-    fn document(&mut self, json: &[u8], answer: &mut Answer) -> Result<(), Fault> {
+    fn document(&mut self, json: &[u8], intake: &mut Intake) -> Result<(), Fault> {
         let chunk: Chunk = serde_json::from_slice(json)?;
-        if let Some(error) = &chunk.error {
-            return Err(Fault::in_stream(error));
-        }
-        if let Some(tokens) = &chunk.usage_metadata {
-            let output = tokens.candidates_token_count.saturating_add(tokens.thoughts_token_count);
-            answer.usage(Usage::new(tokens.prompt_token_count, output));
-        }
-        if chunk.prompt_feedback.is_some_and(|feedback| feedback["blockReason"].is_string()) {
+        check(chunk.error.as_ref())?;
+        intake.served_by(text(&chunk.model_version));
+        chunk.usage_metadata.iter().for_each(|usage| bill(usage, intake));
+        let feedback = chunk.prompt_feedback.unwrap_or_default();
+        if let Some(reason) = feedback["blockReason"].as_str() {
+            intake
+                .stopped_because(&format!("{reason} {}", feedback["blockReasonMessage"].as_str().unwrap_or_default()));
             self.stop = Some(StopReason::ContentFilter);
         }
-        for candidate in chunk.candidates.into_iter().flatten().filter(|candidate| candidate.index.unwrap_or(0) == 0) {
-            candidate
-                .content
-                .and_then(|content| content.parts)
-                .into_iter()
-                .flatten()
-                .for_each(|part| take(part, answer));
-            self.stop = Some(match candidate.finish_reason.as_deref() {
-                None | Some("FINISH_REASON_UNSPECIFIED") => continue,
-                Some("STOP" | "FUNCTION_CALL") => StopReason::EndTurn,
-                Some("MAX_TOKENS" | "CONTINUATION") => StopReason::MaxTokens,
-                Some("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "LANGUAGE")
-                | Some("IMAGE_SAFETY" | "IMAGE_PROHIBITED_CONTENT" | "IMAGE_RECITATION") => StopReason::ContentFilter,
-                // The model slipped, and may well do better when asked again.
-                Some(slip @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE")) => {
-                    let said = candidate.finish_message.unwrap_or_default();
-                    return Err(Fault::in_stream(&format!("the model stopped with {slip} {said}").into()));
-                }
-                Some(other) => stop_reason(&other.to_lowercase()),
-            });
-        }
+        chunk.candidates.into_iter().flatten().try_for_each(|candidate| self.candidate(candidate, intake))?;
         // There is no closing event, and the last usage may follow the finish reason.
         self.done = self.stop.is_some() && chunk.usage_metadata.is_some();
         Ok(())
@@ -261,7 +308,11 @@ impl Decoder for Stream {
         self.done
     }
 
-    fn finish(&mut self, _: &mut Answer) -> Option<StopReason> {
+    fn finish(&mut self, _: &mut Intake) -> Option<StopReason> {
         self.stop.take()
+    }
+
+    fn sequel(&mut self) -> Option<(&'static str, String)> {
+        self.continuation.take().map(|token| ("continuationToken", token))
     }
 }

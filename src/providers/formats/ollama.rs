@@ -3,8 +3,7 @@
 use std::{borrow::Cow, time::Duration};
 
 use callboard_actors::{
-    Detail, JsonObject, Message, Reason, Result, StopReason, ToolCall, Usage,
-    model::{Answer, portable_name},
+    Detail, JsonObject, Message, Reason, Result, StopReason, ToolCall, Usage, model::portable_name,
 };
 use dashmap::DashMap;
 use reqwest::Method;
@@ -12,18 +11,22 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::{Decoder, Text, chat, stop_reason, text};
+use super::{Decoder, Text, chat, check, stop_reason, text};
 use crate::providers::{
     draft::{Draft, arguments, calls_of, says_something, text_of},
-    fault::{Fault, Refusal},
+    fault::Fault,
     http::Http,
+    intake::Intake,
     json::{Json, object},
-    media::{Piece, Source, Unfit, result_text},
+    media::{Piece, RESULT_IMAGES, Source, Unfit},
+    refusal::Refusal,
+    tariff::Bill,
 };
 
 const MIN_CONTEXT: u64 = 4096;
-/// Room for the answer when the caller sets no limit.
-const ANSWER_TOKENS: u32 = 1024;
+/// Room for the answer when the caller sets no limit, and for that of a model which thinks first.
+const ANSWER_TOKENS: u32 = 2048;
+const THOUGHTFUL_ANSWER_TOKENS: u32 = 8192;
 /// How long facts about a model are trusted, since it can be replaced under the same name.
 const FRESH_FOR: Duration = Duration::from_secs(300);
 const SHOW_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,7 +37,7 @@ pub struct Model {
     pub max_context: Option<u64>,
     /// Empty when the server does not say.
     capabilities: Vec<String>,
-    /// The context size in use. It only grows, because each change makes Ollama load the model again.
+    /// The context size in use, at first the Modelfile's. It only grows, because each change loads the model again.
     context: u64,
 }
 
@@ -44,7 +47,9 @@ impl Model {
     }
 
     fn context_for(&self, request: &callboard_actors::model::ModelRequest) -> u64 {
-        let answer = u64::from(Draft::max_tokens_or(request, || ANSWER_TOKENS));
+        let thinks = self.capabilities.iter().any(|known| known == "thinking");
+        let answer =
+            u64::from(Draft::max_tokens_or(request, || if thinks { THOUGHTFUL_ANSWER_TOKENS } else { ANSWER_TOKENS }));
         let needed = (request.estimated_tokens() * 4 / 3 + answer).next_power_of_two();
         needed.max(MIN_CONTEXT).max(self.context).min(self.max_context.unwrap_or(u64::MAX))
     }
@@ -65,12 +70,14 @@ impl Installed {
         };
         let Ok(Ok(shown)) = timeout(SHOW_TIMEOUT, show).await else { return Model::default() };
         let architecture = shown["model_info"]["general.architecture"].as_str().unwrap_or_default();
+        let parameters = shown["parameters"].as_str().unwrap_or_default().lines();
+        let own_context = parameters.filter_map(|line| line.trim().strip_prefix("num_ctx")?.trim().parse().ok()).max();
         let model = Model {
             max_context: shown["model_info"][format!("{architecture}.context_length")]
                 .as_u64()
                 .filter(|most| *most > 0),
             capabilities: Vec::deserialize(&shown["capabilities"]).unwrap_or_default(),
-            context: 0,
+            context: own_context.unwrap_or(0),
         };
         self.0.retain(|_, known| known.0.elapsed() < FRESH_FOR);
         self.0.insert(name.to_owned(), (Instant::now(), model.clone()));
@@ -105,7 +112,7 @@ impl Installed {
         let Some(mut known) = self.0.get_mut(name).filter(|_| !fixed) else { return false };
         let model = &mut known.1;
         let grows =
-            refusal.class().0 == Reason::ContextOverflow && model.max_context.is_some_and(|most| model.context < most);
+            refusal.reason() == Reason::ContextOverflow && model.max_context.is_some_and(|most| model.context < most);
         if grows {
             model.context = model.context.max(1).saturating_mul(2);
         }
@@ -114,18 +121,27 @@ impl Installed {
 }
 
 fn body<'a>(draft: &mut Draft<'a>, model: &Model) -> Result<Json<'a>> {
-    let tools = draft.tools(chat::function);
+    // There is no way to forbid a call but to offer no tools.
+    let tools = if draft.request.may_call_tools() { draft.tools(chat::function) } else { None };
+    let effort = match model.can("thinking") {
+        true => draft.effort(true),
+        false => {
+            draft.lacks("effort", draft.request.params.effort);
+            None
+        }
+    };
     // The format constrains every token, so it would rule out a tool call.
     let schema = draft.schema(|schema| (tools.is_none() && schema.is_object()).then_some(schema));
     Ok(object! {
         "model": draft.request.model,
         "messages": messages(draft, model)?,
         "stream": true,
-        // Otherwise a prompt that does not fit loses its start, and nobody is told.
+        // Otherwise a prompt or an answer that does not fit pushes out the start, and nobody is told.
         "truncate": false,
+        "shift": false,
         "tools": tools,
         "format": schema,
-        "think": draft.effort(true),
+        "think": effort,
         "options": object! {
             "num_ctx": model.context,
             "num_predict": draft.request.params.max_tokens,
@@ -145,33 +161,48 @@ enum Content<'a> {
 fn messages<'a>(draft: &mut Draft<'a>, model: &Model) -> Result<Vec<Json<'a>>> {
     // Ollama enforces a format without showing it to the model.
     let mut messages = Vec::from_iter(draft.system(false).map(|system| object! {"role": "system", "content": system}));
-    for message in draft.request.messages {
+    for message in draft.messages() {
         match message {
-            Message::User(input) => {
-                let (mut all, mut images) = (Cow::from(""), Vec::new());
-                for content in draft.prompt(input, |draft, next| piece(draft, next, model))? {
-                    match content {
-                        Content::Text(text) if all.is_empty() => all = text,
-                        Content::Text(text) => all = all + "\n\n" + text,
-                        Content::Image(image) => images.push(image),
-                    }
-                }
-                messages.push(object! {"role": "user", "content": all, "images": Json::some(images)});
-            }
+            Message::User(input) => messages.push(user(draft.prompt(input, |draft, next| piece(draft, next, model))?)),
             Message::Assistant(parts) if says_something(parts) => {
                 let calls = calls_of(parts).map(|call| {
                     object! {"function": object! {"name": portable_name(&call.name), "arguments": arguments(call)}}
                 });
-                messages
-                    .push(object! {"role": "assistant", "content": text_of(parts), "tool_calls": Json::some(calls)});
+                messages.push(object! {
+                    "role": "assistant",
+                    "content": text_of(parts),
+                    "thinking": parts.iter().find_map(|part| draft.state(part)?.get("thinking")),
+                    "tool_calls": Json::some(calls),
+                });
             }
-            Message::ToolResults(results) => messages.extend(results.iter().map(|result| {
-                object! {"role": "tool", "tool_name": portable_name(&result.name), "content": result_text(result)}
-            })),
+            Message::ToolResults(results) => {
+                let mut shown = Vec::new();
+                for result in results {
+                    let text = draft.result_text(result, &mut shown, |draft, next| piece(draft, next, model));
+                    messages.push(object! {"role": "tool", "tool_name": portable_name(&result.name), "content": text});
+                }
+                // Few templates show the images of a tool's own message.
+                if !shown.is_empty() {
+                    shown.insert(0, Content::Text(RESULT_IMAGES.into()));
+                    messages.push(user(shown));
+                }
+            }
             _ => {}
         }
     }
     Ok(messages)
+}
+
+fn user(contents: Vec<Content<'_>>) -> Json<'_> {
+    let (mut all, mut images) = (Cow::from(""), Vec::new());
+    for content in contents {
+        match content {
+            Content::Text(text) if all.is_empty() => all = text,
+            Content::Text(text) => all = all + "\n\n" + text,
+            Content::Image(image) => images.push(image),
+        }
+    }
+    object! {"role": "user", "content": all, "images": Json::some(images)}
 }
 
 fn piece<'a>(draft: &mut Draft<'a>, piece: Piece<'a>, model: &Model) -> Result<Content<'a>, Unfit> {
@@ -223,28 +254,30 @@ struct Function {
 
 #[derive(Default)]
 pub struct Stream {
+    /// The reasoning that goes back with the results of the calls that follow it.
+    thinking: String,
     stop: Option<StopReason>,
 }
 
 impl Decoder for Stream {
-    fn document(&mut self, json: &[u8], answer: &mut Answer) -> Result<(), Fault> {
+    fn document(&mut self, json: &[u8], intake: &mut Intake) -> Result<(), Fault> {
         let line: Line = serde_json::from_slice(json)?;
-        if let Some(error) = &line.error {
-            return Err(Fault::in_stream(error));
-        }
-        if line.message.is_none() && !line.done {
-            return Err(Fault::foreign(json));
-        }
+        check(line.error.as_ref())?;
         if let Some(said) = line.message {
-            answer.think(text(&said.thinking));
-            answer.write(text(&said.content));
+            self.thinking.push_str(text(&said.thinking));
+            intake.answer.think(text(&said.thinking));
+            intake.write(text(&said.content));
             for Call { id, function } in said.tool_calls.into_iter().flatten() {
+                if !self.thinking.is_empty() {
+                    intake.answer.keep(json!({"thinking": std::mem::take(&mut self.thinking)}));
+                }
                 let arguments = function.arguments.unwrap_or_else(|| json!({}));
-                answer.call(ToolCall::new(id.unwrap_or_default(), function.name, arguments), None);
+                intake.answer.call(ToolCall::new(id.unwrap_or_default(), function.name, arguments), None);
             }
         }
         if line.prompt_eval_count.or(line.eval_count).is_some() {
-            answer.usage(Usage::new(line.prompt_eval_count.unwrap_or(0), line.eval_count.unwrap_or(0)));
+            let usage = Usage::new(line.prompt_eval_count.unwrap_or(0), line.eval_count.unwrap_or(0));
+            intake.bill(Bill { usage, ..Bill::default() });
         }
         if line.done {
             self.stop = Some(match line.done_reason.as_deref() {
@@ -260,7 +293,7 @@ impl Decoder for Stream {
         self.stop.is_some()
     }
 
-    fn finish(&mut self, _: &mut Answer) -> Option<StopReason> {
+    fn finish(&mut self, _: &mut Intake) -> Option<StopReason> {
         self.stop.take()
     }
 }

@@ -100,7 +100,10 @@ pub(in crate::workers) fn usage_of(usage: &Value) -> Option<Usage> {
     let total = count("totalTokens").unwrap_or(0);
     let output =
         output.saturating_add(count("thoughtTokens").unwrap_or(0)).min(total.saturating_sub(input)).max(output);
-    Some(Usage::new(input.max(total.saturating_sub(output)), output))
+    let input = input.max(total.saturating_sub(output));
+    let [read, written] = ["cachedReadTokens", "cachedWriteTokens"].map(|key| count(key).unwrap_or(0));
+    let usage = Usage::new(input, output);
+    Some(if read.saturating_add(written) <= input { usage.with_cache(read, written) } else { usage })
 }
 
 #[cfg(test)]
@@ -119,7 +122,8 @@ mod tests {
             (json!({"inputTokens": 5, "outputTokens": 2, "thoughtTokens": 1, "totalTokens": 7}), (5, 2)),
         ];
         for (usage, (input, output)) in table {
-            assert_eq!(usage_of(&usage), Some(Usage::new(input, output)), "{usage}");
+            let cached = usage["cachedReadTokens"].as_u64().unwrap_or(0);
+            assert_eq!(usage_of(&usage), Some(Usage::new(input, output).with_cache(cached, 0)), "{usage}");
         }
         assert_eq!(usage_of(&json!("many")), None);
     }

@@ -91,6 +91,7 @@ def gemini(body: dict[str, Any]) -> Faults:
         contents: list[google.Content]
         systemInstruction: google.Content | None = None
         tools: list[google.Tool] | None = None
+        toolConfig: google.ToolConfig | None = None
         generationConfig: google.GenerationConfig | None = None
 
     # Written back by alias, so a field in the wrong case shows as lost.
@@ -100,8 +101,8 @@ def gemini(body: dict[str, Any]) -> Faults:
 def ollama(body: dict[str, Any]) -> Faults:
     from ollama._types import ChatRequest, Image, Message, Options
 
-    # The server takes `truncate` on a chat, though the SDK has it only on an embedding.
-    body = {key: value for key, value in body.items() if key != "truncate"}
+    # The server takes these two on a chat, though the SDK does not have them there.
+    body = {key: value for key, value in body.items() if key not in ("truncate", "shift")}
     # The SDK also takes any mapping for these two, which would check nothing.
     messages = [Message(**{**each, "images": [Image(value=data) for data in each.get("images", [])]}) for each in body["messages"]]
     request = ChatRequest(**{**body, "messages": messages, "options": Options(**body["options"])})

@@ -24,6 +24,7 @@ async fn calls_are_told_apart_without_a_usable_index_or_finish_reason() {
     );
     let (head, tail) =
         (json!({"name": "weather", "arguments": r#"{"city""#}), json!({"name": "", "arguments": r#":"Oslo"}"#}));
+    let named = json!({"name": "weather", "arguments": ""});
     for calls in [
         vec![json!({"id": "a", "function": oslo}), json!({"id": "b", "function": bern})],
         vec![json!({"function": oslo}), json!({"function": bern})],
@@ -31,6 +32,28 @@ async fn calls_are_told_apart_without_a_usable_index_or_finish_reason() {
             json!({"index": 0, "id": "a", "function": head}),
             json!({"index": 0, "function": tail}),
             json!({"index": 0, "id": "b", "function": bern}),
+        ],
+        vec![json!({"index": 0, "function": oslo}), json!({"index": 0, "function": bern})],
+        // An id that changes after the first piece, with and without the name again.
+        vec![
+            json!({"index": 0, "id": "a", "function": named}),
+            json!({"index": 0, "id": "b", "function": {"arguments": oslo["arguments"]}}),
+            json!({"index": 1, "id": "c", "function": named}),
+            json!({"index": 1, "id": "d", "function": bern}),
+        ],
+        // A name in pieces, a placeholder before the arguments, and echoes at the end.
+        vec![
+            json!({"index": 0, "id": "a", "function": {"name": "wea"}}),
+            json!({"index": 0, "function": {"name": "ther", "arguments": "{}"}}),
+            json!({"index": 0, "function": {"arguments": oslo["arguments"]}}),
+            json!({"index": 0, "id": "a", "function": oslo}),
+            json!({"index": 1, "id": "b", "function": bern}),
+            json!({"index": 1, "function": named}),
+        ],
+        vec![
+            json!({"id": "a", "function": head}),
+            json!({"id": "b", "function": bern}),
+            json!({"id": "a", "function": tail}),
         ],
         vec![
             json!({"index": 0, "id": "a", "function": head}),
@@ -47,6 +70,67 @@ async fn calls_are_told_apart_without_a_usable_index_or_finish_reason() {
             "{calls:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn two_tools_under_one_index_are_not_glued_and_a_lost_piece_runs_nothing() {
+    let (chat, mock) = Chat::new(WIRE).await;
+    chat.runtime.add_tool(weather()).unwrap();
+    chat.runtime.add_tool(tool_fn("time", "Tells the time.", |_: Value| async { Ok("noon") })).unwrap();
+    let call = |name, arguments| {
+        delta(json!({"tool_calls": [{"index": 0, "function": {"name": name, "arguments": arguments}}]}))
+    };
+    mock.play([
+        stream(&[call("time", ""), call("weather", r#"{"city":"Oslo"}"#)], "data: [DONE]\n\n"),
+        WIRE.text("ok"),
+    ]);
+    chat.ask("one").await;
+    assert_eq!(WIRE.conversation(&mock.last())[3..], ["result: noon", "result: sunny in Oslo"]);
+
+    mock.play([stream(&[call("time", "")], "data: \"zone\\\": 1}\"}}]}}]}\n\ndata: [DONE]\n\n")]);
+    assert_eq!(chat.fail("two").await.0.reason(), "bad_response");
+}
+
+#[tokio::test]
+async fn text_and_calls_under_any_choice_are_used() {
+    let (chat, mock) = Chat::new(WIRE).await;
+    chat.runtime.add_tool(weather()).unwrap();
+    let second = |delta: Value| json!({"choices": [{"index": 1, "delta": delta}]});
+    let call = json!({"index": 0, "id": "a", "function": {"name": "weather", "arguments": {"city": "Oslo"}}});
+    mock.play([
+        stream(&[delta(json!({"content": "So"})), second(json!({"tool_calls": [call]}))], "data: [DONE]\n\n"),
+        stream(&[second(json!({"content": "Sunny"}))], "data: [DONE]\n\n"),
+    ]);
+    assert_eq!(chat.ask("hi").await.text, "So\n\nSunny");
+}
+
+#[tokio::test]
+async fn a_gateways_noise_is_skipped() {
+    for wire in Wire::ALL {
+        let (chat, mock) = Chat::new(wire).await;
+        let noise =
+            ["keep-alive", "null", "\"ping\"", "{}", r#"{"type":"ping","error":{}}"#, r#"{"usage":{},"error":""}"#];
+        let (noise, gap) = match wire {
+            Wire::Ollama => (noise.map(|noise| format!("{noise}\n")).concat(), "\n"),
+            Wire::Gemini => (noise.map(|noise| format!("data: {noise}\n\n")).concat(), "\r\n\r\n"),
+            _ => (noise.map(|noise| format!("data: {noise}\n\n")).concat(), "\n\n"),
+        };
+        let noisy = noise.clone() + &wire.stream(&Said::text("one two")).replace(gap, &format!("{gap}{noise}"));
+        mock.play([Reply::new(200, noisy)]);
+        let turn = chat.ask("hi").await;
+        assert_eq!((turn.text.as_str(), turn.outcome.usage), ("one two", Some(Usage::new(11, 7))), "{wire:?}");
+    }
+    let (chat, mock) = Chat::new(WIRE).await;
+    mock.play([Reply::new(200, "data: upstream is down\n\ndata: [DONE]\n\n")]);
+    assert!(chat.fail("hi").await.0.message().contains("upstream is down"));
+}
+
+#[tokio::test]
+async fn a_call_written_as_text_is_warned_of() {
+    let (chat, mock) = Chat::new(WIRE).await;
+    chat.runtime.add_tool(weather()).unwrap();
+    mock.play([WIRE.text(r#"<tool_call>{"name": "weather", "arguments": {"city": "Oslo"}}</tool_call>"#)]);
+    assert_warns(&chat.ask("hi").await, "a tool call written as plain text");
 }
 
 #[tokio::test]
@@ -104,7 +188,7 @@ async fn stop_reasons_are_mapped_and_unknown_ones_pass_through() {
         (Wire::Responses, vec![completed(16)], StopReason::MaxTokens),
         (Wire::Anthropic, anthropic("refusal"), StopReason::Refusal),
         (Wire::Anthropic, anthropic("stop_sequence"), StopReason::EndTurn),
-        (Wire::Anthropic, anthropic("pause_turn"), StopReason::Other("pause_turn".into())),
+        (Wire::Anthropic, anthropic("tired"), StopReason::Other("tired".into())),
         (Wire::Gemini, vec![json!({"candidates": [{"finishReason": "SAFETY"}]})], StopReason::ContentFilter),
         (Wire::Gemini, vec![json!({"promptFeedback": {"blockReason": "OTHER"}})], StopReason::ContentFilter),
     ] {
@@ -186,7 +270,7 @@ async fn anthropic_gets_a_token_limit_that_its_model_takes_and_no_sampling() {
     assert_warns(&chat.ask("hi").await, "temperature was left out");
     let request = mock.last();
     assert_eq!((&request.json["max_tokens"], request.json.get("temperature")), (&json!(4096), None));
-    assert_eq!((&*request.headers["anthropic-version"], &*request.headers["x-api-key"]), ("2026-10-21", KEY));
+    assert_eq!((&*request.headers["anthropic-version"], request.headers.get("x-api-key")), ("2026-10-21", None));
 }
 
 #[tokio::test]

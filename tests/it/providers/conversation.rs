@@ -63,7 +63,9 @@ async fn a_stream_reads_the_same_when_split_at_every_byte(wire: Wire) {
             (turn.text.as_str(), turn.outcome.usage),
             ("Let mé see 🎭\n\nBoth sunny ☀", Some(Usage::new(22, 14)))
         );
-        assert_eq!(mock.last().json, mock.requests()[1].json, "in pieces of {piece}");
+        let [last, first] =
+            [mock.last(), mock.requests().remove(1)].map(|sent| with(sent.json, json!({"prompt_cache_key": 0})));
+        assert_eq!(last, first, "in pieces of {piece}");
     }
     let expected = [
         "user: weather?",

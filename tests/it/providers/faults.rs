@@ -121,6 +121,9 @@ async fn an_endless_response_is_stopped(wire: Wire) {
 
 async fn secrets_that_the_service_echoes_are_hidden(wire: Wire) {
     let (chat, mock) = Chat::with(wire, json!({"headers": {"x-gateway": "Token gate-0123456789"}})).await;
+    // This settles which header carries the key, so that a refused one is sent once.
+    mock.play([wire.text("ok")]);
+    chat.ask("hi").await;
     let echo = format!("you sent {KEY} and gate-0123456789");
     let at_the_cut = format!("{}{KEY}", "x".repeat(586));
     let replies = [
@@ -151,12 +154,15 @@ async fn a_redirect_is_followed_only_on_the_same_host(wire: Wire) {
 
 async fn a_bad_key_and_a_spent_quota_are_not_retried(wire: Wire) {
     let (chat, mock) = Chat::with(wire, json!({"maxRetries": 2})).await;
-    mock.play([Reply::error(401, "wrong key"), Reply::new(429, json!({"error": {"type": "insufficient_quota"}}))]);
+    // A server of Anthropic's format may know the key by either of two headers.
+    let tries = if wire == Wire::Anthropic { 2 } else { 1 };
+    mock.play(vec![Reply::error(401, "wrong key"); tries]);
+    mock.play([Reply::new(429, json!({"error": {"type": "insufficient_quota"}}))]);
     let (error, _) = chat.fail("hi").await;
     assert_error(&error, Auth, "rejected_key", false);
     assert!(error.message().contains("providers.p.apiKey"), "{error}");
     assert_error(&chat.fail("hi").await.0, Upstream, "quota_exhausted", false);
-    assert_eq!(mock.requests().len(), 2);
+    assert_eq!(mock.requests().len(), tries + 1);
 }
 
 #[tokio::test]

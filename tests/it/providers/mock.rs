@@ -68,9 +68,13 @@ pub struct Request {
     pub json: Value,
 }
 
+type Responder = Box<dyn FnMut(&Request) -> Reply + Send>;
+
 #[derive(Default)]
 struct State {
     script: VecDeque<Reply>,
+    /// Answers when there is no script.
+    responder: Option<Responder>,
     requests: Vec<Request>,
     /// What `/api/show` says of each model. Those requests are outside the script.
     shown: HashMap<String, Value>,
@@ -103,6 +107,10 @@ impl Mock {
         self.state.lock().unwrap().script.extend(replies);
     }
 
+    pub fn respond(&self, responder: impl FnMut(&Request) -> Reply + Send + 'static) {
+        self.state.lock().unwrap().responder = Some(Box::new(responder));
+    }
+
     pub fn show(&self, model: &str, facts: Value) {
         self.state.lock().unwrap().shown.insert(model.into(), facts);
     }
@@ -112,7 +120,7 @@ impl Mock {
     }
 
     pub fn last(&self) -> Request {
-        self.requests().pop().expect("no request came")
+        self.state.lock().unwrap().requests.last().cloned().expect("no request came")
     }
 
     pub fn connections(&self) -> usize {
@@ -133,8 +141,9 @@ async fn serve(mut socket: BufReader<TcpStream>, state: Arc<Mutex<State>>) -> io
             if request.line == "POST /api/show" {
                 Reply::new(200, state.shown.get(request.json["model"].as_str().unwrap()).unwrap_or(&json!({})))
             } else {
+                let reply = state.script.pop_front().or_else(|| Some(state.responder.as_mut()?(&request)));
                 state.requests.push(request);
-                state.script.pop_front().unwrap_or_else(|| Reply::error(418, "the script has ended"))
+                reply.unwrap_or_else(|| Reply::error(418, "the script has ended"))
             }
         };
         if let Some(gate) = &reply.gate {

@@ -1,19 +1,28 @@
 //! The model side, against a scripted HTTP server. Most tests run once for each wire format.
 
 mod budget;
+mod caching;
 mod calls;
+mod clouds;
+mod compaction;
 mod compatible;
 mod conversation;
+mod cost;
 mod custom;
 mod faults;
 mod files;
 mod fuzz;
+mod keys;
 mod media;
 mod mock;
 mod ollama;
+mod reasoning;
+mod refusals;
 mod requests;
 mod resilience;
+mod service;
 mod tools;
+mod wedges;
 mod wire;
 
 use callboard::{
@@ -97,6 +106,12 @@ impl Chat {
 
     async fn new(wire: Wire) -> (Self, Mock) {
         Self::with(wire, json!({})).await
+    }
+
+    /// With one provider, `p`, which is `service`.
+    async fn served(service: &service::Service, more: Value, agent: Value) -> Self {
+        let config = json!({"providers": {"p": service.provider(more)}, "agents": {"assistant": agent}});
+        Self::start(builder(config).await.tool(service::reader())).await
     }
 
     async fn ask(&self, prompt: impl Into<Prompt>) -> TurnView {

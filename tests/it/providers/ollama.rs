@@ -41,6 +41,15 @@ async fn the_context_grows_to_fit_the_prompt_and_then_stays() {
 }
 
 #[tokio::test]
+async fn the_modelfiles_context_is_never_lowered_and_nothing_is_shifted_out() {
+    let (chat, mock) = Chat::new(WIRE).await;
+    mock.show("m", with(facts(131_072), json!({"parameters": "stop      \"<end>\"\nnum_ctx   65536"})));
+    mock.play([WIRE.text("ok")]);
+    chat.ask("hi").await;
+    assert_eq!((contexts(&mock), &mock.last().json["shift"]), (vec![65_536], &json!(false)));
+}
+
+#[tokio::test]
 async fn a_context_size_that_the_caller_sets_is_kept() {
     let (chat, mock) =
         Chat::with(WIRE, json!({"defaults": {"topK": 3, "providerSpecific": {"options": {"num_ctx": 512}}}})).await;

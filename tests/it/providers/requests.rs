@@ -12,7 +12,8 @@ use super::*;
 for_each_format!(the_fullest_request_is_as_recorded, an_effort_that_is_refused_is_lowered_and_then_left_out);
 
 async fn the_fullest_request_is_as_recorded(wire: Wire) {
-    let (chat, mock) = Chat::new(wire).await;
+    // The name is one for which Chat Completions gets a key to its cache.
+    let (chat, mock) = Chat::with(wire, json!({"models": [if wire == Wire::Chat { "gpt-m" } else { "m" }]})).await;
     let camera = tool_fn("camera.snap", "Takes a picture.", |_: Place| async {
         Ok(ToolOutput::from("taken").with_image("image/png", "c25hcA=="))
     });
@@ -45,10 +46,14 @@ async fn the_fullest_request_is_as_recorded(wire: Wire) {
     assert_eq!(left_out, expected[wire as usize]);
 
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/it/providers/requests/{}.json", wire.name()));
-    if std::env::var_os("UPDATE_REQUESTS").is_some() {
-        std::fs::write(&path, format!("{:#}\n", mock.last().json)).unwrap();
+    let mut sent = mock.last().json;
+    if let Some(key) = sent.get_mut("prompt_cache_key") {
+        *key = "a-session".into();
     }
-    assert_eq!(mock.last().json, serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap());
+    if std::env::var_os("UPDATE_REQUESTS").is_some() {
+        std::fs::write(&path, format!("{sent:#}\n")).unwrap();
+    }
+    assert_eq!(sent, serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap());
 }
 
 async fn an_effort_that_is_refused_is_lowered_and_then_left_out(wire: Wire) {
@@ -67,7 +72,8 @@ async fn an_effort_that_is_refused_is_lowered_and_then_left_out(wire: Wire) {
     chat.ask(with("max")).await;
     assert_eq!(sent().as_deref(), Some("high"));
 
-    mock.play([Reply::error(400, refusal), wire.text("ok")]);
+    let budget = (wire == Wire::Gemini).then(|| Reply::error(400, "Thinking budget is not supported for this model."));
+    mock.play([Reply::error(400, refusal)].into_iter().chain(budget).chain([wire.text("ok")]));
     assert_warns(&chat.ask(with("low")).await, "effort was left out");
     assert_eq!(sent(), None);
 }

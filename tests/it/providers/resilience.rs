@@ -101,6 +101,17 @@ async fn a_fallback_may_be_another_model_of_the_same_provider() {
 }
 
 #[tokio::test]
+async fn a_fallback_takes_over_on_spent_credit_and_a_retired_model() {
+    let (chat, first, second) = pair(json!(["b"])).await;
+    let coded = |status, code| Reply::new(status, json!({"error": {"message": "no", "code": code}}));
+    for reply in [coded(429, "insufficient_quota"), coded(404, "model_not_found"), coded(400, "model_decommissioned")] {
+        first.play([reply]);
+        second.play([Wire::Anthropic.text("from b")]);
+        assert_warns(&chat.ask("hi").await, "took over");
+    }
+}
+
+#[tokio::test]
 async fn no_fallback_repeats_text_or_hides_a_bad_key() {
     let (chat, first, second) = pair(json!(["b"])).await;
     first.play([Reply::new(200, WIRE.unfinished()), Reply::error(401, "wrong key")]);

@@ -15,7 +15,8 @@ const WIRE: Wire = Wire::Chat;
 
 for_each_format!(
     any_legal_name_and_schema_reaches_the_right_tool,
-    an_image_that_the_model_cannot_take_becomes_a_placeholder
+    an_image_reaches_the_model_or_if_it_cannot_see_becomes_a_placeholder,
+    the_last_request_of_a_turn_that_has_used_its_rounds_forbids_calls,
 );
 
 /// A tool with a schema of its own, as an MCP server's would have.
@@ -127,23 +128,37 @@ async fn any_legal_name_and_schema_reaches_the_right_tool(wire: Wire) {
     assert!(wire.conversation(&mock.last())[1].starts_with(&format!("call: {} ", portable_name("mail.send"))));
 }
 
-async fn an_image_that_the_model_cannot_take_becomes_a_placeholder(wire: Wire) {
+async fn an_image_reaches_the_model_or_if_it_cannot_see_becomes_a_placeholder(wire: Wire) {
     let (chat, mock) = Chat::new(wire).await;
     let pictures = ToolOutput::default().with_image("image/png", "cGljdHVyZQ==").with_image("image/svg+xml", "c3Zn");
     chat.runtime
         .add_tool(raw("camera", json!({}), move |_, _| Box::pin(std::future::ready(Ok(pictures.clone())))))
         .unwrap();
     mock.play([wire.says(Said::default().call("camera", json!({})))]);
-    if !matches!(wire, Wire::Chat | Wire::Ollama) {
-        mock.play([Reply::error(400, "this model does not take image input")]);
-    }
-    mock.play([wire.text("ok")]);
+    mock.play([Reply::error(400, "this model does not take image input"), wire.text("ok")]);
     chat.ask("hi").await;
+    let first = &mock.requests()[1].raw;
+    assert!(first.contains("cGljdHVyZQ==") && !first.contains("c3Zn"), "{first}");
     let body = mock.last().raw;
     assert!(
         body.contains("[image: image/png]") && body.contains("[image: image/svg+xml]") && !body.contains("cGlj"),
         "{body}"
     );
+}
+
+async fn the_last_request_of_a_turn_that_has_used_its_rounds_forbids_calls(wire: Wire) {
+    let service = service::Service::start(wire).await;
+    let chat = Chat::served(&service, json!({}), json!({"maxToolRounds": 1})).await;
+    service.state().plan = vec![service::Move::Call(vec![json!({"bytes": 1})]); 2].into();
+    let turn = chat.ask("hi").await;
+    assert_eq!((&*turn.text, turn.outcome.stop_reason), ("ok", StopReason::MaxTurns));
+    let (place, expected) = match wire {
+        Wire::Chat | Wire::Responses => ("/tool_choice", Some("none")),
+        Wire::Anthropic => ("/tool_choice/type", Some("none")),
+        Wire::Gemini => ("/toolConfig/functionCallingConfig/mode", Some("NONE")),
+        Wire::Ollama => ("/tools/0/type", None),
+    };
+    assert_eq!(service.mock.last().json.pointer(place).and_then(Value::as_str), expected);
 }
 
 #[tokio::test]

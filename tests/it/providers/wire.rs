@@ -13,7 +13,7 @@ pub enum Wire {
     Ollama,
 }
 
-/// A model's answer. Each uses 11 tokens in and 7 out.
+/// A model's answer. Each uses 7 tokens out.
 #[derive(Clone, Default)]
 pub struct Said {
     pub text: Vec<&'static str>,
@@ -21,6 +21,8 @@ pub struct Said {
     /// Reasoning state, in the formats that have it.
     pub signature: Option<&'static str>,
     pub out_of_tokens: bool,
+    /// The tokens in: all, read from a cache, and written to it. Otherwise they are 11, and none is cached.
+    pub input: Option<[u64; 3]>,
 }
 
 impl Said {
@@ -35,6 +37,10 @@ impl Said {
 
     pub fn signed(self, signature: &'static str) -> Self {
         Self { signature: Some(signature), ..self }
+    }
+
+    fn input(&self) -> [u64; 3] {
+        self.input.unwrap_or([11, 0, 0])
     }
 
     /// Each call as its id, name and arguments. Like some servers, it counts from zero in every answer.
@@ -73,7 +79,10 @@ fn chat(said: &Said) -> Vec<Value> {
     events.push(
         json!({"choices": [{"index": 0, "delta": {}, "finish_reason": said.reason(["stop", "tool_calls", "length"])}]}),
     );
-    events.push(json!({"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}}));
+    let [input, read, written] = said.input();
+    let details = json!({"cached_tokens": read, "cache_write_tokens": written});
+    let usage = json!({"prompt_tokens": input, "completion_tokens": 7, "prompt_tokens_details": details});
+    events.push(json!({"choices": [], "usage": usage}));
     events
 }
 
@@ -93,7 +102,7 @@ fn responses(said: &Said) -> Vec<Value> {
     if !said.text.is_empty() {
         let deltas = said.text.iter().map(|text| json!({"type": "response.output_text.delta", "delta": text}));
         let (content, phase) =
-            (json!([{"type": "output_text", "text": said.text.concat()}]), said.signature.map(|_| "commentary"));
+            (json!([{"type": "output_text", "text": said.text.concat()}]), said.signature.map(|_| "final_answer"));
         item(json!({"type": "message", "phase": phase, "content": content}), deltas.collect());
     }
     for (_, id, name, arguments) in said.numbered() {
@@ -104,8 +113,9 @@ fn responses(said: &Said) -> Vec<Value> {
             deltas.into(),
         );
     }
-    let (status, usage) =
-        (said.reason(["completed", "completed", "incomplete"]), json!({"input_tokens": 11, "output_tokens": 7}));
+    let (status, [input, read, written]) = (said.reason(["completed", "completed", "incomplete"]), said.input());
+    let cache = json!({"cached_tokens": read, "cache_write_tokens": written});
+    let usage = json!({"input_tokens": input, "output_tokens": 7, "input_tokens_details": cache});
     let details = said.out_of_tokens.then(|| json!({"reason": "max_output_tokens"}));
     let response =
         json!({"status": status, "incomplete_details": details, "output": output, "usage": usage, "error": null});
@@ -114,8 +124,9 @@ fn responses(said: &Said) -> Vec<Value> {
 }
 
 fn anthropic(said: &Said) -> Vec<Value> {
-    let usage =
-        json!({"input_tokens": 5, "cache_creation_input_tokens": 2, "cache_read_input_tokens": 4, "output_tokens": 1});
+    let [input, read, written] = said.input();
+    let usage = json!({"input_tokens": input - read - written, "cache_creation_input_tokens": written,
+        "cache_read_input_tokens": read, "output_tokens": 1});
     let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}}), json!({"type": "ping"})];
     let mut index = 0;
     let mut block = |block: Value, deltas: Vec<Value>| {
@@ -157,7 +168,8 @@ fn gemini(said: &Said) -> Vec<Value> {
     events.push(parts(calls.collect()));
     let mut last = parts(json!([{"text": "", "thoughtSignature": signature}]));
     last["candidates"][0]["finishReason"] = said.reason(["STOP", "STOP", "MAX_TOKENS"]).into();
-    last["usageMetadata"] = json!({"promptTokenCount": 11, "candidatesTokenCount": 4, "thoughtsTokenCount": 3});
+    last["usageMetadata"] = json!({"promptTokenCount": said.input()[0], "cachedContentTokenCount": said.input()[1],
+        "candidatesTokenCount": 4, "thoughtsTokenCount": 3});
     events.push(last);
     events
 }
@@ -169,7 +181,7 @@ fn ollama(said: &Said) -> Vec<Value> {
     let calls = said.calls.iter().map(|(name, arguments)| json!({"function": {"name": name, "arguments": arguments}}));
     lines.push(line(json!({"content": "", "tool_calls": calls.collect::<Value>()})));
     let reason = said.reason(["stop", "stop", "length"]);
-    lines.push(json!({"message": {"content": ""}, "done": true, "done_reason": reason, "prompt_eval_count": 11, "eval_count": 7}));
+    lines.push(json!({"message": {"content": ""}, "done": true, "done_reason": reason, "prompt_eval_count": said.input()[0], "eval_count": 7}));
     lines
 }
 
@@ -203,6 +215,28 @@ impl Wire {
 
     pub fn text(self, text: &'static str) -> Reply {
         self.says(Said::text(text))
+    }
+
+    /// A stream of just these `events`.
+    pub fn events(self, events: &[Value]) -> Reply {
+        Reply::new(200, events.iter().map(|event| self.frame(event)).collect::<String>())
+    }
+
+    /// An answer that a safety filter stops, for the reason `violence` where the format has a place for one.
+    pub fn filtered(self) -> Reply {
+        let verdicts = json!({"hate": {"filtered": false}, "violence": {"filtered": true}});
+        self.events(&match self {
+            Self::Chat => vec![json!({"choices": [{"finish_reason": "content_filter", "content_filter_results": verdicts}]})],
+            Self::Responses => {
+                vec![json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "content_filter"}}})]
+            }
+            Self::Anthropic => vec![
+                json!({"type": "message_delta", "delta": {"stop_reason": "refusal", "stop_details": {"explanation": "violence"}}}),
+                json!({"type": "message_stop"}),
+            ],
+            Self::Gemini => vec![json!({"promptFeedback": {"blockReason": "OTHER", "blockReasonMessage": "violence"}})],
+            Self::Ollama => vec![json!({"done": true, "done_reason": "content_filter"})],
+        })
     }
 
     /// A stream that has said `partial ` and has not ended.

@@ -80,7 +80,9 @@ impl Model {
     pub fn config(&self, more: Value) -> Value {
         let provider =
             json!({"type": "openai", "baseUrl": self.url, "apiKey": "test", "models": ["m"], "maxRetries": 0});
-        let mut config = json!({"providers": {"local": provider}, "agents": {"model": {}}});
+        // With a price, no process spends half a second of a debug build on the table of them.
+        let prices = json!({"local/m": {"inputPerMillion": 0, "outputPerMillion": 0}});
+        let mut config = json!({"providers": {"local": provider}, "agents": {"model": {}}, "prices": prices});
         config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         config
     }

@@ -77,7 +77,10 @@ async fn a_model_gets_it_before_its_next_request_and_later_turns_have_it_in_its_
     gate.add_permits(1);
     assert_eq!(soon(running.finished()).await.unwrap().text, "use tabs");
     assert_eq!(model.heard(), ["call hold", "use tabs"]);
-    assert_has(runtime.prompt(&session, "recall").await.unwrap().text, &["held|use tabs|use tabs|recall"]);
+    assert_has(
+        runtime.prompt(&session, "recall").await.unwrap().text,
+        &["held|(no answer yet)|use tabs|use tabs|recall"],
+    );
     assert_eq!(ways(&runtime, &session).await, ["next_request"]);
 }
 

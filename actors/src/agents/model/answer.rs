@@ -31,6 +31,7 @@ pub(super) struct Heard {
     pub window: Option<u64>,
     is_paused: bool,
     state_was_refused: bool,
+    usage_is_summed: bool,
 }
 
 impl Heard {
@@ -41,7 +42,7 @@ impl Heard {
             stop,
             is_paused: self.is_paused,
             state_was_refused: self.state_was_refused,
-            input_tokens: self.usage.map(|usage| usage.input_tokens),
+            input_tokens: self.usage.filter(|_| !self.usage_is_summed).map(|usage| usage.input_tokens),
         }
     }
 }
@@ -164,6 +165,12 @@ impl Answer {
     #[doc(hidden)]
     pub fn state_was_refused(&mut self) {
         self.heard().state_was_refused = true;
+    }
+
+    /// Says that the usage is of several passes of the model, and so does not tell how large the request is.
+    #[doc(hidden)]
+    pub fn usage_is_summed(&mut self) {
+        self.heard().usage_is_summed = true;
     }
 
     /// Before returning an overflow: how many tokens the service says that it takes.

@@ -270,6 +270,7 @@ impl Backend {
             foreign_files: &[],
             limit_is_budget: false,
             may_call_tools: true,
+            needs_cost: false,
         };
         let options = self.settings.defaults.provider_specific.clone().unwrap_or_default();
         let mut answer = Answer::new(&self.ticket(), self.origin.clone(), false);

@@ -186,6 +186,7 @@ impl Target {
             foreign_files: &self.foreign_files,
             limit_is_budget: false,
             may_call_tools: round.may_call_tools,
+            needs_cost: round.turn.price().is_none(),
         }
     }
 

@@ -14,7 +14,9 @@ use super::{
 use crate::{Error, Message, Part, Reason, Result, StopReason};
 
 /// Refusals of one round that are answered with another request.
-const MAX_RETREATS: usize = 16;
+const MAX_RETREATS: usize = 24;
+/// The key under which a session has the place of its latest prompt that was refused. It is stored.
+const REFUSED_MEMO: &str = "model.refused";
 /// A change in the surplus that is worth an entry in the journal, as a part of the context and at most.
 const SURPLUS_PART: u64 = 50;
 const SURPLUS_TOKENS: u64 = 256;
@@ -34,21 +36,41 @@ impl Target {
         self.prepare(round).await?;
         let conversation = round.conversation();
         self.make_room(round, &conversation, patience).await?;
-        let mut retreats = 0..MAX_RETREATS;
+        let (mut retreats, mut is_abandoning) = (0..MAX_RETREATS, false);
         loop {
             let failed = match self.attempts(round, patience).await {
                 Ok(said) => {
+                    if is_abandoning {
+                        self.keep_abandoned(round);
+                    }
                     self.learn(round, &conversation, &said);
                     return Ok(said);
                 }
                 Err(failed) => failed,
             };
             let may_retreat = !failed.has_text && retreats.next().is_some();
-            if !may_retreat || !self.retreat(round, &conversation, &failed, patience).await {
+            if may_retreat && self.retreat(round, &conversation, &failed, patience).await {
+                continue;
+            }
+            is_abandoning = may_retreat
+                && failed.error.is(Reason::RequestRefused)
+                && (is_abandoning || is_stuck(round, &conversation).await?)
+                && Arc::make_mut(&mut self.lens).abandon_more(&conversation);
+            if !is_abandoning {
                 let is_overflow = failed.error.is(Reason::ContextOverflow) && !failed.has_text;
                 return Err(if is_overflow { Error::too_large(failed.error.message()).into() } else { failed });
             }
         }
+    }
+
+    /// Makes lasting the cut that got a stuck session past its model.
+    fn keep_abandoned(&self, round: &Round) {
+        round.turn.remember(CHECKPOINT_MEMO, json!(self.lens.checkpoint.settled(round.settled())));
+        round.turn.warn(format!(
+            "the model {:?} refused two prompts in a row, and answered only without the oldest messages, which are no \
+             longer sent; the session keeps it all",
+            self.model
+        ));
     }
 
     /// Our estimate of the whole request.
@@ -224,6 +246,18 @@ impl Target {
             self.stored = stored.into();
         }
     }
+}
+
+/// Notes that the prompt was refused, and says whether the one before it was too. The cause may then lie in the history.
+async fn is_stuck(round: &Round, conversation: &Conversation<'_>) -> Result<bool> {
+    if conversation.opening + 1 < conversation.messages.len() || conversation.opening != round.settled() {
+        return Ok(false);
+    }
+    // A refused prompt leaves the conversation, so the next one takes its place.
+    let place = json!(conversation.opening);
+    let is_stuck = round.turn.recall(REFUSED_MEMO).await?.as_ref() == Some(&place);
+    round.turn.remember(REFUSED_MEMO, place);
+    Ok(is_stuck)
 }
 
 /// Where the first piece of `text` ends: within `most` bytes, and with a line if that wastes less than half.

@@ -152,6 +152,7 @@ pub struct ModelRequest<'a> {
     pub(super) foreign_files: &'a [String],
     pub(super) limit_is_budget: bool,
     pub(super) may_call_tools: bool,
+    pub(super) needs_cost: bool,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -174,6 +175,11 @@ impl<'a> ModelRequest<'a> {
     /// Whether the model may call `tools`. In a turn's last request it may not, and any call is dropped.
     pub fn may_call_tools(&self) -> bool {
         self.may_call_tools
+    }
+
+    /// Whether an [`Answer::cost`] would be used. It is not where the config has the model's price.
+    pub fn needs_cost(&self) -> bool {
+        self.needs_cost
     }
 
     /// A word that is the same in all of a session's requests, for a service that routes them to one cache by it. It

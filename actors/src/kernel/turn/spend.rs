@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Live, Turn};
-use crate::{Event, StopReason, TurnId, Usage};
+use crate::{Event, Price, StopReason, TurnId, Usage};
 
 impl Turn {
     /// Adds to the turn's token count and, if the model named by [`Turn::answered_by`] has a price, to its cost.
@@ -12,18 +12,21 @@ impl Turn {
         self.spend(usage, self.price_of(usage, None));
     }
 
+    /// The config's price for the model that is answering.
+    pub(crate) fn price(&self) -> Option<&Price> {
+        let prices = Some(&self.core.settings.prices).filter(|prices| !prices.is_empty())?;
+        let draft = &self.live.state().draft;
+        let model = draft.model.as_ref()?;
+        let qualified = draft.provider.as_ref().and_then(|provider| prices.get(&format!("{provider}/{model}")));
+        qualified.or(prices.get(model))
+    }
+
     /// What `usage` costs by the config, or else as `quoted` by the provider. A budget in dollars is warned if
     /// neither says.
     pub(crate) fn price_of(&self, usage: Usage, quoted: Option<f64>) -> Option<f64> {
-        let (provider, model) = {
-            let draft = &self.live.state().draft;
-            (draft.provider.clone(), draft.model.clone())
-        };
-        let qualified = provider.zip(model.as_ref()).map(|(provider, model)| format!("{provider}/{model}"));
-        let price = qualified.iter().chain(&model).find_map(|name| self.core.settings.prices.get(name));
-        let cost = price.map(|price| price.of(usage)).or(quoted);
+        let cost = self.price().map(|price| price.of(usage)).or(quoted);
         for live in self.family().filter(|live| cost.is_none() && live.budget.max_cost_usd.is_some()) {
-            let unpriced = model.as_deref().unwrap_or(&self.session().agent_id);
+            let unpriced = self.live.state().draft.model.clone().unwrap_or_else(|| self.session().agent_id.clone());
             live.warn(format!(
                 "budget.maxCostUsd does not count {unpriced:?}, which is not under \"prices\" in the config"
             ));

@@ -72,6 +72,31 @@ impl Lens {
         let needs_cut = load(&trimmed) > free / 2 && load(&trimmed).saturating_sub(load(&cut)) > free / 8;
         Some(if needs_cut { cut } else { trimmed }).filter(|after| load(after) < before)
     }
+
+    /// Cuts the older half of the turns before the prompt, with no summary of them, and once there are none, what
+    /// stands in for them. Returns false if only the prompt is left.
+    pub fn abandon_more(&mut self, conversation: &Conversation) -> bool {
+        let (from, opening) = (conversation.place(&self.checkpoint.cut), conversation.opening);
+        if from >= opening {
+            return self.checkpoint.summary.take().is_some();
+        }
+        let is_prompt = |index: &usize| matches!(conversation.messages[*index], Message::User(_));
+        let cut = ((from + opening).div_ceil(2)..opening).find(is_prompt).unwrap_or(opening);
+        let mut summary = self.checkpoint.summary.take().unwrap_or_default();
+        summary.begin_with(conversation.messages[0]);
+        self.checkpoint = Checkpoint {
+            cut: conversation.mark(cut),
+            summary: Some(summary),
+            summary_share: self.checkpoint.summary_share.max(Summary::share(self.tokens(conversation))),
+            trimmed: match conversation.place(&self.checkpoint.trimmed) > cut {
+                true => self.checkpoint.trimmed.clone(),
+                false => conversation.mark(cut),
+            },
+            made: conversation.end(),
+            clip: self.checkpoint.clip,
+        };
+        true
+    }
 }
 
 impl Conversation<'_> {
