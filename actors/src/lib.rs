@@ -17,5 +17,5 @@ pub use kernel::{
     SessionPage, SessionSummary, SessionView, Share, Turn, TurnHandle, TurnView, WaitedSession, WaitedSessions,
     agent_fn, store,
 };
-pub use runtime::{Builder, Runtime};
+pub use runtime::{Builder, Runtime, Schedule};
 pub use values::*;

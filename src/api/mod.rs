@@ -11,7 +11,7 @@ mod workflows;
 use std::{sync::Arc, time::Duration};
 
 use callboard_actors::{
-    flow::{SPECIALIST_AGENT, near_miss},
+    flow::{SPECIALIST_AGENT, WORKFLOW_AGENT, near_miss},
     parse_at,
 };
 use futures::future::BoxFuture;
@@ -190,8 +190,15 @@ impl Pending {
             return runtime.status(&turn.session_id, query).await.map(|status| json(&status));
         }
         turn.outcome.warnings.extend_from_slice(&self.warnings);
-        turn.into_result().map(turn_result)
+        settled(turn).map(turn_result)
     }
+}
+
+/// The turn, or its error. That of a run has beside it what the run had done.
+pub(crate) fn settled(mut turn: TurnView) -> Result<TurnView> {
+    let Some(error) = turn.outcome.failure.take() else { return Ok(turn) };
+    turn.outcome.extra.retain(|name, _| turn.agent_id == WORKFLOW_AGENT && matches!(name.as_str(), "run_id" | "steps"));
+    Err(error.with_fields(turn.outcome.extra))
 }
 
 /// A turn as a call returns it. That of a specialist which has answered is its output, with what else is worth knowing.

@@ -14,10 +14,13 @@ use crate::{
     workflows::{Options, Recipe, Run},
 };
 
-const RECIPE: &str = "{name, steps: [{id, specialist or agentId, inputs, gate?, join?, for_each?}], \
-edges?: [{from, to, when?}], max_visits?, result?}. With no edges, steps run in order. An input is a literal, or \
-\"payload.path\" or \"stepId.path\" as a whole string. An agent's step takes the input prompt and gives text. A loop \
-needs a when, such as \"verdict == 'fail'\". gate: true pauses after the step. for_each names a list, whose element is \"item\".";
+const RECIPE: &str = "{name, steps: [{id, specialist or agentId or check or workflow, inputs, gate?, join?, for_each?, \
+when?, retry?: {attempts}, on_error?: \"continue\", workspace?, session?}], edges?: [{from, to, when?, on?: \"denied\"}], \
+max_visits?, result?}. With no edges, steps run in order. An input is a literal, \"payload.path\" or \"stepId.path\" as a \
+whole string, or {template: \"Fix {{payload.path}}\"}. An agent's step takes the input prompt and gives text. check and \
+workflow take names from the config, and give passed and output, or result. A loop needs a when, such as \"verdict == \
+'fail'\". gate: true pauses after the step. for_each names a list, whose element is \"item\". session names the step \
+whose conversation and workspace to go on in.";
 
 pub(super) fn operations(runtime: &Runtime) -> [Operation; 2] {
     let names = match runtime.recipe_names().join(", ") {
@@ -28,6 +31,7 @@ pub(super) fn operations(runtime: &Runtime) -> [Operation; 2] {
         "recipe": {"type": "object", "additionalProperties": true, "description": RECIPE},
         "name": text(&names),
         "run_id": text("Continues this run. Finished steps are not repeated; one that was cut off is."),
+        "skip_failed": {"type": "boolean", "description": "With run_id: passes over the elements of a for_each that fail."},
         "background": background(),
     });
     [
@@ -72,6 +76,8 @@ struct Request {
     name: Option<String>,
     #[serde(alias = "runId")]
     run_id: Option<SessionId>,
+    #[serde(default)]
+    skip_failed: bool,
     input: Option<Value>,
     scope: Option<String>,
     #[serde(rename = "waitMs")]
@@ -84,12 +90,17 @@ struct Request {
 impl Request {
     fn options(&mut self) -> Result<Options> {
         let mut options = Options::take("", &mut self.options)?;
-        options.background = self.background;
+        (options.background, options.skip_failed) = (self.background, self.skip_failed);
         Ok(options)
     }
 
     async fn submit(mut self, runtime: &Runtime, run: Run, warnings: Vec<String>) -> Result<Answer> {
         let options = self.options()?;
+        if options.skip_failed {
+            return Err(Error::invalid(
+                "skip_failed goes with run_id; in a recipe, give the step \"on_error\": \"continue\"",
+            ));
+        }
         let keyed = options.idempotency_key.is_some();
         let run = self.input.into_iter().fold(run.with_options(options), Run::with_input);
         let run = self.scope.into_iter().filter(|scope| !scope.is_empty()).fold(run, Run::with_scope);

@@ -34,7 +34,7 @@ impl Permissions {
         Asker::new(move |request| async move {
             let permission = request.permission();
             match self {
-                Self::Ask if ask(permission).await? == Choice::No => Some(false.into()),
+                Self::Ask if ask(permission, &mut String::new()).await? == Choice::No => Some(false.into()),
                 Self::Ask => Some(Decision::from(true).with_values(form::fill(permission).await)),
                 fixed => Some((fixed == Self::Allow).into()),
             }
@@ -54,9 +54,10 @@ impl Permissions {
             screen.clear_line();
             is_shown = true;
             let is_barred = permission.reserved && is_under_agent();
+            let mut comment = String::new();
             let choice = match self {
                 Self::Ask | Self::Allow if is_barred => None,
-                Self::Ask => ask(permission).await,
+                Self::Ask => ask(permission, &mut comment).await,
                 Self::Allow => Some(Choice::Yes),
                 Self::Deny => Some(Choice::No),
             };
@@ -76,8 +77,9 @@ impl Permissions {
                     permission.title
                 )),
             }
-            let allow = matches!(choice, Some(Choice::Yes | Choice::Remember | Choice::All));
-            Ok(Some(Decision::from(allow).with_remember(choice == Some(Choice::Remember)).with_values(values)))
+            let Some(choice) = choice else { return Ok(Some(Decision::unanswered())) };
+            let decision = Decision::from(choice != Choice::No).with_remember(choice == Choice::Remember);
+            Ok(Some(decision.with_values(values).with_reason(comment)))
         };
         let relayed = turn.relay_decision(&permission.permission_id, None, asking).await;
         if is_shown && !is_answered {
@@ -115,18 +117,25 @@ fn show(permission: &Permission) {
 }
 
 /// Asks until there is an answer, or gives `None` with no terminal to ask on. Dropping it withdraws the question.
-async fn ask(permission: &Permission) -> Option<Choice> {
+/// At a gate, what follows a colon is the `comment`.
+async fn ask(permission: &Permission, comment: &mut String) -> Option<Choice> {
     let mut keyboard = terminal::attended().then(Keyboard::open)??;
     show(permission);
+    if permission.gate {
+        terminal::write_stderr("  To add a comment, answer like \"n: make it shorter\".\n");
+    }
     let remember = permission.rememberable().map(|scope| format!("[r]emember {scope}, "));
     loop {
         let offer = remember.as_deref().unwrap_or_default();
         terminal::write_stderr(format!("  Allow? [y]es, [N]o, {offer}[a]ll in this turn: "));
         let Some(line) = keyboard.line().await else {
             terminal::write_stderr("\n");
+            comment.clear();
             return Some(Choice::No);
         };
-        match line.trim().to_lowercase().as_str() {
+        let (word, rest) = line.split_once(':').filter(|_| permission.gate).unwrap_or((&line, ""));
+        rest.trim().clone_into(comment);
+        match word.trim().to_lowercase().as_str() {
             "y" | "yes" => return Some(Choice::Yes),
             "" | "n" | "no" => return Some(Choice::No),
             "r" | "remember" if remember.is_some() => return Some(Choice::Remember),

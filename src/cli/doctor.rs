@@ -107,6 +107,18 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
             Err(collision) => Some(Verdict::Failed(collision)),
         };
         clashes.into_iter().try_for_each(|verdict| report.add(Check { kind: "tools", id: String::new(), verdict }))?;
+        for id in runtime.recipe_names() {
+            let verdict = match runtime.recipe_warnings(&runtime.recipe(&id).await?) {
+                Ok(warnings) if warnings.is_empty() => Verdict::Good("it passes its checks".to_owned()),
+                Ok(warnings) => Verdict::Doubtful(warnings.join("\n")),
+                Err(error) => Verdict::Failed(error),
+            };
+            report.add(Check { kind: "recipe", id, verdict })?;
+        }
+        for (id, next) in runtime.check_schedules() {
+            let verdict = next.map(|next| format!("next at {next}, if `callboard serve` is running")).into();
+            report.add(Check { kind: "schedule", id, verdict })?;
+        }
         let verdict = match runtime.find_agent(None) {
             Ok(agent) => Verdict::Good(agent),
             Err(error) => Verdict::Doubtful(error.to_string()),

@@ -34,10 +34,13 @@ enum Action {
         /// Continue this run: its id, the end of it, or last. Finished steps are not repeated
         #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["recipe", "input", "set", "agent", "scope", "cwd"])]
         run: Option<String>,
+        /// Pass over the elements of a for_each that fail again
+        #[arg(long, requires = "run", conflicts_with = "recipe")]
+        skip_failed: bool,
         #[command(flatten)]
         settings: Settings,
     },
-    /// Report every fault of a recipe, or of all the configured ones, and run nothing
+    /// Report every fault of a recipe, or of all the configured ones and their schedules, and run nothing
     Check {
         /// A file or a name
         recipe: Option<String>,
@@ -45,6 +48,8 @@ enum Action {
         #[arg(long, requires = "recipe")]
         mermaid: bool,
     },
+    /// Print the JSON Schema of a recipe, for an editor
+    Schema,
     /// Have an agent write a recipe for a job, and print it
     Compose {
         /// The job, in plain words
@@ -96,13 +101,19 @@ struct Settings {
 }
 
 pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCode> {
+    if matches!(action, Action::Schema) {
+        return terminal::write(Recipe::schema()).map(|()| ExitCode::SUCCESS);
+    }
     let (config, json) = (global.config()?, global.json);
     with_runtime(config, async |runtime| {
         let (turn, settings) = match action {
             Action::Check { recipe: Some(name), mermaid } => return check(runtime, &name, mermaid, json).await,
             Action::Check { recipe: None, .. } => return check_all(runtime, json).await,
-            Action::Run { run: Some(run), settings, .. } => {
-                (runtime.continue_run(&find_run(runtime, &run).await?, settings.options()).await?, settings)
+            Action::Schema => return Ok(ExitCode::SUCCESS),
+            Action::Run { run: Some(run), skip_failed, settings, .. } => {
+                let mut options = settings.options();
+                options.skip_failed = skip_failed;
+                (runtime.continue_run(&find_run(runtime, &run).await?, options).await?, settings)
             }
             Action::Run { recipe, settings, .. } => {
                 (settings.submit(runtime, Run::new(find(runtime, &recipe.unwrap_or_default()).await?)).await?, settings)
@@ -118,9 +129,7 @@ pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCo
         let followed = progress::follow(&turn, settings.permissions).await?;
         followed.sum_up();
         let status = progress::status(&followed);
-        let turn = followed
-            .turn
-            .into_result()
+        let turn = crate::api::settled(followed.turn)
             .map_err(|error| error.map_message(|cause| progress::for_terminal(cause, turn.session_id())))?;
         match turn.extra.get("result") {
             _ if json => terminal::json(&turn)?,
@@ -196,32 +205,49 @@ async fn find_run(runtime: &Runtime, name: &str) -> Result<SessionId> {
 
 async fn check(runtime: &Runtime, name: &str, mermaid: bool, json: bool) -> Result<ExitCode> {
     let recipe = find(runtime, name).await?;
-    let drawing = runtime.draw_recipe(&recipe)?;
+    let (drawing, warnings) = (runtime.draw_recipe(&recipe)?, runtime.recipe_warnings(&recipe)?);
+    warnings.iter().for_each(terminal::warn);
     match (json, mermaid) {
-        (true, _) => terminal::json(&json!({"ok": true, "recipe": recipe, "mermaid": drawing}))?,
+        (true, _) => terminal::json(&json!({"ok": true, "recipe": recipe, "mermaid": drawing, "warnings": warnings}))?,
         (false, true) => terminal::print(drawing)?,
-        (false, false) => terminal::print(format_args!("{}: ok", recipe.name().unwrap_or(name)))?,
+        (false, false) => terminal::print(verdict(recipe.name().unwrap_or(name), &warnings))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
+fn verdict(name: &str, warnings: &[String]) -> String {
+    format!("{name}: {}", if warnings.is_empty() { "ok" } else { "it can run, but see the warnings" })
+}
+
 async fn check_all(runtime: &Runtime, json: bool) -> Result<ExitCode> {
-    let (names, mut faults) = (runtime.recipe_names(), Vec::new());
+    let (names, mut faults, mut doubts) = (runtime.recipe_names(), Vec::new(), Vec::new());
     if names.is_empty() {
         return Err(Error::invalid("the config has no \"workflows\"; name a recipe's file"));
     }
     for name in &names {
-        match runtime.check_recipe(&runtime.recipe(name).await?) {
-            Ok(()) if json => {}
-            Ok(()) => terminal::print(format_args!("{name}: ok"))?,
+        match runtime.recipe_warnings(&runtime.recipe(name).await?) {
+            Ok(warnings) => {
+                doubts.extend(warnings.iter().map(|warning| format!("workflows.{name}: {warning}")));
+                if !json {
+                    terminal::print(verdict(name, &warnings))?;
+                }
+            }
             Err(error) => faults.push(format!("workflows.{name}: {error}")),
+        }
+    }
+    doubts.iter().for_each(terminal::warn);
+    for (name, next) in runtime.check_schedules() {
+        match next {
+            Ok(_) if json => {}
+            Ok(next) => terminal::print(format_args!("schedule {name}: next at {next}"))?,
+            Err(error) => faults.push(format!("schedules.{name}: {error}")),
         }
     }
     if !faults.is_empty() {
         return Err(Error::invalid(faults.join("\n")));
     }
     if json {
-        terminal::json(&json!({"ok": true, "names": names}))?;
+        terminal::json(&json!({"ok": true, "names": names, "warnings": doubts}))?;
     }
     Ok(ExitCode::SUCCESS)
 }

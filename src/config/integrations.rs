@@ -13,6 +13,8 @@ pub struct Integrations {
     pub(crate) github: GitHubConfig,
     /// For `fetch`.
     pub(crate) hacker_news: HackerNewsConfig,
+    /// What `act` may do unasked.
+    pub(crate) act: ActConfig,
     /// The servers that a caller of `mcp_call` may name besides the configured ones.
     pub(crate) mcp_call: McpCallConfig,
 }
@@ -32,6 +34,13 @@ pub(crate) struct GitHubConfig {
 pub(crate) struct HackerNewsConfig {
     /// The API. By default `https://hacker-news.firebaseio.com/v0`.
     pub base_url: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub(crate) struct ActConfig {
+    /// Names under `workflows`. In those recipes, and in those they call, a live `act` asks nobody. Their gates still wait.
+    pub allow_workflows: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -65,6 +74,12 @@ impl Integrations {
     /// Sets the address of the Hacker News API.
     pub fn with_hacker_news_url(mut self, url: impl Into<String>) -> Self {
         self.hacker_news.base_url = Some(url.into());
+        self
+    }
+
+    /// Lets `act` make its changes unasked in the recipe that the runtime has under this name.
+    pub fn allow_act_in(mut self, recipe: impl Into<String>) -> Self {
+        self.act.allow_workflows.push(recipe.into());
         self
     }
 

@@ -18,7 +18,7 @@ pub(crate) mod workspaces;
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::{flow::Definition, model::ModelAgent};
+use callboard_actors::{Schedule, flow::Definition, model::ModelAgent};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -52,9 +52,11 @@ pub struct Config {
     pub(crate) integrations: Integrations,
     /// Recipes, by name: each given whole, or as the path of its file.
     pub(crate) workflows: IndexMap<String, RecipeConfig>,
+    /// Recipes that a server runs at set times, by the schedule's name.
+    pub(crate) schedules: IndexMap<String, Schedule>,
     /// Who may answer a request for permission. With "person", sessions_permit from an MCP client is refused.
     pub(crate) approvals: permissions::Approvals,
-    /// Commands that a turn can name as its `check`.
+    /// Commands that a turn or a recipe can name as its `check`.
     pub(crate) checks: IndexMap<String, workspaces::CheckConfig>,
     /// How an isolated workspace is made.
     pub(crate) workspaces: workspaces::WorkspacesConfig,

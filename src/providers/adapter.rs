@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use callboard_actors::{
     Error, JsonObject, Result, StopReason,
     model::{About, Answer, ModelRequest, Provider},
-    };
+};
 use dashmap::DashMap;
 use futures::future::OptionFuture;
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 
 pub(crate) use self::store::select_store;
 use crate::{
-    Builder, Config, Result, Runtime,
+    Builder, Config, Error, Result, Runtime,
     builtins::Builtins,
     config::{RecipeConfig, dialects, permissions::Approvals, text},
     host::McpServer,
@@ -137,6 +137,15 @@ impl Config {
 
     fn add_recipes(&self, builder: Builder) -> Result<Builder> {
         let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        if let Some(name) =
+            self.integrations.act.allow_workflows.iter().find(|name| !self.workflows.contains_key(*name))
+        {
+            return Err(Error::config(format!(
+                "integrations.act.allowWorkflows: there is no {name:?} under \"workflows\""
+            )));
+        }
+        let schedules = self.schedules.iter().map(|(name, schedule)| (name, schedule.clone().starting_at(folder)));
+        let builder = schedules.fold(builder, |builder, (name, schedule)| builder.schedule(name, schedule));
         self.workflows.iter().try_fold(builder, |builder, (name, recipe)| {
             let json = match recipe {
                 RecipeConfig::File(path) => self.files.read(&folder.join(path), text::parse),

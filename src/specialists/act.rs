@@ -15,7 +15,7 @@ use super::{
     Call, Specialist,
     github::{GitHub, Repo},
 };
-use crate::{Error, PermissionRequest, Reason, Result, Turn};
+use crate::{Error, PermissionRequest, Reason, Result, Turn, config::integrations::ActConfig};
 
 const PATH: &str = "input.payload.path";
 
@@ -31,15 +31,17 @@ struct File {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Comment {
+struct Issue {
     repo: String,
     #[serde(alias = "issue_number")]
     number: u64,
-    body: String,
+    body: Option<String>,
+    labels: Option<Vec<String>>,
 }
 
-pub(super) fn specialist(github: Arc<GitHub>) -> Specialist {
-    let payload = "For file: {path, content, append?}. For github, a comment: {repo, number, body}.";
+pub(super) fn specialist(github: Arc<GitHub>, config: ActConfig) -> Specialist {
+    let payload =
+        "For file: {path, content, append?}. For github, {repo, number} with body for a comment, or labels to add.";
     let input = json!({
         "target": {"type": "string", "enum": ["github", "file"]},
         "payload": {"type": "object", "additionalProperties": true, "description": payload},
@@ -47,48 +49,85 @@ pub(super) fn specialist(github: Arc<GitHub>) -> Specialist {
     });
     let output =
         json!({"status": {"type": "string", "enum": ["staged", "done", "denied"]}, "result": {"type": "object"}});
-    Specialist::function("act", move |call| act(call, github.clone()))
+    let run = move |call: Call| {
+        let is_allowed = call.recipes().iter().any(|name| config.allow_workflows.contains(name));
+        act(Asker { call, is_allowed }, github.clone())
+    };
+    Specialist::function("act", run)
         .repeatable()
         .with_description(
-            "Record a change. With the mode live, ask for permission and make it: write a file, or comment on GitHub.",
+            "Record a change. With the mode live, ask for permission and make it: write a file, or comment or label on GitHub.",
         )
         .with_input(json!({"properties": input, "required": ["target", "payload"]}))
         .with_output(json!({"properties": output}))
 }
 
-async fn act(call: Call, github: Arc<GitHub>) -> Result<Value> {
+async fn act(asker: Asker, github: Arc<GitHub>) -> Result<Value> {
+    let call = &asker.call;
     let (target, payload) = (&call.input()["target"], &call.input()["payload"]);
     let record = |status: &str| json!({"status": status, "result": {"target": target, "payload": payload}});
     if call.input().get("mode").is_none_or(|mode| mode != "live") {
         return Ok(record("staged"));
     }
     let result = if target == "file" {
-        write(&call, parse_at("input.payload", payload)?).await?
+        write(&asker, parse_at("input.payload", payload)?).await?
     } else {
-        comment(&call, &github, parse_at("input.payload", payload)?).await?
+        change_issue(&asker, &github, parse_at("input.payload", payload)?).await?
     };
     Ok(result.map_or_else(|| record("denied"), |result| json!({"status": "done", "result": result})))
 }
 
-/// Asks, and if the answer is yes notes that the change is about to be made.
-async fn allowed(call: &Call, title: String, kind: &str, detail: Value) -> Result<bool> {
-    if !call.turn().ask(PermissionRequest::new(&title, kind).with_detail(detail)).await? {
-        call.turn().warn(format!("{title:?} was denied, and not done"));
-        return Ok(false);
-    }
-    call.begin_side_effect().await.map(|()| true)
+struct Asker {
+    call: Call,
+    /// The config has given the answer beforehand.
+    is_allowed: bool,
 }
 
-async fn comment(call: &Call, github: &GitHub, Comment { repo, number, body }: Comment) -> Result<Option<Value>> {
-    let repo = Repo::read("input.payload.repo", &repo)?;
+impl Asker {
+    /// Asks, and if the answer is yes notes that the change is about to be made.
+    async fn allowed(&self, title: String, kind: &str, detail: Value) -> Result<bool> {
+        let turn = self.call.turn();
+        if self.is_allowed {
+            turn.set_activity(format!("allowed by the config: {title}"));
+        } else if !turn.ask(PermissionRequest::new(&title, kind).with_detail(detail)).await? {
+            turn.warn(format!("{title:?} was denied, and not done"));
+            return Ok(false);
+        }
+        self.call.begin_side_effect().await.map(|()| true)
+    }
+}
+
+async fn change_issue(
+    asker: &Asker,
+    github: &GitHub,
+    Issue { repo, number, body, labels }: Issue,
+) -> Result<Option<Value>> {
+    let (repo, turn) = (Repo::read("input.payload.repo", &repo)?, asker.call.turn());
     github.check_token()?;
-    if !allowed(call, format!("Comment on {repo}#{number}"), "other", json!({"body": body})).await? {
-        return Ok(None);
+    match (body, labels) {
+        (Some(body), None) => {
+            let is_allowed =
+                asker.allowed(format!("Comment on {repo}#{number}"), "other", json!({"body": body})).await?;
+            if is_allowed { github.comment(turn, &repo, number, &body).await.map(Some) } else { Ok(None) }
+        }
+        // GitHub takes an empty list as the wish to remove every label.
+        (None, Some(labels)) if !labels.is_empty() => {
+            let is_allowed =
+                asker.allowed(format!("Label {repo}#{number}"), "other", json!({"labels": labels})).await?;
+            if is_allowed { github.label(turn, &repo, number, &labels).await.map(Some) } else { Ok(None) }
+        }
+        _ => Err(Error::invalid("input.payload needs either a body, or a list of at least one under labels")),
     }
-    github.comment(call.turn(), &repo, number, &body).await.map(Some)
 }
 
-async fn write(call: &Call, File { path, content, append }: File) -> Result<Option<Value>> {
+async fn write(asker: &Asker, File { path, content, append }: File) -> Result<Option<Value>> {
+    let call = &asker.call;
+    // It is what a step gives that failed, was skipped or has not run.
+    if content.is_null() {
+        return Err(Error::invalid(
+            "input.payload.content is null, so nothing was written; give \"\" for an empty file",
+        ));
+    }
     let text = content.as_str().map_or_else(|| format!("{content:#}\n"), str::to_owned);
     let (place, exists) = locate(call.turn(), &path).await?;
     let verb = match (exists, append) {
@@ -97,7 +136,7 @@ async fn write(call: &Call, File { path, content, append }: File) -> Result<Opti
         (true, true) => "Append to",
     };
     let title = format!("{verb} {} ({} bytes)", place.display(), text.len());
-    if !allowed(call, title, "edit", json!({"content": text})).await? {
+    if !asker.allowed(title, "edit", json!({"content": text})).await? {
         return Ok(None);
     }
     // The question may have waited for minutes, and a link may have taken a folder's place.

@@ -1,4 +1,4 @@
-//! GitHub's REST API: lists of issues and pull requests, and comments.
+//! GitHub's REST API: lists of issues and pull requests, comments and labels.
 
 use callboard_actors::headline;
 use reqwest::{Url, header::HeaderMap};
@@ -119,9 +119,9 @@ impl GitHub {
         Ok(items)
     }
 
-    /// Fails unless a comment could be posted, so that nobody is asked to allow one in vain.
+    /// Fails unless a change could be made, so that nobody is asked to allow one in vain.
     pub fn check_token(&self) -> Result<()> {
-        let missing = || Error::config("a comment on GitHub needs a token; set integrations.github.token");
+        let missing = || Error::config("a change on GitHub needs a token; set integrations.github.token");
         self.0.token.as_ref().map(drop).ok_or_else(missing)
     }
 
@@ -130,6 +130,13 @@ impl GitHub {
         let url = self.0.url(&["repos", &repo.0, &repo.1, "issues", &number.to_string(), "comments"])?;
         let (comment, _): (Value, _) = self.0.send(turn, url, Some(&json!({"body": body}))).await?;
         Ok(json!({"id": comment["id"], "url": comment["html_url"]}))
+    }
+
+    /// Adds labels to an issue or a pull request, and gives all the `labels` that it then has.
+    pub async fn label(&self, turn: &Turn, repo: &Repo, number: u64, labels: &[String]) -> Result<Value> {
+        let url = self.0.url(&["repos", &repo.0, &repo.1, "issues", &number.to_string(), "labels"])?;
+        let (all, _): (Vec<Value>, _) = self.0.send(turn, url, Some(&json!({"labels": labels}))).await?;
+        Ok(json!({"labels": all.iter().map(|label| &label["name"]).collect::<Vec<_>>()}))
     }
 }
 

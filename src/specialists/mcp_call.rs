@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use callboard_actors::{headline, parse_at};
+use callboard_actors::{headline, nests_deeper, parse_at};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,6 +17,8 @@ use crate::{
 /// The name of a server that lasts for one call, as errors give it.
 const VISITOR: &str = "mcp_call";
 const FAULT_CHARS: usize = 4000;
+/// Text that nests deeper stays text, since a step with such an output would fail.
+const MAX_TEXT_DEPTH: usize = 60;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -86,7 +88,10 @@ async fn run(call: Call, allowed: &McpCallConfig, withheld: &[String]) -> Result
         let cause = headline(&text.replace('\n', " "), FAULT_CHARS);
         return Err(Reason::ToolFailed.error(format!("the tool {tool:?} failed: {cause}")));
     }
-    let structured = result.structured_content.map(|structured| ("structured", structured));
+    // Most servers give their JSON as text.
+    let is_data = |json: &Value| (json.is_array() || json.is_object()) && !nests_deeper(json, MAX_TEXT_DEPTH);
+    let structured = result.structured_content.or_else(|| callboard_actors::json_in(&text).filter(is_data));
+    let structured = structured.map(|structured| ("structured", structured));
     Ok([("result", text.into())].into_iter().chain(structured).collect())
 }
 

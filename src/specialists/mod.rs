@@ -46,7 +46,7 @@ impl Integrations {
         let news = hacker_news::HackerNews::new(self.hacker_news);
         vec![
             fetch::specialist(github.clone(), news),
-            act::specialist(github),
+            act::specialist(github, self.act),
             mcp_call::specialist(self.mcp_call, withheld),
         ]
     }

@@ -24,7 +24,10 @@
 
 use std::path::Path;
 
-pub use callboard_actors::flow::{FanOut, Options, Recipe, Run, Target};
+pub use callboard_actors::{
+    Schedule,
+    flow::{FanOut, Options, Recipe, Run, Target},
+};
 
 use crate::{Result, config::text};
 

@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use async_trait::async_trait;
 use callboard_actors::{
     rules::Confinement,
-    workspace::{Checks, Ran},
+    workspace::{CheckInput, Checks, Ran},
 };
 use indexmap::IndexMap;
 
@@ -38,7 +38,13 @@ impl Checks for Commands {
         self.named.keys().cloned().collect()
     }
 
-    async fn run(&self, check: &Check, folder: &Path, confinement: Option<&Confinement>) -> Result<Ran> {
+    async fn run(
+        &self,
+        check: &Check,
+        folder: &Path,
+        input: CheckInput,
+        confinement: Option<&Confinement>,
+    ) -> Result<Ran> {
         let found = match check {
             Check::Named(name) => self.named.get(name).cloned().zip(Some(format!("checks.{name}.command"))),
             Check::Command(words) => Some((CheckConfig::of_words(words), "check".to_owned())),
@@ -46,11 +52,13 @@ impl Checks for Commands {
         };
         let (CheckConfig { command, args, env, timeout_ms }, setting) =
             found.ok_or_else(|| Error::invalid(format!("there is no check {check}")))?;
+        // The config has the last word.
+        let env = input.variables.into_iter().chain(env).collect();
         let (cwd, withheld) = (Some(folder.to_owned()), self.withheld.clone());
         let program = Program { command, args, env, cwd, withheld, ..Program::default() };
         let program = sandbox::confine(program, confinement).await?;
         let deadline = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
-        let finished = process::run(&program, "the check", &setting, deadline).await?;
+        let finished = process::feed(&program, input.stdin.as_bytes(), "the check", &setting, deadline).await?;
         Ok(Ran { exit_code: finished.code, output: finished.output })
     }
 

@@ -204,7 +204,8 @@ impl Worker {
 
     fn prompt(&self, id: &str, params: &Value, cancelled: &mpsc::Receiver<()>) -> Answer {
         let prompt = params["input"].as_str().or(params["prompt"][0]["text"].as_str()).unwrap();
-        let line = prompt.lines().last().unwrap_or_default();
+        let order = prompt.lines().rfind(|line| flag("--any-line") && line.starts_with("sh "));
+        let line = order.or(prompt.lines().last()).unwrap_or_default();
         let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
         let session = self.sessions.lock().unwrap()[id].clone();
         let Session { cwd, prompts, settings, cancel } = session;

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use ractor::ActorCell;
 
-use super::{Catalog, Runtime};
+use super::{Catalog, Runtime, Schedule, schedules};
 use crate::{
     Error, Limits, Price, Result, Subscription, Table,
     agents::{
@@ -44,6 +44,8 @@ enum Stage {
     Agents,
     /// Workers, which give way to an in-process agent with the same id.
     Workers,
+    /// They name recipes.
+    Schedules,
 }
 
 impl Builder {
@@ -114,6 +116,13 @@ impl Builder {
     pub fn recipe(self, name: impl Into<String>, recipe: impl Into<Recipe>) -> Self {
         let (name, recipe) = (name.into(), recipe.into());
         self.install(Stage::Backends, move |runtime| runtime.catalog.add_recipe(&name, recipe))
+    }
+
+    /// Starts a named recipe at set times, unless [`Builder::adopt_queued_turns`] is off. Each time gets one run, however
+    /// many runtimes on the store have a schedule of this name.
+    pub fn schedule(self, name: impl Into<String>, schedule: Schedule) -> Self {
+        let name = name.into();
+        self.install(Stage::Schedules, move |runtime| schedules::add(&runtime.catalog, name, schedule))
     }
 
     /// Lets sessions be isolated, and turns be checked.
@@ -267,6 +276,8 @@ impl Builder {
         // In a cluster, the default agent may be another node's.
         let must_exist = settings.default_agent.is_some() && store.machine().is_none();
 
+        let is_lasting = !settings.adopts_nothing;
+
         let (agents, backends) = (Arc::<Table<dyn Agent>>::default(), Children::default());
         let kernel = Kernel::start(settings, store, agents.clone(), backends.clone(), parent).await?;
         let catalog = Arc::new(Catalog::new(&kernel, agents, backends, workshop));
@@ -282,6 +293,9 @@ impl Builder {
         }
         if let Err(error) = runtime.kernel.recover().await {
             tracing::warn!(%error, "turns left by an earlier process could not be recovered yet");
+        }
+        if is_lasting {
+            schedules::start(&runtime, Arc::new(jiff::Timestamp::now));
         }
         Ok(runtime)
     }

@@ -2,28 +2,29 @@
 //!
 //! Each is a [`Table`], which can change while turns run. A backend's actors live for as long as its entry does.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
+use super::schedules::Timetable;
 use crate::{
-    Error, Limits, Reason, Result, SessionId, Table,
+    Error, Limits, Reason, Result, SessionId, Table, Turn,
     agents::{
         flow::{Directory, Recipe, Specialists},
         model::{Assistant, ModelAgent, Provider, ProviderSettings, Providers},
         tool_server::{Asker, CallResult, ToolList, ToolServers},
         worker::{WorkerAgent, WorkerSpec},
-        workspace::Workshop,
+        workspace::{CheckInput, Ran, Workshop},
     },
     headline,
-    kernel::{Agent, AgentInfo, Kernel, Turn, WeakKernel},
-    supervision::Children,
+    kernel::{Agent, AgentInfo, Kernel, WeakKernel},
+    supervision::{Child, Children},
 };
 
 pub(super) struct Catalog {
     /// The flows' agents keep the catalog, and the kernel keeps them.
-    kernel: WeakKernel,
+    pub kernel: WeakKernel,
     limits: Limits,
     pub backends: Children,
     pub agents: Arc<Table<dyn Agent>>,
@@ -33,14 +34,30 @@ pub(super) struct Catalog {
     pub tools: ToolServers,
     pub specialists: Specialists,
     pub recipes: Table<Recipe>,
+    pub schedules: Table<Timetable>,
+    /// The task that starts their runs, in a process that lasts.
+    pub timekeeper: OnceLock<Child>,
     pub workshop: Arc<Workshop>,
 }
 
 impl Catalog {
     pub fn new(kernel: &Kernel, agents: Arc<Table<dyn Agent>>, backends: Children, workshop: Arc<Workshop>) -> Self {
-        let (workers, providers, tools, specialists, recipes) = Default::default();
+        let (workers, providers, tools, specialists, recipes, schedules, timekeeper) = Default::default();
         let (limits, kernel) = (kernel.limits().clone(), kernel.downgrade());
-        Self { kernel, limits, backends, agents, workers, providers, tools, specialists, recipes, workshop }
+        Self {
+            kernel,
+            limits,
+            backends,
+            agents,
+            workers,
+            providers,
+            tools,
+            specialists,
+            recipes,
+            schedules,
+            timekeeper,
+            workshop,
+        }
     }
 
     pub fn add_agent(&self, agent: Arc<dyn Agent>) -> Result<()> {
@@ -109,6 +126,22 @@ impl Directory for Catalog {
         &self.specialists
     }
 
+    fn recipes(&self) -> &Table<Recipe> {
+        &self.recipes
+    }
+
+    fn max_depth(&self) -> u32 {
+        self.limits.max_depth
+    }
+
+    fn check_names(&self) -> Vec<String> {
+        self.workshop.checks.iter().flat_map(|checks| checks.names()).collect()
+    }
+
+    async fn check(&self, turn: &Turn, name: &str, input: CheckInput, session: Option<&SessionId>) -> Result<Ran> {
+        super::checks::run(self, turn, name, input, session).await
+    }
+
     fn check_agent(&self, id: &str) -> Result<()> {
         self.kernel.upgrade()?.find_agent(Some(id)).map(drop)
     }
@@ -121,8 +154,13 @@ impl Directory for Catalog {
         self.agents.get(id).is_some_and(|agent| agent.footing().strays.is_some())
     }
 
-    async fn patch(&self, session: &SessionId) -> Result<String> {
-        self.workshop.copies()?.patch(session, &[]).await
+    async fn patch(&self, session: &SessionId) -> Result<Option<String>> {
+        let info = self.kernel.upgrade()?.visible(session).await?.info;
+        if info.workspace.is_shared() {
+            Ok(None)
+        } else {
+            self.workshop.copies()?.patch(info.copy(), &[]).await.map(Some)
+        }
     }
 
     async fn agents(&self) -> Result<Vec<AgentInfo>> {

@@ -3,7 +3,9 @@
 mod builder;
 mod catalog;
 mod changes;
+mod checks;
 mod runs;
+mod schedules;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,12 +15,13 @@ use serde_json::Value;
 pub use builder::Builder;
 use catalog::Catalog;
 use changes::Changes;
+pub use schedules::Schedule;
 
 use crate::{
     Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Result, RuntimeEvent,
     SessionId, SessionInfo, StatusQuery, TurnId, WaitQuery,
     agents::{
-        flow::{self, FanOut, Options, Recipe, Run, Specialist},
+        flow::{self, Directory, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
         tool_server::{Asker, CallResult, HostedPrompt, HostedTool, IntoServer, ToolList},
         worker::IntoWorker,
@@ -203,7 +206,7 @@ impl Runtime {
     /// The names of the configured checks.
     #[doc(hidden)]
     pub fn check_names(&self) -> Vec<String> {
-        self.catalog.workshop.checks.iter().flat_map(|checks| checks.names()).collect()
+        self.catalog.check_names()
     }
 
     /// Sends a prompt and waits until its turn ends, needs a decision, or outlasts the prompt's `wait_ms`.
@@ -464,7 +467,18 @@ impl Runtime {
 
     /// Checks all that can be known of a recipe without its input. The error lists every fault, with its place.
     pub fn check_recipe(&self, recipe: &Recipe) -> Result<()> {
-        recipe.check(&*self.catalog)
+        self.recipe_warnings(recipe).map(drop)
+    }
+
+    /// As [`Runtime::check_recipe`], with what lets the recipe run but is probably a mistake.
+    pub fn recipe_warnings(&self, recipe: &Recipe) -> Result<Vec<String>> {
+        recipe.check(&*self.catalog, None)
+    }
+
+    /// Each schedule's name, with its next time or else why its runs would fail.
+    #[doc(hidden)]
+    pub fn check_schedules(&self) -> Vec<(String, Result<String>)> {
+        schedules::check(&self.catalog)
     }
 
     /// Checks a recipe, and draws it as a Mermaid flowchart.
@@ -482,7 +496,8 @@ impl Runtime {
     /// Continues a run that was interrupted, failed or was stopped. Finished steps are not repeated; any other is,
     /// even one with side effects. A run that is under way, or has reached its end, is only joined.
     ///
-    /// Of the options, the timeout, the budget and the model settings apply.
+    /// Of the options, the timeout, the budget, `skip_failed` and the model settings apply. With no budget, what is left
+    /// of the run's earlier one holds, unless that is what stopped it.
     pub async fn continue_run(&self, run: &SessionId, options: Options) -> Result<TurnHandle> {
         runs::continue_run(&self.kernel, run, options).await
     }

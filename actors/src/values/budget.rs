@@ -36,6 +36,19 @@ impl Budget {
         Some(self.max_tokens?.saturating_sub(used.input_tokens).saturating_sub(used.output_tokens))
     }
 
+    /// What is left of it.
+    pub(crate) fn less(self, used: Usage, cost_usd: f64) -> Self {
+        Self { max_tokens: self.tokens_left(used), max_cost_usd: self.max_cost_usd.map(|most| most - cost_usd) }
+    }
+
+    /// The tighter of each bound.
+    pub(crate) fn within(self, other: Self) -> Self {
+        Self {
+            max_tokens: self.max_tokens.into_iter().chain(other.max_tokens).min(),
+            max_cost_usd: self.max_cost_usd.into_iter().chain(other.max_cost_usd).reduce(f64::min),
+        }
+    }
+
     pub(crate) fn is_spent(&self, used: Usage, cost_usd: f64) -> bool {
         self.tokens_left(used) == Some(0) || self.max_cost_usd.is_some_and(|most| cost_usd >= most)
     }

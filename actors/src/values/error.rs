@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{PermissionId, Reason, SessionId, TurnId, headline};
+use super::{JsonObject, PermissionId, Reason, SessionId, TurnId, headline};
 
 /// The result of a Callboard operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -59,6 +59,10 @@ struct Failure {
     session_id: Option<SessionId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     request_id: Option<TurnId>,
+    /// What the failed turn has to show. It is added for the caller, and never stored.
+    #[serde(flatten, skip_deserializing)]
+    #[schemars(skip)]
+    beside: JsonObject,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -76,7 +80,8 @@ impl Error {
     pub fn new(kind: ErrorKind, reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
         let retryable = matches!(kind, ErrorKind::Transport | ErrorKind::Timeout);
         let data = FailureData { kind, retryable, reason: reason.into() };
-        Self(Box::new(Failure { error: message.into(), code: kind.code(), data, session_id: None, request_id: None }))
+        let (session_id, request_id, beside) = Default::default();
+        Self(Box::new(Failure { error: message.into(), code: kind.code(), data, session_id, request_id, beside }))
     }
 
     /// An agent's own failure: `UPSTREAM`, with the reason `agent_error`.
@@ -120,6 +125,14 @@ impl Error {
     #[must_use]
     pub fn map_message(mut self, rewrite: impl FnOnce(&str) -> String) -> Self {
         self.0.error = rewrite(&self.0.error);
+        self
+    }
+
+    /// Serializes with these fields beside its own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_fields(mut self, fields: JsonObject) -> Self {
+        self.0.beside = fields;
         self
     }
 

@@ -100,7 +100,8 @@ pub enum Event {
         /// Why, if that was said.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
-        /// Who decided: a caller's name, or `local` or `remote` for one that has none. Absent if nobody did.
+        /// Who decided: a caller's name, or `local` or `remote` for one that has none. It is `nobody` if there was no
+        /// terminal to ask on, and absent if the time ran out.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<String>,
         /// Whether the approval holds for the rest of the session.

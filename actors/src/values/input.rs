@@ -13,13 +13,15 @@ use super::{
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: &[&str] = &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, SEQUEL, WORKSPACE];
+pub(crate) const FEATURES: &[&str] = &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, RECIPE_2, SEQUEL, WORKSPACE];
 const BACKGROUND: &str = "background";
 const BOUNDS: &str = "bounds";
 const CHECK: &str = "check";
 const EFFORT: &str = "effort";
 const FOLLOW_UP: &str = "fromSessionId";
 const JOB: &str = "job";
+/// A recipe with more than the first release could read.
+pub(crate) const RECIPE_2: &str = "recipe-2";
 const SEQUEL: &str = "sequel";
 const WORKSPACE: &str = "workspace";
 
@@ -218,6 +220,11 @@ impl Job {
         Self(Arc::new(serde_json::to_value(job).unwrap_or_default()))
     }
 
+    /// The [`FEATURES`] that it names in its field `requires`.
+    fn requires(&self) -> impl Iterator<Item = String> {
+        self.0["requires"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
+    }
+
     /// The job as the first store format has it, ahead of the prompt's own attachments.
     pub fn as_attachment(&self) -> Attachment {
         Attachment::text(self.0.to_string())
@@ -247,7 +254,8 @@ impl TurnInput {
 
     /// The same prompt as a process that knows only the first store format reads it.
     pub(crate) fn in_format_1(mut self) -> Self {
-        self.attachments.splice(0..0, self.job.take().as_ref().map(Job::as_attachment));
+        self.attachments
+            .splice(0..0, self.job.take_if(|job| job.requires().next().is_none()).as_ref().map(Job::as_attachment));
         self
     }
 
@@ -260,7 +268,7 @@ impl TurnInput {
             (JOB, self.job.is_some()),
             (SEQUEL, self.sequel),
         ];
-        in_use(used)
+        in_use(used).into_iter().chain(self.job.iter().flat_map(Job::requires)).collect()
     }
 
     pub(crate) fn is_understood(&self) -> bool {

@@ -33,7 +33,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Entry, Event, PlanStep, RuntimeEvent};
 pub(crate) use ids::digest;
 pub use ids::{NodeId, PermissionId, SessionId, TurnId};
-pub(crate) use input::{FEATURES, Job, Origin, Source};
+pub(crate) use input::{FEATURES, Job, Origin, RECIPE_2, Source};
 pub use input::{SessionInfo, TurnInput};
 pub use limits::Limits;
 pub use notice::{Occasion, Subscription};

@@ -117,6 +117,9 @@ pub struct Outcome {
     /// How many of the agent's requests for permission were denied.
     #[serde(skip_serializing_if = "super::is_zero")]
     pub denied: u32,
+    /// How many of those were denied because nobody answered.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub unanswered: u32,
     /// Whether it made requests and got none, so that it may have done nothing. Such a task is no success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub denied_all: bool,

@@ -147,6 +147,9 @@ impl From<bool> for Decision {
     }
 }
 
+/// Who is said to have denied a request when nobody could be asked.
+const NOBODY: &str = "nobody";
+
 impl Decision {
     /// Says whether an approval holds for the rest of the session.
     #[must_use]
@@ -158,6 +161,17 @@ impl Decision {
     #[must_use]
     pub fn with_values(self, values: super::JsonObject) -> Self {
         Self { values: Some(values).filter(|values| !values.is_empty()), ..self }
+    }
+
+    /// The denial of a request that there is nobody to put to.
+    #[doc(hidden)]
+    pub fn unanswered() -> Self {
+        Self { by: Some(NOBODY.to_owned()), ..false.into() }
+    }
+
+    /// For a request that was put to the caller: whether the time ran out, or there was nobody to ask.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        !self.allow && self.by.as_deref().is_none_or(|by| by == NOBODY)
     }
 
     /// Says why. An empty reason is none.

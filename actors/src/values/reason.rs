@@ -39,7 +39,8 @@ reasons! {
     Upstream: AgentError AgentNotFound AllTargetsFailed Budget Cancelled Conflict ContextOverflow HttpError InvalidOutput
         NotFound PermissionNotFound ProviderError QuotaExhausted RateLimited RequestNotFound RequestRefused
         ServerError SessionClosed SessionNotFound TooDeep TooLarge ToolFailed ToolNotFound WriteFailed
-        GitFailed NoWorkspace NotARepository SetupFailed;
+        GitFailed NoWorkspace NotARepository SetupFailed
+        CheckFailed MaxVisits Refused Unanswered;
 }
 
 impl Reason {

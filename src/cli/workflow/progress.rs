@@ -52,6 +52,7 @@ pub(in crate::cli) fn status(followed: &Followed) -> ExitCode {
 pub(super) fn for_terminal(message: &str, run: &SessionId) -> String {
     message
         .replace(&format!("workflow_run with run_id \"{run}\""), &format!("`callboard workflow run --continue {run}`"))
+        .replace(" and skip_failed passes ", " and --skip-failed passes ")
 }
 
 async fn show(turn: &TurnHandle, mut permissions: Permissions) -> Result<()> {

@@ -83,9 +83,9 @@ pub(super) async fn get(runtime: &Runtime, forms: &Forms, id: &str, context: &Co
         }
         _ if !turn.done => TaskPayload::Working,
         _ if turn.stop_reason == StopReason::Cancelled => TaskPayload::Cancelled,
-        _ => completed(match &turn.failure {
-            Some(error) => CallToolResult::structured_error(api::failure(error, turn.success.is_some())),
-            None => CallToolResult::structured(api::turn_result(turn)),
+        _ => completed(match (turn.success.is_some(), api::settled(turn)) {
+            (reports_success, Err(error)) => CallToolResult::structured_error(api::failure(&error, reports_success)),
+            (_, Ok(turn)) => CallToolResult::structured(api::turn_result(turn)),
         }),
     };
     Ok(GetTaskResult::new(DetailedTask::new(task, payload)))

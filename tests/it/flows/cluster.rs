@@ -29,3 +29,9 @@ async fn a_run_goes_on_from_its_last_finished_step_on_another_node() {
     assert_eq!(turn["result"]["summary"], "sum(sum(one))", "{turn}");
     assert_eq!((web.asked("STALL"), web.asked("")), (2, 4));
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: tests/it/cluster/run"]
+async fn each_time_of_a_schedule_gets_one_run_among_nodes() {
+    super::unattended::each_time_gets_one_run(&Database::new().await.url()).await;
+}

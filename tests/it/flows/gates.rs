@@ -29,7 +29,7 @@ async fn at_gate(runtime: &Runtime, run: Run) -> TurnView {
     soon(runtime.submit_run(run).await.unwrap().wait(None)).await.unwrap()
 }
 
-async fn is_parked(runtime: &Runtime) -> bool {
+pub async fn is_parked(runtime: &Runtime) -> bool {
     let requests = runtime.health().await.unwrap().requests;
     requests.active + requests.waiting == 0
 }

@@ -1,20 +1,25 @@
 //! Specialists, workflows and fan-out. The model and the web APIs are mocks on loopback.
 
+#[cfg(unix)]
+mod checks;
 #[cfg(all(unix, feature = "postgres"))]
 mod cluster;
 mod commands;
 mod compose;
 mod crashes;
+mod failures;
 mod fanout;
 mod gates;
 mod outside;
+mod pipelines;
 mod runs;
 mod specialists;
+mod unattended;
 mod web;
 
 use std::process::Stdio;
 
-use callboard::{Builder, Runtime, Usage, agent_fn};
+use callboard::{Builder, Runtime, TurnView, Usage, agent_fn, workflows::Run};
 use serde_json::{Value, json};
 
 use crate::support::{Home, Server, soon};
@@ -27,6 +32,14 @@ fn thinking(reply: impl Fn(&str) -> Value + Send + Sync + 'static) -> Builder {
         turn.add_usage(Usage::new(10, 5));
         async move { Ok(reply.to_string()) }
     }))
+}
+
+async fn run(runtime: &Runtime, recipe: Value, input: Value) -> TurnView {
+    soon(runtime.submit_run(Run::new(recipe).with_input(input)).await.unwrap().wait(None)).await.unwrap()
+}
+
+fn ran(turn: &TurnView) -> Vec<&str> {
+    turn.extra["steps"].as_object().unwrap().keys().map(String::as_str).collect()
 }
 
 /// A step that gives `prompt` to an agent.

@@ -6,22 +6,14 @@ use std::sync::{
 };
 
 use callboard::{
-    Error, Runtime, StopReason, TurnView, agent_fn,
+    Error, Runtime, StopReason, agent_fn,
     workflows::{Options, Run},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{Barrier, Semaphore};
 
-use super::{assert_has, say, summarize, thinking, with};
+use super::{assert_has, ran, run, say, summarize, thinking, with};
 use crate::support::{soon, until};
-
-async fn run(runtime: &Runtime, recipe: Value, input: Value) -> TurnView {
-    soon(runtime.submit_run(Run::new(recipe).with_input(input)).await.unwrap().wait(None)).await.unwrap()
-}
-
-fn ran(turn: &TurnView) -> Vec<&str> {
-    turn.extra["steps"].as_object().unwrap().keys().map(String::as_str).collect()
-}
 
 #[tokio::test]
 async fn branches_run_side_by_side_on_one_admission_and_join() {

@@ -30,6 +30,11 @@ pub struct Log {
     /// The other requests, as method, address and token.
     pub requests: Vec<String>,
     pub comments: Vec<Value>,
+    /// Each issue that was labelled, with the request.
+    pub labels: Vec<(u64, Value)>,
+    /// Words that the model takes as it takes `STALL`, and as it takes `FILTERED`.
+    pub stalls_on: Option<&'static str>,
+    pub filters: Option<&'static str>,
     /// Replies that take the place of the next ones from GitHub or Hacker News.
     pub upsets: VecDeque<Response>,
 }
@@ -48,6 +53,7 @@ impl Web {
         let app = Router::new()
             .route("/gh/repos/o/r/{kind}", get(list))
             .route("/gh/repos/o/r/issues/{number}/comments", post(comment))
+            .route("/gh/repos/o/r/issues/{number}/labels", post(label))
             .route("/hn/topstories.json", get(Json(json!([11, 12, 13, 14, 15, 16]))))
             .route("/hn/item/{file}", get(story))
             .fallback(async || (StatusCode::NOT_FOUND, Json(json!({"message": "Not Found"}))))
@@ -126,6 +132,12 @@ async fn comment(State(log): State<Shared>, Path(number): Path<u64>, Json(body):
         .into_response()
 }
 
+async fn label(State(log): State<Shared>, Path(number): Path<u64>, Json(body): Json<Value>) -> Json<Value> {
+    let all = body["labels"].as_array().unwrap().iter().map(|name| json!({"id": 1, "name": name})).collect();
+    log.lock().unwrap().labels.push((number, body));
+    Json(all)
+}
+
 async fn story(Path(file): Path<String>) -> Json<Value> {
     let id: u64 = file.trim_end_matches(".json").parse().unwrap();
     let story = json!({"id": id, "type": "story", "by": "someone", "time": 1_767_323_045, "title": format!("Story {id}"), "score": 9});
@@ -140,8 +152,12 @@ async fn story(Path(file): Path<String>) -> Json<Value> {
 /// It answers by the first word of the prompt. The first time that it sees a prompt with `STALL`, it never answers.
 async fn model(State(log): State<Shared>, Json(request): Json<Value>) -> Response {
     let prompt = request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().to_owned();
-    let stalls = prompt.contains("STALL") && !log.lock().unwrap().prompts.contains(&prompt);
-    log.lock().unwrap().prompts.push(prompt.clone());
+    let (stalls, is_filtered) = {
+        let mut log = log.lock().unwrap();
+        let stalls = prompt.contains(log.stalls_on.unwrap_or("STALL")) && !log.prompts.contains(&prompt);
+        log.prompts.push(prompt.clone());
+        (stalls, prompt.contains(log.filters.unwrap_or("FILTERED")))
+    };
     if stalls {
         std::future::pending::<()>().await;
     }
@@ -163,6 +179,7 @@ async fn model(State(log): State<Shared>, Json(request): Json<Value>) -> Respons
         _ => json!(format!("{} heard {prompt}", request["model"].as_str().unwrap())),
     };
     let choice = json!({"index": 0, "delta": {"content": reply.as_str().map_or_else(|| reply.to_string(), str::to_owned)}, "finish_reason": "stop"});
+    let choice = if is_filtered { json!({"index": 0, "delta": {}, "finish_reason": "content_filter"}) } else { choice };
     let chunk = json!({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 5}});
     ([("content-type", "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n")).into_response()
 }

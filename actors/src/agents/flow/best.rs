@@ -43,7 +43,7 @@ pub(super) async fn question(directory: &dyn Directory, task: &str, candidates: 
             parts += &section("check", &start(&check.to_string(), ANSWER_BYTES));
         }
         if answer.extra.contains_key("workspace") {
-            let patch = directory.patch(&answer.session_id).await;
+            let patch = directory.patch(&answer.session_id).await.map(Option::unwrap_or_default);
             let patch = patch.unwrap_or_else(|error| format!("(it cannot be read: {error})"));
             parts += &section("diff", &start(&patch, PATCHES_BYTES / candidates.len()));
         }

@@ -7,6 +7,7 @@ mod best;
 mod fanout;
 mod graph;
 mod options;
+mod purse;
 mod recipe;
 mod schedule;
 mod specialist;
@@ -29,8 +30,11 @@ pub(crate) use {
     workflow::{COMPOSING_TITLE, RECIPE_MEMO},
 };
 
-use super::tool_server::{CallResult, ToolList};
-use crate::{Agent, AgentInfo, Error, Result, SessionId, section};
+use super::{
+    tool_server::{CallResult, ToolList},
+    workspace::{CheckInput, Ran},
+};
+use crate::{Agent, AgentInfo, Error, Result, SessionId, Table, Turn, section};
 
 /// The agent whose turns are calls of a specialist. Like the other two ids it is stored, and can never change.
 pub const SPECIALIST_AGENT: &str = "callboard:specialist";
@@ -40,6 +44,9 @@ const FANOUT_AGENT: &str = "callboard:fanout";
 /// The agents that only hand work on.
 pub const AGENTS: [&str; 3] = [SPECIALIST_AGENT, WORKFLOW_AGENT, FANOUT_AGENT];
 
+/// The specialist that calls the hosted server named in its input `server`.
+const MCP_CALL: &str = "mcp_call";
+
 /// How deeply an input or an output may nest. The journal wraps it further, and reads back at most 128 levels.
 const MAX_DEPTH: usize = 64;
 
@@ -47,6 +54,16 @@ const MAX_DEPTH: usize = 64;
 #[async_trait]
 pub(crate) trait Directory: Send + Sync + 'static {
     fn specialists(&self) -> &Specialists;
+
+    /// The recipes that have names.
+    fn recipes(&self) -> &Table<Recipe>;
+
+    fn max_depth(&self) -> u32;
+
+    fn check_names(&self) -> Vec<String>;
+
+    /// Runs a configured check: on the files of `session` and held as its agent is, or else in the folder of `turn`.
+    async fn check(&self, turn: &Turn, name: &str, input: CheckInput, session: Option<&SessionId>) -> Result<Ran>;
 
     /// Fails unless work can be given to the agent `id`, in this process or on another node.
     fn check_agent(&self, id: &str) -> Result<()>;
@@ -56,14 +73,14 @@ pub(crate) trait Directory: Send + Sync + 'static {
     /// Whether the agent `id` is known to ignore the folder that it is given.
     fn strays(&self, id: &str) -> bool;
 
-    /// What an isolated session changed.
-    async fn patch(&self, session: &SessionId) -> Result<String>;
+    /// What a session changed, if it is isolated.
+    async fn patch(&self, session: &SessionId) -> Result<Option<String>>;
 
     async fn agents(&self) -> Result<Vec<AgentInfo>>;
 
     async fn tools(&self) -> Result<ToolList>;
 
-    async fn call_tool(&self, server: &str, tool: &str, arguments: Value, turn: &crate::Turn) -> Result<CallResult>;
+    async fn call_tool(&self, server: &str, tool: &str, arguments: Value, turn: &Turn) -> Result<CallResult>;
 }
 
 pub(crate) fn agents(directory: Arc<dyn Directory>) -> [Arc<dyn Agent>; 3] {

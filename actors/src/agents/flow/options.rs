@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::{Budget, Job, JsonObject, NewSession, Prompt, Result, RuntimeParams, Turn, Workspace, millis, parse_at};
 
 /// The keys of a `config` that are options. Any other is an input.
-const KEYS: [&str; 7] = ["agentId", "runtimeParams", "metadata", "cwd", "timeout", "budget", "idempotencyKey"];
+pub(super) const KEYS: [&str; 7] =
+    ["agentId", "runtimeParams", "metadata", "cwd", "timeout", "budget", "idempotencyKey"];
 
 /// Options for a call of a specialist, or for a run.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -33,6 +34,9 @@ pub struct Options {
     /// Whether a run goes on when the stdio server or command that took it ends. In a `config` the name is an input's.
     #[serde(skip)]
     pub background: Option<bool>,
+    /// For a run that is continued: an element of a `for_each` that fails is passed over, as with `on_error`.
+    #[serde(skip)]
+    pub skip_failed: bool,
     /// A step's own key, since in a `config` the name is an input's.
     #[serde(skip)]
     pub(super) workspace: Option<Workspace>,
@@ -91,8 +95,9 @@ impl Options {
 
     /// A further turn of a run.
     pub(crate) fn continuing(self) -> Prompt {
-        let Self { runtime_params, timeout_ms, budget, background, .. } = self;
-        Prompt { runtime_params, timeout_ms, budget, background, ..Prompt::new(super::workflow::CONTINUE) }
+        let Self { runtime_params, timeout_ms, budget, background, skip_failed, .. } = self;
+        let prompt = if skip_failed { super::workflow::SKIP_FAILED } else { super::workflow::CONTINUE };
+        Prompt { runtime_params, timeout_ms, budget, background, ..Prompt::new(prompt) }
     }
 
     /// A child of `turn` with these options laid over the turn's own.

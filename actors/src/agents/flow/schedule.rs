@@ -75,13 +75,14 @@ impl<'a> Schedule<'a> {
         Ok(self.advance())
     }
 
-    /// The last step in the recipe that finished and led on to no other.
-    pub fn last(&self) -> Option<usize> {
-        let led_on = |edge: &usize| {
-            self.edges[*edge] == EdgeState::Taken && self.steps[self.graph.arrows[*edge].to] == StepState::Finished
+    /// The last step in the recipe that finished with an output and led on to no other such.
+    pub fn last(&self, has_output: impl Fn(usize) -> bool) -> Option<usize> {
+        let ran = |step: usize| self.steps[step] == StepState::Finished && has_output(step);
+        let is_last = |step: &usize| {
+            let after = self.graph.after(*step, |edge| self.edges[edge] == EdgeState::Taken);
+            ran(*step) && !(0..after.len()).any(|later| after[later] && ran(later))
         };
-        (0..self.steps.len())
-            .rfind(|step| self.steps[*step] == StepState::Finished && !self.graph.leaving[*step].iter().any(led_on))
+        (0..self.steps.len()).rfind(is_last)
     }
 
     fn leave(&mut self, step: usize, may_take: impl Fn(usize) -> bool) {

@@ -17,10 +17,25 @@ pub trait Checks: Send + Sync + 'static {
     fn names(&self) -> Vec<String>;
 
     /// Runs `check` to its end or its deadline. Dropping the future ends it.
-    async fn run(&self, check: &Check, folder: &Path, confinement: Option<&Confinement>) -> Result<Ran>;
+    async fn run(
+        &self,
+        check: &Check,
+        folder: &Path,
+        input: CheckInput,
+        confinement: Option<&Confinement>,
+    ) -> Result<Ran>;
 
     /// Fails unless this machine can hold a command in that way.
     async fn probe(&self, confinement: &Confinement) -> Result<()>;
+}
+
+/// What a check is given. None of it becomes part of its command line.
+#[derive(Default)]
+pub struct CheckInput {
+    /// Variables to set for it.
+    pub variables: Vec<(String, String)>,
+    /// Its standard input.
+    pub stdin: String,
 }
 
 /// How a check ended.
@@ -86,7 +101,7 @@ pub(super) async fn answer(
         turn.tool_call(call.clone());
         turn.commit().await?;
         // A check that cannot start is no fault of the answer, which the caller must still get.
-        let ran = checks.run(check, folder, turn.confinement()).await;
+        let ran = checks.run(check, folder, CheckInput::default(), turn.confinement()).await;
         let started = ran.is_ok();
         let Ran { exit_code, output } = ran.unwrap_or_else(|error| Ran { exit_code: None, output: error.to_string() });
         let passed = exit_code == Some(0);

@@ -7,7 +7,7 @@ mod review;
 
 use std::sync::Arc;
 
-pub use check::{Checks, Ran};
+pub use check::{CheckInput, Checks, Ran};
 pub use copies::{ChangedFile, Copies};
 pub use review::{Apply, Diff, DiffQuery};
 
@@ -37,7 +37,7 @@ impl Workshop {
         self.copies.as_deref().ok_or_else(|| unequipped("has nowhere to keep isolated workspaces"))
     }
 
-    fn checks(&self) -> Result<&dyn Checks> {
+    pub(crate) fn checks(&self) -> Result<&dyn Checks> {
         self.checks.as_deref().ok_or_else(|| unequipped("runs no checks"))
     }
 }

@@ -36,7 +36,10 @@ use super::{
     tree::Tree,
     watcher,
 };
-use crate::{Caller, Error, Limits, NodeId, Result, SessionId, Table, supervision::Children};
+use crate::{
+    BackendKind, Caller, Error, Limits, NodeId, Result, SessionId, Table,
+    supervision::{Address, Child, Children, Daemon},
+};
 
 /// A running kernel, and the caller that this handle acts for. The last one dropped stops it at once.
 #[derive(Clone)]
@@ -78,6 +81,12 @@ impl Kernel {
 
     pub async fn shut_down(&self, grace: Duration) {
         self.tree.shut_down(grace).await;
+    }
+
+    /// Keeps `daemon` running under the root. Health calls it `id`.
+    pub fn supervise(&self, id: &str, daemon: Daemon) -> Child {
+        let top = &self.core().top;
+        top.add(top.monitor(BackendKind::Core, id), Address::default(), daemon)
     }
 
     pub fn downgrade(&self) -> WeakKernel {

@@ -117,6 +117,13 @@ impl Kernel {
         Ok(())
     }
 
+    /// Closes a session, and waits until all that tidies up after it has ended.
+    pub async fn close_fully(&self, session: &SessionId) -> Result<()> {
+        // Each hook has a deadline.
+        let _ = self.command(session, Command::Close(None)).await?.idle.await;
+        Ok(())
+    }
+
     pub async fn remove(&self, session: &SessionId) -> Result<()> {
         match self.try_remove(session).await {
             // Removing is how a full disk is cured, and it takes a write too.

@@ -106,19 +106,24 @@ impl Turn {
     /// As [`Turn::ask`] with no deadline, for a resumable agent. `key` names the question within the turn: a later
     /// attempt that uses the same key finds the question still open, or the answer given meanwhile.
     pub async fn gate(&self, key: &str, request: PermissionRequest) -> Result<bool> {
-        let id = PermissionId::for_key(self.id(), key);
-        if self.attempt() > 1
-            && let Some(allow) = self.transcript().await?.decisions.get(&id).copied()
-        {
-            return Ok(allow);
-        }
-        let _at_gate = self.live.doing(|doings| &mut doings.gates);
-        Ok(self.put(request.0, Some(id), None).await?.allow)
+        Ok(self.gate_decision(key, request).await?.allow)
     }
 
-    /// Once all of the turn's `branches` wait in [`Turn::gate`], drops its work and leaves it in the store, where it
+    /// As [`Turn::gate`], with the reason that was given and who gave it.
+    pub(crate) async fn gate_decision(&self, key: &str, request: PermissionRequest) -> Result<Decision> {
+        let id = PermissionId::for_key(self.id(), key);
+        if self.attempt() > 1
+            && let Some(decision) = self.transcript().await?.decisions.get(&id).cloned()
+        {
+            return Ok(decision);
+        }
+        let _at_gate = self.live.doing(|doings| &mut doings.gates);
+        self.put(request.0, Some(id), None).await
+    }
+
+    /// Once all of the turn's strands wait in [`Turn::gate`], drops its work and leaves it in the store, where it
     /// costs nothing. The decision starts another attempt.
-    pub(crate) async fn park(&self, branches: usize) -> Infallible {
+    pub(crate) async fn park(&self) -> Infallible {
         // An older process would take a parked turn for an abandoned one. While one lives, the turn only keeps out of
         // the way of a shutdown, since a gate may stay shut for days.
         while self.core.store.is_format_1() && !self.core.draining.is_cancelled() {
@@ -126,7 +131,8 @@ impl Turn {
         }
         let is_still = |LiveState { record, doings, .. }: &LiveState| {
             let stored_gate = record.permission.as_ref().is_some_and(|question| question.gate);
-            (record.resumable && stored_gate && branches > 0 && doings.gates == branches).then_some(())
+            (record.resumable && stored_gate && doings.gates > 0 && doings.gates + doings.joining == doings.strands)
+                .then_some(())
         };
         self.live.until(is_still).await;
         self.live.pause(!self.core.store.is_format_1());

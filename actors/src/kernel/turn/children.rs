@@ -27,7 +27,11 @@ impl Turn {
     /// `limits.maxDepth` bounds their nesting. What it spends counts for this turn, its questions go to this turn's
     /// caller, and dropping this future cancels it. Its idempotency key is scoped to this session.
     pub async fn delegate(&self, session: impl Into<NewSession>, prompt: impl Into<Prompt>) -> Result<TurnView> {
-        let (mut session, prompt) = (session.into(), prompt.into());
+        self.child(session.into(), prompt.into()).await?.into_result()
+    }
+
+    /// As [`Turn::delegate`], where a child that failed is `Ok` too.
+    pub(crate) async fn child(&self, mut session: NewSession, prompt: Prompt) -> Result<TurnView> {
         let most = self.limits().max_depth;
         if self.input.depth >= most {
             let message =
@@ -42,7 +46,7 @@ impl Turn {
 
         let kernel = self.kernel()?;
         let starting = kernel.submit_child(id.clone(), session, prompt, self.live.clone(), &self.input);
-        self.attend(id, starting).await?.into_result()
+        self.attend(id, starting).await
     }
 
     /// Waits for the child that was started under `key`, whatever it was asked, if there is one.

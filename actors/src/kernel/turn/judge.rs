@@ -109,7 +109,11 @@ impl Turn {
         let Some(PermissionRequest(request)) = complete(PermissionRequest(request)).await else {
             return Ok(false.into());
         };
-        self.put_for(request, &grants, None, Some(self.patience_ms())).await
+        let decision = self.put_for(request, &grants, None, Some(self.patience_ms())).await?;
+        if decision.is_unanswered() {
+            self.note_unanswered();
+        }
+        Ok(decision)
     }
 
     /// An approval, if each of `grants` was given in this session.

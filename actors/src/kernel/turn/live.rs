@@ -4,7 +4,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
 };
 
 use serde_json::Value;
@@ -42,7 +42,8 @@ pub(crate) struct Live {
     pub session: Arc<SessionInfo>,
     pub id: TurnId,
     pub(super) parent: Option<Arc<Live>>,
-    pub(super) budget: Budget,
+    /// It is set at the start, unless the turn has none of its own.
+    pub(super) budget: OnceLock<Budget>,
     pub(super) children: Semaphore,
     state: Mutex<State>,
     /// Something that [`Live::until`] may wait for has changed.
@@ -123,8 +124,13 @@ impl Live {
             steered_to: 0,
         };
         let (changed, dirty, urgent, asking) = Default::default();
+        let budget = if budget.is_empty() { OnceLock::new() } else { budget.into() };
         let children = Semaphore::new(MAX_CHILDREN);
         Self { session, id, parent, budget, children, state: Mutex::new(state), changed, dirty, urgent, asking }
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        self.budget.get().copied().unwrap_or_default()
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

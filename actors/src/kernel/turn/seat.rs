@@ -20,6 +20,9 @@ pub(super) struct Doings {
     pub questions: usize,
     /// The questions that are gates.
     pub gates: usize,
+    /// The parts of a run that go on side by side, and those of them that only wait for parts of their own.
+    pub strands: usize,
+    pub joining: usize,
     /// Steps and tool calls. Each asks at most one question at a time.
     pub branches: usize,
     pub children: usize,
@@ -38,7 +41,7 @@ impl Drop for Doing<'_> {
 
 impl LiveState {
     fn only_waits(&self) -> bool {
-        let Doings { questions, gates, branches, children, asking_children } = self.doings;
+        let Doings { questions, gates, branches, children, asking_children, .. } = self.doings;
         questions > 0 && questions >= gates + branches && children == asking_children
     }
 
@@ -74,6 +77,16 @@ impl Turn {
     /// Counts work that goes on beside the turn's other work, so that a question elsewhere is not taken for idleness.
     pub(crate) fn branch(&self) -> Doing<'_> {
         self.live.doing(|doings| &mut doings.branches)
+    }
+
+    /// Counts a part of the work, which keeps the turn from being [parked](Turn::park) unless it is at a gate.
+    pub(crate) fn strand(&self) -> Doing<'_> {
+        self.live.doing(|doings| &mut doings.strands)
+    }
+
+    /// Says that a strand does nothing but wait for others.
+    pub(crate) fn joining(&self) -> Doing<'_> {
+        self.live.doing(|doings| &mut doings.joining)
     }
 }
 

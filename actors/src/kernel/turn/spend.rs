@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Live, Turn};
-use crate::{Event, Price, StopReason, TurnId, Usage};
+use crate::{Event, Price, Result, StopReason, TurnId, Usage};
 
 impl Turn {
     /// Adds to the turn's token count and, if the model named by [`Turn::answered_by`] has a price, to its cost.
@@ -25,7 +25,7 @@ impl Turn {
     /// neither says.
     pub(crate) fn price_of(&self, usage: Usage, quoted: Option<f64>) -> Option<f64> {
         let cost = self.price().map(|price| price.of(usage)).or(quoted);
-        for live in self.family().filter(|live| cost.is_none() && live.budget.max_cost_usd.is_some()) {
+        for live in self.family().filter(|live| cost.is_none() && live.budget().max_cost_usd.is_some()) {
             let unpriced = self.live.state().draft.model.clone().unwrap_or_else(|| self.session().agent_id.clone());
             live.warn(format!(
                 "budget.maxCostUsd does not count {unpriced:?}, which is not under \"prices\" in the config"
@@ -34,9 +34,18 @@ impl Turn {
         cost
     }
 
+    /// Gives a turn that has no budget what the session's earlier turns left of theirs.
+    pub(crate) async fn carry_budget(&self) -> Result<()> {
+        let left = self.transcript().await?.budget_left;
+        if self.live.budget.set(left).is_ok() {
+            stop_if_spent(&self.live);
+        }
+        Ok(())
+    }
+
     /// The tokens that the tightest budget over this turn has left.
     pub fn tokens_left(&self) -> Option<u64> {
-        self.family().filter_map(|live| live.budget.tokens_left(live.state().draft.usage.unwrap_or_default())).min()
+        self.family().filter_map(|live| live.budget().tokens_left(live.state().draft.usage.unwrap_or_default())).min()
     }
 
     pub(crate) fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
@@ -80,7 +89,7 @@ impl Turn {
 fn is_spent(live: &Arc<Live>) -> bool {
     let state = live.state();
     let (usage, cost_usd) = (state.draft.usage.unwrap_or_default(), state.draft.cost_usd.unwrap_or_default());
-    !state.sealed && live.budget.is_spent(usage, cost_usd)
+    !state.sealed && live.budget().is_spent(usage, cost_usd)
 }
 
 fn stop_if_spent(live: &Arc<Live>) {

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::retract;
 use crate::{
-    Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, SessionInfo, ToolResult, TurnId,
-    TurnInput, kernel::store::Store,
+    Budget, Decision, Entry, Error, Event, Message, Outcome, Part, PermissionId, Result, SessionId, SessionInfo,
+    StopReason, ToolResult, TurnId, TurnInput, kernel::store::Store,
 };
 
 const READ_BATCH: u64 = 1024;
@@ -41,7 +41,9 @@ pub(crate) struct Transcript {
     /// Whether the sessions that lead up to this one have been read.
     has_inherited: bool,
     /// The answers to the questions of the turn that has not ended.
-    pub decisions: HashMap<PermissionId, bool>,
+    pub decisions: HashMap<PermissionId, Decision>,
+    /// What is left of the latest budget that a turn had.
+    pub budget_left: Budget,
     /// Prompts that were accepted and have not started.
     queued: HashMap<TurnId, Arc<TurnInput>>,
     /// Where the running turn's prompt is in `messages`.
@@ -133,6 +135,9 @@ impl Transcript {
             Event::Started => {
                 if let Some(input) = self.queued.remove(&turn) {
                     self.latest = Some(turn.clone());
+                    if !input.budget.is_empty() {
+                        self.budget_left = input.budget;
+                    }
                     self.running = Some((turn, self.messages.len()));
                     Arc::make_mut(&mut self.messages).push(Message::User(input));
                 }
@@ -152,7 +157,9 @@ impl Transcript {
                     Arc::make_mut(&mut self.messages).push(Message::User(input));
                 }
             }
-            Event::PermissionDecided { permission_id, allow, .. } => drop(self.decisions.insert(permission_id, allow)),
+            Event::PermissionDecided { permission_id, allow, reason, by, .. } => {
+                self.decisions.insert(permission_id, Decision { reason, by, ..allow.into() });
+            }
             // A turn that has said nothing starts afresh, and must not find its own prompt in the history.
             Event::Suspended if self.running.as_ref().is_some_and(|(_, start)| self.messages.len() == start + 1) => {
                 self.running = None;
@@ -193,6 +200,10 @@ impl Transcript {
         self.queued.remove(turn);
         let Some((_, start)) = self.running.take_if(|(running, _)| running == turn) else { return };
         self.decisions.clear();
+        let (usage, cost_usd) = (outcome.usage.unwrap_or_default(), outcome.cost_usd.unwrap_or_default());
+        // Whoever goes on after it has stopped a turn means to go past it.
+        let has_stopped_it = outcome.stop_reason == StopReason::Budget && self.budget_left.is_spent(usage, cost_usd);
+        self.budget_left = if has_stopped_it { Budget::default() } else { self.budget_left.less(usage, cost_usd) };
         self.answer_calls();
         let is_retracted = self.memos.get(retract::MEMO).is_some_and(|retracted| retracted == turn.as_str());
         retract::settle(&mut self.messages, start, outcome, is_retracted);
@@ -203,7 +214,7 @@ impl Transcript {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{StopReason, ToolCall};
+    use crate::ToolCall;
 
     fn fold(events: Vec<(&str, Event)>) -> Vec<Message> {
         let mut transcript = Transcript::default();

@@ -1,11 +1,17 @@
 //! A turn as a [`Layer`](crate::kernel::Layer) shows it to the agent: in another folder, or with another prompt.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use serde_json::Value;
 
 use super::{Turn, runner, structured};
-use crate::{Message, Part, Result, SessionInfo, StopReason, TurnInput, kernel::Agent};
+use crate::{JsonObject, Message, Part, Result, RuntimeParams, SessionInfo, StopReason, TurnInput, kernel::Agent};
 
 #[derive(Clone, Default)]
 pub(super) struct Wrapping {
@@ -15,6 +21,8 @@ pub(super) struct Wrapping {
     pub earlier: Vec<Message>,
     /// Where in the turn's text the answer to this prompt starts.
     text_from: usize,
+    /// Whether a question that was put through this view of the turn got no answer.
+    unanswered: Arc<AtomicBool>,
     pub receipt: Option<Arc<dyn Fn(Value) -> Value + Send + Sync>>,
 }
 
@@ -37,6 +45,34 @@ impl Turn {
     pub(crate) fn moved_to(&self, folder: PathBuf) -> Self {
         let session = Arc::new(SessionInfo { cwd: Some(folder), ..self.session().clone() });
         self.wrapped(|wrapping| wrapping.session = Some(session))
+    }
+
+    /// As [`Turn::moved_to`], for a folder that this turn's caller named, and so must be allowed to use.
+    pub(crate) async fn in_folder(&self, cwd: PathBuf) -> Result<Self> {
+        Ok(self.moved_to(self.core.access(self.input.remote).folder(cwd).await?))
+    }
+
+    /// The same turn as a child with these settings would see it, for work that is nested without being a turn.
+    pub(crate) fn one_level_down(&self, metadata: &JsonObject, params: &RuntimeParams) -> Self {
+        let mut session = self.session().clone();
+        session.metadata.extend(metadata.clone());
+        let runtime_params = self.input.runtime_params.clone().merge(params);
+        let input = TurnInput { depth: self.input.depth + 1, runtime_params, ..(*self.input).clone() };
+        Self { input: Arc::new(input), ..self.wrapped(|wrapping| wrapping.session = Some(Arc::new(session))) }
+    }
+
+    /// The same turn, with an account of its own for [`Turn::went_unanswered`].
+    pub(crate) fn listening(&self) -> Self {
+        self.wrapped(|wrapping| wrapping.unanswered = Arc::default())
+    }
+
+    pub(crate) fn went_unanswered(&self) -> bool {
+        self.wrapping.as_ref().is_some_and(|wrapping| wrapping.unanswered.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn note_unanswered(&self) {
+        self.live.amend(|outcome| outcome.unanswered += 1);
+        self.wrapping.iter().for_each(|wrapping| wrapping.unanswered.store(true, Ordering::Relaxed));
     }
 
     /// The same turn, with `text` attached to its prompt.

@@ -3,16 +3,19 @@
 use serde_json::Value;
 
 use super::{
-    Condition, Plan, Recipe, Step, Template, Work, is_name,
-    reference::{Names, PAYLOAD},
+    Edge, Line, Plan, Recipe, Step, Work,
+    callees::Callees,
+    facts, is_name,
+    reader::Reader,
+    reference::{PAYLOAD, Root},
     shape::{Faults, Fields},
-    suggestion,
-    wiring::{Use, Wiring},
+    step::STEP_KEYS,
+    wiring::{Form, Use, Wiring},
 };
 use crate::{
     JsonObject,
     flow::{
-        Directory, Options,
+        Directory,
         graph::{Arrow, Graph},
     },
     nests_deeper,
@@ -24,23 +27,10 @@ const MAX_ID_BYTES: usize = 64;
 const MAX_DEPTH: usize = 32;
 /// The default and the most.
 const VISITS: (u32, u32) = (3, 1000);
-const PARALLEL: (u32, u32) = (4, 64);
+/// Elements under way at once, where each calls a recipe that has elements of its own.
+const MAX_WIDTH: usize = 1024;
 
 const RECIPE_KEYS: [&str; 8] = ["name", "steps", "edges", "max_visits", "result", "scope", "description", "$schema"];
-const STEP_KEYS: [&str; 11] = [
-    "id",
-    "specialist",
-    "agentId",
-    "config",
-    "inputs",
-    "gate",
-    "join",
-    "for_each",
-    "max_parallel",
-    "workspace",
-    "description",
-];
-const EDGE_KEYS: [&str; 5] = ["from", "to", "when", "src", "dst"];
 
 /// What a recipe is checked against.
 #[derive(Clone, Copy)]
@@ -50,21 +40,31 @@ pub(in crate::agents::flow) struct Setting<'a> {
     pub scope: Option<&'a str>,
     /// The run's input, once it is known.
     pub payload: Option<&'a Value>,
+    /// The recipes that the run found under their names when it began.
+    pub called: Option<&'a JsonObject>,
+    /// It is that of a stored run which needs no more than the first release, and must mean what it meant then.
+    pub is_plain: bool,
 }
 
 impl<'a> Setting<'a> {
     pub fn of(directory: &'a dyn Directory) -> Self {
-        Self { directory, scope: None, payload: None }
+        Self { directory, scope: None, payload: None, called: None, is_plain: false }
     }
 }
 
 pub(in crate::agents::flow) fn plan(recipe: &Recipe, setting: Setting) -> Result<Plan, Vec<String>> {
-    let mut faults = Faults::default();
-    let plan = read(recipe.json(), setting, &mut faults);
-    plan.filter(|_| faults.0.is_empty()).ok_or(faults.0)
+    let mut callees = Callees::default();
+    plan_within(recipe, setting, &mut callees).map(|plan| Plan { called: callees.recipes, ..plan })
 }
 
-fn read(json: &Value, setting: Setting, faults: &mut Faults) -> Option<Plan> {
+pub(super) fn plan_within(recipe: &Recipe, setting: Setting, callees: &mut Callees) -> Result<Plan, Vec<String>> {
+    let mut faults = Faults::default();
+    let plan = read(recipe, setting, callees, &mut faults).filter(|_| faults.errors.is_empty());
+    plan.map(|plan| Plan { warnings: faults.warnings, ..plan }).ok_or(faults.errors)
+}
+
+fn read(written: &Recipe, setting: Setting, callees: &mut Callees, faults: &mut Faults) -> Option<Plan> {
+    let json = written.json();
     if nests_deeper(json, MAX_DEPTH) {
         faults.add("", format!("it nests more than {MAX_DEPTH} levels deep; pass such data as the run's input"));
         return None;
@@ -86,23 +86,111 @@ fn read(json: &Value, setting: Setting, faults: &mut Faults) -> Option<Plan> {
     let joins = steps.iter().map(|step| step.as_ref().and_then(|step| step.get("join", faults)).unwrap_or_default());
     let joins = joins.collect();
     let setting = Setting { scope: setting.scope.or(own_scope.as_deref()), ..setting };
-    let mut reader = Reader { setting, ids: &ids, faults, uses: Vec::new() };
-    let steps: Vec<_> = steps.iter().enumerate().map(|(index, step)| reader.step(index, step.as_ref()?)).collect();
+    let has_gaps =
+        |step: &Option<Fields>| step.iter().any(|step| step.raw("on_error").or(step.raw("for_each")).is_some());
+    let gaps = (0..steps.len()).filter(|step| has_gaps(&steps[*step])).map(Root::Step).collect();
+    let mut reader = Reader { setting, ids: &ids, gaps, callees, faults, uses: Vec::new(), is_extended: false };
+    let mut steps: Vec<_> = steps.iter().enumerate().map(|(index, step)| reader.step(index, step.as_ref()?)).collect();
     let links: Vec<_> = if edges.is_empty() {
-        (1..ids.len()).map(|to| Some((Arrow { from: to - 1, to, guarded: false }, None))).collect()
+        (1..ids.len()).map(|to| Some((Arrow { from: to - 1, to, guarded: false }, Edge::default()))).collect()
     } else {
-        edges.iter().enumerate().map(|(index, edge)| reader.edge(index, edge)).collect()
+        let has_gate = |step: usize| steps[step].as_ref().is_none_or(|step| step.gate.is_some());
+        edges.iter().enumerate().map(|(index, edge)| reader.edge(index, edge, has_gate)).collect()
     };
     let result = recipe.raw("result").map(|result| reader.result(result));
 
-    let uses = reader.uses;
+    let Reader { uses, is_extended, .. } = reader;
+    join_lines(&mut steps, faults);
+    let names_a_fact = note_fields(&mut steps, &uses);
     let places: Vec<usize> = (0..links.len()).filter(|index| links[*index].is_some()).collect();
     let whole = places.len() == links.len();
-    let (arrows, conditions) = links.into_iter().flatten().unzip();
+    let (arrows, edges) = links.into_iter().flatten().unzip();
     let graph = Graph::new(joins, arrows);
     let wiring = Wiring { ids: &ids, steps: &steps, graph: &graph, whole, payload: setting.payload };
     wiring.check(&uses, &places, faults);
-    Some(Plan { steps: steps.into_iter().collect::<Option<_>>()?, graph, conditions, max_visits, result })
+
+    let steps: Vec<Step> = steps.into_iter().collect::<Option<_>>()?;
+    let (depth, width) = extent(&steps, faults);
+    let needed = uses.iter().map(|one| &one.reference).filter(|path| path.root == Root::Payload && !path.optional);
+    let configured = setting.directory.recipes();
+    let is_this = |name: &String| configured.get(name).is_some_and(|recipe| *recipe == *written);
+    Some(Plan {
+        steps,
+        graph,
+        edges,
+        max_visits,
+        result,
+        scope: setting.scope.map(str::to_owned),
+        wants: needed.filter_map(|reference| reference.path.first().filter(|key| is_name(key)).cloned()).collect(),
+        configured_as: configured.ids().into_iter().filter(is_this).collect(),
+        called: JsonObject::new(),
+        is_extended: is_extended || names_a_fact,
+        warnings: Vec::new(),
+        depth,
+        width,
+    })
+}
+
+/// Follows each step's `session` back to the step that begins the line.
+fn join_lines(steps: &mut [Option<Step>], faults: &mut Faults) {
+    let named: Vec<Option<usize>> = steps.iter().map(|step| Some(step.as_ref()?.line?.head)).collect();
+    for index in (0..steps.len()).filter(|index| named[*index].is_some()) {
+        let place = format!("steps[{index}].session");
+        let mut chain = std::iter::successors(Some(index), |step| named[*step]).take(steps.len());
+        let Some(head) = chain.find(|step| named[*step].is_none_or(|next| next == *step)) else {
+            faults.add(&place, "the steps name each other's sessions, so none begins one");
+            continue;
+        };
+        if let Some(first) = &mut steps[head] {
+            first.line.get_or_insert(Line { head, follows: false });
+            if !first.work.has_session() {
+                faults.add(&place, format!("no agent does the step {:?}, so it has no session", first.id));
+            } else if first.for_each.is_some() {
+                let remedy = "put the steps for one element in a recipe, and call that with \"workflow\"";
+                faults.add(&place, format!("the step {:?} has a session for each element; {remedy}", first.id));
+            }
+        }
+        if let Some(step) = steps[index].as_mut().filter(|_| index != head) {
+            step.line = Some(Line { head, follows: true });
+            if step.cwd.is_some() || step.options.cwd.is_some() || step.options.workspace.is_some() {
+                faults.add(&place, "that session has its folder and its workspace; leave out cwd and workspace here");
+            }
+        }
+    }
+}
+
+/// Tells each step which of its fields the recipe uses. Returns whether any is one of the [`facts`].
+fn note_fields(steps: &mut [Option<Step>], uses: &[Use]) -> bool {
+    let mut names_a_fact = false;
+    for one in uses {
+        let Some((index, field)) = one.field(steps) else { continue };
+        let Some(step) = &mut steps[index] else { continue };
+        // A specialist's own field of that name is no fact of the step.
+        if matches!(&step.work, Work::Specialist(specialist) if !specialist.output_schema()["properties"][field].is_null())
+        {
+            continue;
+        }
+        names_a_fact |= facts::OF_WORK.contains(&field) || field == facts::GATE;
+        step.named.insert(field.to_owned());
+        step.tested.extend(matches!(one.form, Form::Tested(_)).then(|| field.to_owned()));
+    }
+    names_a_fact
+}
+
+/// The depth and the width of a plan with these steps.
+fn extent(steps: &[Step], faults: &mut Faults) -> (u32, usize) {
+    let (mut depth, mut width) = (1, 1);
+    for (index, step) in steps.iter().enumerate() {
+        let (below, inner) = if let Work::Recipe { plan, .. } = &step.work { (plan.depth, plan.width) } else { (0, 1) };
+        let at_once = inner * step.for_each.as_ref().map_or(1, |(_, parallel)| *parallel);
+        if at_once > MAX_WIDTH {
+            let fault =
+                format!("with the recipe that it calls, {at_once} elements would run at once; the most is {MAX_WIDTH}");
+            faults.add(&format!("steps[{index}].max_parallel"), fault);
+        }
+        (depth, width) = (depth.max(below + 1), width.max(at_once));
+    }
+    (depth, width)
 }
 
 /// Each step's id, which is empty if it has none.
@@ -123,140 +211,17 @@ fn ids(steps: &[Option<Fields>], faults: &mut Faults) -> Vec<String> {
     ids
 }
 
-struct Reader<'a> {
-    setting: Setting<'a>,
-    ids: &'a [String],
-    faults: &'a mut Faults,
-    uses: Vec<Use>,
-}
+#[cfg(test)]
+mod tests {
+    use super::{super::reader::EDGE_KEYS, *};
 
-impl Reader<'_> {
-    fn template(&mut self, value: &Value, place: &str, step: Option<usize>, item: bool) -> Template {
-        Template::read(value, place, Names { steps: self.ids, item }, &mut |place, found| match found {
-            Ok(reference) => {
-                let (place, reference) = (place.to_owned(), reference.clone());
-                self.uses.push(Use { place, reference, step, after: false, item, equals: None });
-            }
-            Err(fault) => self.faults.add(place, fault),
-        })
-    }
-
-    fn result(&mut self, result: &Value) -> Template {
-        let Some(list) = result.get("for_each") else { return self.template(result, "result", None, false) };
-        let row = self
-            .faults
-            .object("result", result, &["for_each", "give"])
-            .and_then(|fields| fields.require("give", self.faults));
-        let list = self.template(list, "result.for_each", None, false);
-        Template::Each(Box::new([list, self.template(&row.unwrap_or_default(), "result.give", None, true)]))
-    }
-
-    fn step(&mut self, index: usize, step: &Fields) -> Option<Step> {
-        let id = self.ids[index].clone();
-        let mut config: JsonObject = step.get("config", self.faults).unwrap_or_default();
-        let inputs: JsonObject = step.get("inputs", self.faults).unwrap_or_default();
-        let options = Options::take(&step.at("config"), &mut config);
-        let mut options = options.map_err(|error| self.faults.0.push(error.to_string())).unwrap_or_default();
-        options.agent_id = step.get("agentId", self.faults).or(options.agent_id);
-        options.workspace = step.get("workspace", self.faults);
-        let work = self.work(step, &options, &mut config);
-
-        let list = step.raw("for_each").map(|list| self.template(list, &step.at("for_each"), Some(index), false));
-        if matches!(list, Some(Template::Literal(_) | Template::Object(_)))
-            && !list.as_ref().and_then(Template::constant).is_some_and(|list| list.is_array())
-        {
-            self.faults.add(&step.at("for_each"), "expected a list, or a reference to one such as \"fetch.items\"");
+    #[test]
+    fn the_schema_has_exactly_the_keys_that_are_read() {
+        let schema: Value = serde_json::from_str(Recipe::schema()).unwrap();
+        let parts: [(_, &[&str]); 3] =
+            [(&schema, &RECIPE_KEYS), (&schema["$defs"]["step"], &STEP_KEYS), (&schema["$defs"]["edge"], &EDGE_KEYS)];
+        for (part, keys) in parts {
+            assert_eq!(part["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), keys);
         }
-        let parallel = step.count("max_parallel", PARALLEL.1, self.faults).unwrap_or(PARALLEL.0) as usize;
-
-        config.retain(|name, _| !inputs.contains_key(name));
-        let mut fields = Vec::new();
-        for (section, values) in [("config", &config), ("inputs", &inputs)] {
-            for (name, value) in values {
-                let place = format!("{}.{name}", step.at(section));
-                fields.push((name.clone(), self.template(value, &place, Some(index), list.is_some())));
-            }
-        }
-        let gate = match step.raw("gate") {
-            Some(Value::String(question)) => Some(question.clone()),
-            _ => step.get("gate", self.faults).filter(|gate| *gate).map(|_| format!("Go on after the step {id:?}?")),
-        };
-        let work = work?;
-        self.check_inputs(step, &work, &fields);
-        Some(Step {
-            id,
-            work,
-            options,
-            inputs: Template::Object(fields),
-            gate,
-            for_each: list.map(|list| (list, parallel)),
-        })
-    }
-
-    fn work(&mut self, step: &Fields, options: &Options, config: &mut JsonObject) -> Option<Work> {
-        let Setting { directory, scope, .. } = self.setting;
-        let work = if step.raw("specialist").is_some() {
-            let found = directory.specialists().find(&step.get::<String>("specialist", self.faults)?, scope);
-            found.map(Work::Specialist).map_err(|error| self.faults.add(&step.at("specialist"), error)).ok()
-        } else if options.agent_id.is_some() {
-            let (output_schema, repeatable) = (config.shift_remove("outputSchema"), config.shift_remove("repeatable"));
-            if let Some(Err(error)) = output_schema.as_ref().map(crate::compile_schema) {
-                self.faults.add(&step.at("config"), error);
-            }
-            Some(Work::Agent { output_schema, repeatable: repeatable == Some(Value::Bool(true)) })
-        } else {
-            self.faults.add(&step.place, "it needs a \"specialist\" or an \"agentId\"");
-            None
-        };
-        let own = if let Some(Work::Specialist(specialist)) = &work { specialist.agent_id() } else { None };
-        if let Some(Err(error)) = options.agent_id.as_deref().or(own).map(|id| directory.check_agent(id)) {
-            self.faults.add(&step.at("agentId"), error);
-        }
-        work
-    }
-
-    fn check_inputs(&mut self, step: &Fields, work: &Work, fields: &[(String, Template)]) {
-        let place = step.at("inputs");
-        let Work::Specialist(specialist) = work else {
-            if fields.is_empty() {
-                self.faults.add(&place, "an agent needs the input \"prompt\"");
-            }
-            return;
-        };
-        let given =
-            |name: &str| fields.iter().any(|(key, field)| key == name && *field != Template::Literal(Value::Null));
-        let required = specialist.input_schema()["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        for name in required.filter(|name| !given(name)) {
-            self.faults.add(&place, format!("{} needs the input {name:?}", specialist.name()));
-        }
-        let constants = fields.iter().filter_map(|(name, field)| Some((name.clone(), field.constant()?)));
-        match specialist.input_faults(&constants.filter(|(_, value)| !value.is_null()).collect(), true) {
-            Ok(faults) => faults.iter().for_each(|(within, fault)| self.faults.add(&format!("{place}{within}"), fault)),
-            Err(error) => self.faults.add(&step.at("specialist"), error),
-        }
-    }
-
-    fn edge(&mut self, index: usize, edge: &Value) -> Option<(Arrow, Option<(String, Condition)>)> {
-        let edge = self.faults.object(&format!("edges[{index}]"), edge, &EDGE_KEYS)?;
-        let [from, to] = [("from", "src"), ("to", "dst")].map(|(key, alias)| {
-            let key = if edge.raw(alias).is_some() { alias } else { key };
-            let id: String = edge.require(key, self.faults)?;
-            let step = self.ids.iter().position(|known| *known == id);
-            if step.is_none() {
-                let hint = suggestion(&id, self.ids.iter().map(String::as_str));
-                self.faults.add(&edge.at(key), format!("there is no step {id:?}; {hint}"));
-            }
-            step
-        });
-        let (from, place) = (from?, edge.at("when"));
-        let condition = edge.get("when", self.faults).and_then(|text: String| {
-            let parsed = Condition::parse(&text, Names { steps: self.ids, item: false }, from);
-            Some((text, parsed.map_err(|fault| self.faults.add(&place, fault)).ok()?))
-        });
-        for (reference, equals) in condition.iter().flat_map(|(_, condition)| condition.references()) {
-            let (place, reference, equals) = (place.clone(), reference.clone(), equals.cloned());
-            self.uses.push(Use { place, reference, step: Some(from), after: true, item: false, equals });
-        }
-        Some((Arrow { from, to: to?, guarded: edge.raw("when").is_some() }, condition))
     }
 }

@@ -1,4 +1,4 @@
-//! The `when` of an edge: comparisons joined by `and`, `or` and `not`. It is parsed, and never run as code.
+//! The `when` of an edge or a step: comparisons joined by `and`, `or` and `not`. It is parsed, and never run as code.
 
 use std::{borrow::Cow, cmp::Ordering};
 
@@ -50,8 +50,8 @@ const OPERATORS: [(&str, Operator); 8] = [
 ];
 
 impl Condition {
-    /// Parses `text`. A path that starts with no step's id is a field of the step `source`.
-    pub fn parse(text: &str, names: Names, source: usize) -> Result<Self, String> {
+    /// Parses `text`. A path that starts with no step's id is a field of `source`, if there is one.
+    pub fn parse(text: &str, names: Names, source: Option<Root>) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!("the condition is over {MAX_BYTES} bytes long; shorten it"));
         }
@@ -144,7 +144,7 @@ struct Parser<'a> {
     /// What is left to read. It never starts with a space.
     rest: &'a str,
     names: Names<'a>,
-    source: usize,
+    source: Option<Root>,
 }
 
 impl<'a> Parser<'a> {
@@ -251,7 +251,7 @@ impl<'a> Parser<'a> {
             "false" => Operand::Literal(false.into()),
             "null" => Operand::Literal(Value::Null),
             "and" | "or" | "not" | "in" | "contains" => return Err(self.expected("a value")),
-            _ => match (word.parse::<serde_json::Number>(), Reference::within(Root::Step(self.source), word)) {
+            _ => match (word.parse::<serde_json::Number>(), Reference::within(Root::Payload, word)) {
                 (Ok(number), _) => Operand::Literal(number.into()),
                 (_, Some(field)) if word_is_text && field.path.len() == 1 => Operand::Literal(word.into()),
                 (_, Some(field)) => Operand::Reference(self.path(field)?),
@@ -264,10 +264,18 @@ impl<'a> Parser<'a> {
 
     fn path(&self, field: Reference) -> Result<Reference, String> {
         match Reference::read(&field.text, self.names) {
-            Ok(reference) => Ok(reference.unwrap_or(field)),
+            Ok(Some(reference)) => Ok(reference),
+            Ok(None) => self.of_source(field),
             // `issues.length` is a field even beside a step named `issue`. A true slip is no field either.
-            Err(_) if field.path.last().is_some_and(|last| last == "length") => Ok(field),
+            Err(_) if field.path.last().is_some_and(|last| last == "length") => self.of_source(field),
             Err(slip) => Err(slip),
+        }
+    }
+
+    fn of_source(&self, field: Reference) -> Result<Reference, String> {
+        match self.source {
+            Some(source) => Ok(field.under(source, self.names)),
+            None => Err(format!("{:?} is no path; start it with payload or a step's id", field.text)),
         }
     }
 

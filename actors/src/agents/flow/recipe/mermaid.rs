@@ -1,17 +1,12 @@
 //! A plan as a Mermaid flowchart.
 
-use super::Plan;
+use super::{Plan, Step, Work};
 use crate::flow::graph::Join;
 
 pub(super) fn draw(plan: &Plan) -> String {
     let mut lines = vec!["flowchart TD".to_owned()];
     for (index, step) in plan.steps.iter().enumerate() {
-        let doer = (step.doer() != step.id).then(|| escape(step.doer()));
-        let each = step.for_each.as_ref().map(|_| "for each".to_owned());
-        let any = (plan.graph.joins[index] == Join::Or).then(|| "join: or".to_owned());
-        let gate = step.gate.as_ref().map(|_| "gate".to_owned());
-        let label =
-            [Some(escape(&step.id)), doer, each, any, gate].into_iter().flatten().collect::<Vec<_>>().join("<br>");
+        let label = notes(plan, index).iter().map(|note| escape(note)).collect::<Vec<_>>().join("<br>");
         let (open, close) = match (&step.gate, &step.for_each) {
             (Some(_), _) => ("{{", "}}"),
             (_, Some(_)) => ("[[", "]]"),
@@ -20,12 +15,39 @@ pub(super) fn draw(plan: &Plan) -> String {
         // An id such as `end` is a keyword in Mermaid, so nodes are numbered.
         lines.push(format!("    s{index}{open}\"{label}\"{close}"));
     }
-    for (index, arrow) in plan.graph.arrows.iter().enumerate() {
+    for (index, (arrow, edge)) in plan.graph.arrows.iter().zip(&plan.edges).enumerate() {
         let line = if plan.graph.loops[index] { "-.->" } else { "-->" };
-        let label = plan.conditions[index].as_ref().map(|(text, _)| format!("|\"{}\"|", escape(text)));
-        lines.push(format!("    s{} {line}{} s{}", arrow.from, label.unwrap_or_default(), arrow.to));
+        let words = edge.on_denial.then_some("denied").into_iter().chain(edge.when.as_ref().map(|when| &*when.text));
+        let label = escape(&words.collect::<Vec<_>>().join(", "));
+        let label = if label.is_empty() { label } else { format!("|\"{label}\"|") };
+        lines.push(format!("    s{} {line}{label} s{}", arrow.from, arrow.to));
     }
     lines.join("\n")
+}
+
+/// The lines of a step's label.
+fn notes(plan: &Plan, index: usize) -> Vec<String> {
+    let step @ Step { id, retry, .. } = &plan.steps[index];
+    let (doer, check) = match &step.work {
+        Work::Specialist(specialist) => (Some(specialist.name().to_owned()), None),
+        Work::Agent { check, .. } => (step.options.agent_id.clone(), check.as_ref().map(ToString::to_string)),
+        Work::Check { name, .. } => (None, Some(name.clone())),
+        Work::Recipe { name, .. } => (Some(format!("workflow: {name}")), None),
+        Work::Gate => (None, None),
+    };
+    let notes = [
+        Some(id.clone()),
+        doer.filter(|doer| doer != id),
+        check.map(|check| format!("check: {check}")),
+        step.line.filter(|line| line.follows).map(|line| format!("session: {}", plan.steps[line.head].id)),
+        step.for_each.as_ref().map(|_| "for each".to_owned()),
+        step.when.as_ref().map(|when| format!("when: {}", when.text)),
+        (retry.attempts > 1).then(|| format!("retry: {} attempts", retry.attempts)),
+        step.goes_on.then(|| "on_error: continue".to_owned()),
+        (plan.graph.joins[index] == Join::Or).then(|| "join: or".to_owned()),
+        step.gate.as_ref().map(|_| "gate".to_owned()),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 /// Mermaid reads `#NN;` as the character with that number.

@@ -1,23 +1,27 @@
 //! A recipe as it is written, and the checked plan that a run follows.
 
+mod callees;
 mod check;
 mod condition;
 mod mermaid;
+mod plan;
+mod reader;
 mod reference;
 mod shape;
+mod step;
+mod template;
 mod wiring;
-
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(super) use check::{Setting, plan};
-pub(super) use condition::Condition;
-pub(super) use reference::{Template, Values, describe, is_name};
+pub(super) use plan::{Edge, Line, Plan, Retry, Step, When, Work, facts};
+pub(super) use reference::{ERROR, Values, describe, is_name};
+pub(super) use template::Template;
 
 pub use self::reference::near_miss;
-use super::{Directory, Options, Specialist, graph::Graph};
+use super::Directory;
 use crate::{Error, Result, headline};
 
 const FAULTS_SHOWN: usize = 100;
@@ -44,6 +48,11 @@ impl Recipe {
         &self.0
     }
 
+    /// The JSON Schema of a recipe, for editors. A check finds more than it can.
+    pub fn schema() -> &'static str {
+        include_str!("recipe.schema.json")
+    }
+
     /// Gives it this name, unless it has one.
     pub(crate) fn or_named(mut self, name: &str) -> Self {
         if let Some(fields) = self.0.as_object_mut() {
@@ -52,8 +61,9 @@ impl Recipe {
         self
     }
 
-    pub(crate) fn check(&self, directory: &dyn Directory) -> Result<()> {
-        self.plan(Setting::of(directory)).map(drop)
+    /// Its warnings, if it has no fault.
+    pub(crate) fn check(&self, directory: &dyn Directory, payload: Option<&Value>) -> Result<Vec<String>> {
+        self.plan(Setting { payload, ..Setting::of(directory) }).map(|plan| plan.warnings)
     }
 
     pub(crate) fn draw(&self, directory: &dyn Directory) -> Result<String> {
@@ -71,47 +81,6 @@ impl Recipe {
             let name = self.name().map(|name| format!(" {:?}", headline(name, 80))).unwrap_or_default();
             Error::invalid(format!("the recipe{name} cannot run:{}", listed(&faults)))
         })
-    }
-}
-
-pub(super) struct Plan {
-    pub steps: Vec<Step>,
-    pub graph: Graph,
-    /// For each arrow of the graph, its `when` as written and as parsed.
-    pub conditions: Vec<Option<(String, Condition)>>,
-    pub max_visits: u32,
-    pub result: Option<Template>,
-}
-
-pub(super) struct Step {
-    pub id: String,
-    pub work: Work,
-    pub options: Options,
-    /// An object.
-    pub inputs: Template,
-    /// The question to ask after it.
-    pub gate: Option<String>,
-    /// The list to map over, and how many items run at once.
-    pub for_each: Option<(Template, usize)>,
-}
-
-#[derive(Clone)]
-pub(super) enum Work {
-    Specialist(Arc<Specialist>),
-    /// A prompt for the agent in the step's options.
-    Agent {
-        output_schema: Option<Value>,
-        repeatable: bool,
-    },
-}
-
-impl Step {
-    /// The specialist or agent that does it.
-    pub fn doer(&self) -> &str {
-        match &self.work {
-            Work::Specialist(specialist) => specialist.name(),
-            Work::Agent { .. } => self.options.agent_id.as_deref().unwrap_or_default(),
-        }
     }
 }
 

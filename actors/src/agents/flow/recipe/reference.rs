@@ -1,21 +1,25 @@
-//! A step's inputs: JSON in which some strings stand for the run's input or for what another step gave.
+//! A path that stands for the run's input, or for what a step gave.
 
 use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
-use crate::{JsonObject, headline};
+use super::suggestion;
+use crate::headline;
 
 pub(crate) const PAYLOAD: &str = "payload";
 const ITEM: &str = "item";
-/// What the references in one step's inputs may add up to. One large value can be named many times.
-const MAX_FILLED_BYTES: usize = 32 << 20;
+/// The field that a failure which was passed over has in the place of an output.
+pub(crate) const ERROR: &str = "error";
+/// What only a template can name. As whole strings these are text.
+const OF_THE_RUN: [&str; 2] = ["run.id", "run.date"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Root {
     Payload,
     /// The element that a `for_each` step is working on.
     Item,
+    Run,
     Step(usize),
 }
 
@@ -28,22 +32,36 @@ pub(crate) struct Reference {
     pub path: Vec<String>,
     /// Written with a final `?`: a path that leads nowhere gives null.
     pub optional: bool,
+    /// What it leads into may have failed or been skipped, and the fields of such a gap are null.
+    pub crosses_gaps: bool,
 }
 
 /// The heads that a reference can have at one place in a recipe.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Names<'a> {
     pub steps: &'a [String],
     pub item: bool,
+    /// The heads whose values may hold a failure, or a null for what was skipped.
+    pub gaps: &'a [Root],
+    /// The run was stored before there were templates, so an object with the key `template` is data.
+    pub no_templates: bool,
 }
 
 /// What references stand for at one moment of a run.
 #[derive(Clone, Copy)]
 pub(crate) struct Values<'a> {
     pub payload: &'a Value,
+    /// The run's `id` and `date`.
+    pub run: &'a Value,
     /// Each step's latest output.
     pub outputs: &'a [Option<Arc<Value>>],
     pub item: Option<(usize, &'a Value)>,
+}
+
+impl<'a> Names<'a> {
+    pub fn heads(self) -> impl Iterator<Item = &'a str> + Clone {
+        self.steps.iter().map(String::as_str).chain([PAYLOAD]).chain(self.item.then_some(ITEM))
+    }
 }
 
 pub(crate) fn is_name(word: &str) -> bool {
@@ -77,14 +95,47 @@ impl Reference {
         }
         let path: Vec<String> = bare.replace('[', ".").replace(']', "").split('.').map(str::to_owned).collect();
         let well_formed = path.iter().all(|segment| is_name(segment) || segment == "*" || segment == "#");
-        well_formed.then(|| Self { text: word.to_owned(), root, path, optional: bare.len() < word.len() })
+        let optional = bare.len() < word.len();
+        well_formed.then(|| Self { text: word.to_owned(), root, path, optional, crosses_gaps: false })
+    }
+
+    /// The same path from `root`.
+    pub fn under(self, root: Root, names: Names) -> Self {
+        Self { root, crosses_gaps: names.gaps.contains(&root), ..self }
+    }
+
+    /// `word`, which stands between braces, as a reference.
+    pub fn braced(word: &str, names: Names) -> Result<Self, String> {
+        let shown = headline(word, 80);
+        let Some(mut reference) = Self::within(Root::Payload, word) else {
+            return Err(format!(
+                "{shown:?} is in braces, and is no reference; put a backslash before braces that are text"
+            ));
+        };
+        let head = reference.path.remove(0);
+        let root = match names.steps.iter().position(|id| *id == head) {
+            _ if OF_THE_RUN.contains(&word) => Root::Run,
+            _ if head == PAYLOAD => Root::Payload,
+            _ if head == ITEM && names.item => Root::Item,
+            Some(step) => Root::Step(step),
+            None if head == ITEM => return Err(format!("{shown:?} has a meaning only in a step with \"for_each\"")),
+            None if head == "run" => {
+                return Err(format!("{shown:?} is unknown; a run has {}", OF_THE_RUN.join(" and ")));
+            }
+            None => {
+                let hint = suggestion(&head, names.heads());
+                let head = headline(&head, 80);
+                return Err(format!("{shown:?} refers to {head:?}, which is unknown; {hint}"));
+            }
+        };
+        Ok(reference.under(root, names))
     }
 
     /// `word` as a reference, or `None` if it is plain text.
     pub fn read(word: &str, names: Names) -> Result<Option<Self>, String> {
         let Some(mut reference) = Self::within(Root::Payload, word) else { return refuse_placeholder(word, names) };
         let head = reference.path.remove(0);
-        reference.root = match names.steps.iter().position(|id| *id == head) {
+        let root = match names.steps.iter().position(|id| *id == head) {
             _ if head == PAYLOAD => Root::Payload,
             _ if head == ITEM && names.item => Root::Item,
             // A lone word is too likely to be meant as text, even if a step has that name.
@@ -97,15 +148,14 @@ impl Reference {
                 ));
             }
             None => {
-                let heads = names.steps.iter().map(String::as_str).chain([PAYLOAD]).chain(names.item.then_some(ITEM));
-                let Some(meant) = near_miss(&head, heads) else { return Ok(None) };
+                let Some(meant) = near_miss(&head, names.heads()) else { return Ok(None) };
                 return Err(format!(
                     "{word:?} refers to {head:?}, which is unknown; did you mean {meant:?}? If it is text, write \
                      {{\"literal\": {word:?}}}"
                 ));
             }
         };
-        Ok(Some(reference))
+        Ok(Some(reference.under(root, names)))
     }
 
     /// What it stands for. A step that has not run gives null.
@@ -113,6 +163,7 @@ impl Reference {
         let root = match self.root {
             Root::Payload => Some(values.payload),
             Root::Item => values.item.map(|(_, item)| item),
+            Root::Run => Some(values.run),
             Root::Step(step) => values.outputs[step].as_deref(),
         };
         root.map_or(Ok(Cow::Owned(Value::Null)), |root| self.follow(root, &self.path, values))
@@ -131,26 +182,26 @@ impl Reference {
             (Value::Array(items), index) => index.parse().ok().and_then(|index: usize| items.get(index)),
             (value, key) => value.get(key),
         };
+        let is_gap = || value.is_null() || segment == ERROR || value.get(ERROR).is_some();
         match next {
             Some(next) => self.follow(next, rest, values),
-            None if self.optional => Ok(Cow::Owned(Value::Null)),
+            None if self.optional || (self.crosses_gaps && is_gap()) => Ok(Cow::Owned(Value::Null)),
             None => Err(format!("{:?} leads nowhere: there is no {segment:?} in {}", self.text, describe(value))),
         }
     }
 }
 
-/// Other tools fill in `{{payload.topic}}` within a sentence. Here it would reach the model as it stands.
+/// Outside a template, `{{payload.topic}}` would reach the model as it stands.
 fn refuse_placeholder(text: &str, names: Names) -> Result<Option<Reference>, String> {
-    let is_head =
-        |head: &str| head == PAYLOAD || (head == ITEM && names.item) || names.steps.iter().any(|id| id == head);
+    let is_head = |head: &str| names.heads().any(|known| known == head);
     let mut braced = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()));
     let is_reference = |word: &&str| {
         Reference::within(Root::Payload, word).is_some_and(|found| found.path.len() > 1 && is_head(&found.path[0]))
     };
     braced.find(is_reference).map_or(Ok(None), |word| {
         Err(format!(
-            "{word:?} is in braces, which are not filled in; a reference is a whole string, so make it an input of its \
-             own. If it is text, wrap the string in {{\"literal\": …}}"
+            "{word:?} is in braces, which are filled in only in {{\"template\": …}}. If it is text, wrap the \
+             string in {{\"literal\": …}}"
         ))
     })
 }
@@ -166,188 +217,5 @@ pub(crate) fn describe(value: &Value) -> String {
         Value::Array(items) => format!("a list of {}", items.len()),
         Value::String(_) => "a string".to_owned(),
         other => other.to_string(),
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Template {
-    Literal(Value),
-    Reference(Reference),
-    List(Vec<Template>),
-    Object(Vec<(String, Template)>),
-    /// A list, and what to give for each of its elements. Only a recipe's `result` can be one.
-    Each(Box<[Template; 2]>),
-}
-
-impl Template {
-    /// Reads `value`, and tells `found` of each reference or near miss, with its place under `place`.
-    pub fn read(
-        value: &Value,
-        place: &str,
-        names: Names,
-        found: &mut impl FnMut(&str, Result<&Reference, String>),
-    ) -> Self {
-        match value {
-            Value::String(word) => match Reference::read(word, names) {
-                Ok(Some(reference)) => {
-                    found(place, Ok(&reference));
-                    Self::Reference(reference)
-                }
-                Ok(None) => Self::Literal(value.clone()),
-                Err(fault) => {
-                    found(place, Err(fault));
-                    Self::Literal(value.clone())
-                }
-            },
-            Value::Array(items) => {
-                let read = |(index, item)| Self::read(item, &format!("{place}[{index}]"), names, found);
-                Self::List(items.iter().enumerate().map(read).collect())
-            }
-            Value::Object(fields) => match fields.get("literal").filter(|_| fields.len() == 1) {
-                Some(literal) => Self::Literal(literal.clone()),
-                None => Self::Object(Self::read_fields(fields, place, names, found)),
-            },
-            _ => Self::Literal(value.clone()),
-        }
-    }
-
-    pub fn read_fields(
-        fields: &JsonObject,
-        place: &str,
-        names: Names,
-        found: &mut impl FnMut(&str, Result<&Reference, String>),
-    ) -> Vec<(String, Self)> {
-        let read =
-            |(key, field): (&String, _)| (key.clone(), Self::read(field, &format!("{place}.{key}"), names, found));
-        fields.iter().map(read).collect()
-    }
-
-    /// Its value, if it holds no reference.
-    pub fn constant(&self) -> Option<Value> {
-        match self {
-            Self::Literal(value) => Some(value.clone()),
-            Self::Reference(_) | Self::Each(_) => None,
-            Self::List(items) => items.iter().map(Self::constant).collect(),
-            Self::Object(fields) => fields.iter().map(|(key, field)| Some((key.clone(), field.constant()?))).collect(),
-        }
-    }
-
-    /// Its value, with every reference replaced.
-    pub fn fill(&self, values: Values) -> Result<Value, String> {
-        let mut room = MAX_FILLED_BYTES;
-        self.fill_within(values, &mut room)
-    }
-
-    fn fill_within(&self, values: Values, room: &mut usize) -> Result<Value, String> {
-        match self {
-            Self::Literal(value) => Ok(value.clone()),
-            Self::Reference(reference) => {
-                let value = reference.value(values)?;
-                take(room, &value).map(|()| value.into_owned())
-            }
-            Self::List(items) => items.iter().map(|item| item.fill_within(values, room)).collect(),
-            Self::Object(fields) => {
-                fields.iter().map(|(key, field)| Ok((key.clone(), field.fill_within(values, room)?))).collect()
-            }
-            Self::Each(parts) => match parts[0].fill_within(values, room)? {
-                Value::Array(items) => {
-                    let row = |item| {
-                        let row = parts[1].fill(Values { item: Some(item), ..values })?;
-                        take(room, &row).map(|()| row)
-                    };
-                    items.iter().enumerate().map(row).collect()
-                }
-                other => Err(format!("for_each needs a list, and got {}", describe(&other))),
-            },
-        }
-    }
-}
-
-fn take(room: &mut usize, value: &Value) -> Result<(), String> {
-    let too_much = || format!("the references come to over {} MiB; pass less", MAX_FILLED_BYTES >> 20);
-    *room = room.checked_sub(weight(value)).ok_or_else(too_much)?;
-    Ok(())
-}
-
-/// About the length of `value` as JSON.
-fn weight(value: &Value) -> usize {
-    4 + match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
-        _ => 0,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn fill(template: Value) -> Result<Value, String> {
-        let steps = ["summary", "a", "later"].map(String::from);
-        let mut fault = None;
-        let template = Template::read(&template, "inputs", Names { steps: &steps, item: true }, &mut |place, found| {
-            fault = found.err().map(|fault| format!("{place}: {fault}")).or(fault.take());
-        });
-        let outputs = [Some(json!({"text": "short"})), Some(json!({"items": [{"n": 1}, {"n": 2}]})), None];
-        let (outputs, payload) = (outputs.map(|output| output.map(Arc::new)), json!({"größe": [[7]]}));
-        fault.map_or_else(
-            || template.fill(Values { payload: &payload, outputs: &outputs, item: Some((1, &json!("x"))) }),
-            Err,
-        )
-    }
-
-    #[test]
-    fn references_are_filled_at_any_depth() {
-        for (template, value) in [
-            (json!({"deep": [{"er": "summary.text"}]}), json!({"deep": [{"er": "short"}]})),
-            (json!(["payload.größe.0.0", "payload.größe[0][0]"]), json!([7, 7])),
-            (json!(["a.items.*.n", "a.items.#.n", "a.items.length"]), json!([[1, 2], 2, 2])),
-            (json!(["summary.*", "item", "payload"]), json!([{"text": "short"}, "x", {"größe": [[7]]}])),
-            (json!(["later.text", "payload.none?"]), json!([null, null])),
-            (json!({"literal": ["summary.text", "sumary.text"]}), json!(["summary.text", "sumary.text"])),
-        ] {
-            assert_eq!(fill(template), Ok(value));
-        }
-    }
-
-    #[test]
-    fn text_that_only_looks_like_a_reference_stays_text() {
-        let text = json!([
-            "summary",
-            "README.md",
-            "b.txt",
-            "example.com",
-            "summary.text is good",
-            "summary.",
-            "{a} {b.c}",
-            ""
-        ]);
-        assert_eq!(fill(text.clone()), Ok(text));
-    }
-
-    #[test]
-    fn an_item_is_known_only_under_for_each() {
-        let names = Names { steps: &[], item: false };
-        assert!(Reference::read("item.title", names).unwrap_err().contains("for_each"));
-        assert_eq!(Reference::read("item", names), Ok(None));
-    }
-
-    #[test]
-    fn a_slip_or_a_dead_end_is_an_error() {
-        for (word, said) in [
-            ("sumary.text", "did you mean \"summary\""),
-            ("Summary.text", "did you mean \"summary\""),
-            ("paylaod.x", "did you mean \"payload\""),
-            ("Shorten {{ summary.text }}, please", "\"summary.text\" is in braces"),
-            ("${payload.x}", "is in braces"),
-            ("a.items.2", "no \"2\" in a list of 2"),
-            ("summary.txt", "no \"txt\" in an object with text"),
-        ] {
-            let fault = fill(json!({"x": [word]})).unwrap_err();
-            assert!(fault.contains(said), "{fault}");
-        }
     }
 }

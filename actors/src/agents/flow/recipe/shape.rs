@@ -8,11 +8,19 @@ use crate::{JsonObject, headline, parse_at};
 
 /// What is wrong with a recipe, each line starting with its place.
 #[derive(Default)]
-pub(super) struct Faults(pub Vec<String>);
+pub(super) struct Faults {
+    pub errors: Vec<String>,
+    /// These do not keep it from running.
+    pub warnings: Vec<String>,
+}
 
 impl Faults {
     pub fn add(&mut self, place: &str, fault: impl std::fmt::Display) {
-        self.0.push(format!("{}: {fault}", if place.is_empty() { "recipe" } else { place }));
+        self.errors.push(format!("{}: {fault}", if place.is_empty() { "recipe" } else { place }));
+    }
+
+    pub fn warn(&mut self, place: &str, doubt: impl std::fmt::Display) {
+        self.warnings.push(headline(&format!("{place}: {doubt}"), 1000));
     }
 
     /// `value` as an object that may have only the keys in `known`.
@@ -47,7 +55,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str, faults: &mut Faults) -> Option<T> {
-        parse_at(&self.at(key), self.raw(key)?).map_err(|error| faults.0.push(error.to_string())).ok()
+        parse_at(&self.at(key), self.raw(key)?).map_err(|error| faults.errors.push(error.to_string())).ok()
     }
 
     pub fn require<T: DeserializeOwned>(&self, key: &str, faults: &mut Faults) -> Option<T> {

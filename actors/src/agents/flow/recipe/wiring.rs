@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Step, Values, Work,
+    ERROR, Step, Values, Work, facts,
     reference::{Reference, Root},
     shape::Faults,
     suggestion,
@@ -18,10 +18,39 @@ pub(super) struct Use {
     pub step: Option<usize>,
     /// It is read after that step, and so may refer to it.
     pub after: bool,
-    /// It is read once for each item of a list.
-    pub item: bool,
-    /// What a condition compares it with.
-    pub equals: Option<Value>,
+    /// It is read once for each element of a list.
+    pub each: Option<Each>,
+    pub form: Form,
+}
+
+/// The list of a `for_each`.
+#[derive(Clone, Copy)]
+pub(super) struct Each {
+    /// The step whose `items` it is, if it is that.
+    pub items_of: Option<usize>,
+    /// It may hold failures, and nulls for what was skipped.
+    pub has_gaps: bool,
+}
+
+pub(super) enum Form {
+    /// A whole string, which may have been meant as text.
+    Whole,
+    Braced,
+    /// In a condition, with what that compares it with.
+    Tested(Option<Value>),
+}
+
+impl Use {
+    /// The step that it reads, and the field of that step's output or of one element's.
+    pub fn field(&self, steps: &[Option<Step>]) -> Option<(usize, &str)> {
+        let maps = |step: usize| steps[step].as_ref().is_some_and(|step| step.for_each.is_some());
+        match (self.reference.root, &self.reference.path[..]) {
+            (Root::Step(step), [items, _, field, ..]) if maps(step) && items == "items" => Some((step, field)),
+            (Root::Step(step), [field, ..]) => Some((step, field)),
+            (Root::Item, [field, ..]) => Some((self.each?.items_of.filter(|step| maps(*step))?, field)),
+            _ => None,
+        }
+    }
 }
 
 pub(super) struct Wiring<'a> {
@@ -50,9 +79,22 @@ impl Wiring<'_> {
         let later: Vec<Vec<bool>> = (0..ids.len()).map(|step| graph.after(step, |_| true)).collect();
         let schemas: Vec<Value> =
             self.steps.iter().map(|step| step.as_ref().map_or(Value::Null, output_schema)).collect();
+        for (index, step) in self.steps.iter().enumerate() {
+            let Some(head) = step.as_ref().and_then(|step| step.line).map(|line| line.head) else { continue };
+            if self.whole && head != index && !later[head][index] {
+                let fault = format!("no edge leads from {:?} to {:?}, so it has no session yet", ids[head], ids[index]);
+                faults.add(&format!("steps[{index}].session"), fault);
+            }
+        }
         for one in uses {
-            if let Err(fault) = self.check_use(one, &later, &schemas) {
-                faults.add(&one.place, fault);
+            let Err(fault) = self.check_use(one, &later, &schemas) else { continue };
+            let text = &one.reference.text;
+            match (&one.form, one.reference.root) {
+                (Form::Whole, Root::Step(_)) => faults.add(
+                    &one.place,
+                    format!("{fault} (if it is text, write {{\"literal\": {text:?}}}, or put it in a template)"),
+                ),
+                _ => faults.add(&one.place, fault),
             }
         }
     }
@@ -60,13 +102,13 @@ impl Wiring<'_> {
     fn check_use(&self, one: &Use, later: &[Vec<bool>], schemas: &[Value]) -> Result<(), String> {
         let Use { reference, .. } = one;
         let (text, indexed) = (&reference.text, reference.path.iter().any(|segment| segment == "#"));
-        if indexed && !one.item {
+        if indexed && one.each.is_none() {
             return Err(format!("{text:?} has \"#\", which has a meaning only in a step with \"for_each\""));
         }
         let source = match (reference.root, self.payload) {
             (Root::Step(source), _) => source,
             (Root::Payload, Some(payload)) if !indexed => {
-                return reference.value(Values { payload, outputs: &[], item: None }).map(drop);
+                return reference.value(Values { payload, run: &Value::Null, outputs: &[], item: None }).map(drop);
             }
             _ => return Ok(()),
         };
@@ -77,8 +119,8 @@ impl Wiring<'_> {
             return Err(format!("{text:?} is not known yet, since no edge leads from {source:?} to {step:?}"));
         }
         let schema = field_schema(&schemas[source], &reference.path).map_err(|fault| format!("{text:?}: {fault}"))?;
-        match (&one.equals, schema["enum"].as_array()) {
-            (Some(value), Some(all)) if value.is_string() && !all.contains(value) => {
+        match (&one.form, schema["enum"].as_array()) {
+            (Form::Tested(Some(value)), Some(all)) if value.is_string() && !all.contains(value) => {
                 Err(format!("{text:?} is never {value}; it is one of {}", schema["enum"]))
             }
             _ => Ok(()),
@@ -87,14 +129,37 @@ impl Wiring<'_> {
 }
 
 fn output_schema(step: &Step) -> Value {
-    let one = match &step.work {
+    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let answer = json!({"properties": {"allowed": flag, "comment": text, "by": text}});
+    let mut one = match &step.work {
         Work::Specialist(specialist) => specialist.output_schema().clone(),
         Work::Agent { output_schema: Some(schema), .. } => {
-            json!({"properties": {"text": {"type": "string"}, "output": schema}})
+            json!({"properties": {"text": text, "workspace": {}, "output": schema}})
         }
-        Work::Agent { .. } => json!({"properties": {"text": {"type": "string"}}}),
+        Work::Agent { .. } => json!({"properties": {"text": text, "workspace": {}}}),
+        Work::Check { .. } => json!({"properties": {"passed": flag, "exitCode": {"type": "integer"}, "output": text}}),
+        Work::Recipe { .. } => json!({"properties": {"result": {}}}),
+        Work::Gate => answer.clone(),
     };
-    if step.for_each.is_some() { json!({"properties": {"items": {"type": "array", "items": one}}}) } else { one }
+    let offer = |schema: &mut Value, name: &str, field: Value| {
+        if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+            fields.entry(name).or_insert(field);
+        }
+    };
+    facts::OF_WORK.into_iter().for_each(|name| offer(&mut one, name, json!({})));
+    if step.goes_on || step.for_each.is_some() {
+        offer(&mut one, ERROR, text);
+    }
+    if step.for_each.is_some() {
+        one = json!({"properties": {"items": {"type": "array", "items": one}}});
+        if step.goes_on {
+            offer(&mut one, ERROR, json!({}));
+        }
+    }
+    if step.gate.is_some() && !matches!(step.work, Work::Gate) {
+        offer(&mut one, facts::GATE, answer);
+    }
+    one
 }
 
 /// The schema of what `path` leads to, or null where the schema does not say.

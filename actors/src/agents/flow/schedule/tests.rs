@@ -35,7 +35,7 @@ fn run(
         }
         if running.is_empty() {
             assert!(!schedule.steps.contains(&StepState::Waiting), "a step is left waiting");
-            assert!(schedule.returning.is_empty() && schedule.last().is_some());
+            assert!(schedule.returning.is_empty() && schedule.last(|_| true).is_some());
             return all;
         }
         let (step, visit) = running.remove(pick(running.len()));

@@ -52,7 +52,7 @@ impl Agent for SpecialistAgent {
     async fn prompt(&self, turn: Turn) -> Result<Reply> {
         let (SpecialistJob { specialist: name, input, agent_id }, _) = turn.input().job()?;
         let specialist = self.0.specialists().find(&name, None)?;
-        let unit = Unit { turn: turn.clone(), directory: self.0.clone(), key: name.clone() };
+        let unit = Unit::new(turn.clone(), self.0.clone(), name.clone());
         let options = Options { agent_id, ..Options::default() };
         let output = match specialist.run(unit, input, &options, None).await {
             Ok(output) => output,

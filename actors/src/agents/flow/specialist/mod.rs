@@ -10,7 +10,6 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +17,10 @@ use serde_json::{Value, json};
 pub(super) use agent::SpecialistAgent;
 pub(crate) use {agent::specialist_task, table::Specialists};
 
-use super::{Options, check_depth, plain, section, unit::Unit};
+use super::{
+    Options, check_depth, plain, section,
+    unit::{Unit, unanswered},
+};
 use crate::{Error, JsonObject, Reason, Result, Turn, tool_server::CallResult};
 
 /// How much of a prompt stands in for a missing description.
@@ -102,6 +104,13 @@ impl Call {
     #[doc(hidden)]
     pub async fn call_tool(&self, server: &str, tool: &str, arguments: Value) -> Result<CallResult> {
         self.unit.directory.call_tool(server, tool, arguments, &self.unit.turn).await
+    }
+
+    /// The config's names for the recipes that it is a step of, at any depth. One that was given whole has none,
+    /// whatever it calls itself.
+    #[doc(hidden)]
+    pub fn recipes(&self) -> &[String] {
+        &self.unit.around.recipes
     }
 
     /// For a [repeatable](Specialist::repeatable) function: from here on, a call that is cut off is not repeated.
@@ -250,7 +259,12 @@ impl Specialist {
                 }
                 let limit = options.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
                 let late = |_| Reason::Timeout.error(format!("it was stopped after {limit:?}"));
-                let output = tokio::time::timeout(limit, run(Call { input, unit })).await.map_err(late)??;
+                let turn = unit.turn.listening();
+                let call = Call { input, unit: Unit { turn: turn.clone(), ..unit } };
+                let output = tokio::time::timeout(limit, run(call)).await.map_err(late)??;
+                if turn.went_unanswered() {
+                    return Err(unanswered());
+                }
                 let faults = schema::faults(&validator, &output, false);
                 if !faults.is_empty() {
                     return Err(Reason::InvalidOutput.error(schema::listed("output", &faults)));

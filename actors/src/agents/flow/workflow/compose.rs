@@ -44,8 +44,7 @@ pub(super) async fn recipe(
     for draft in 1..=DRAFTS {
         turn.set_activity(if draft == 1 { "composing a recipe" } else { "repairing the recipe" });
         // A later turn wants new drafts, and a later attempt of this one the drafts that it had.
-        let unit =
-            Unit { turn: turn.clone(), directory: directory.clone(), key: format!("compose:{}:{draft}", turn.id()) };
+        let unit = Unit::new(turn.clone(), directory.clone(), format!("compose:{}:{draft}", turn.id()));
         let (session, prompt) = options.child(turn, format!("{brief}{complaint}"));
         let answer = unit.delegate(session, prompt.with_output_schema(schema()), true).await;
         let answer =
@@ -58,7 +57,7 @@ pub(super) async fn recipe(
             fields.extend(job.scope.as_deref().map(|scope| ("scope".to_owned(), scope.into())));
         }
         let recipe = Recipe::from(json).or_named("composed");
-        let setting = Setting { directory: &**directory, scope: None, payload: run.then_some(&job.input) };
+        let setting = Setting { payload: run.then_some(&job.input), ..Setting::of(&**directory) };
         let Some(found) = plan(&recipe, setting).err() else {
             turn.remember(RECIPE_MEMO, recipe.json().clone());
             return Ok(recipe);
@@ -110,12 +109,20 @@ async fn brief(turn: &Turn, directory: &Arc<dyn Directory>, job: &RunJob, use_ca
     let tools = hosted.tools.into_iter().map(|tool| {
         json!({"server": tool.server, "tool": tool.name, "description": headline(&tool.description, SAMPLE_CHARS), "arguments": tool.input_schema})
     });
+    let named = directory.recipes();
+    let recipes = named.ids().into_iter().filter_map(|name| {
+        let recipe = named.get(&name)?;
+        let wants = plan(&recipe, Setting::of(&**directory)).ok()?.wants;
+        Some(json!({"workflow": name, "description": sample(&recipe.json()["description"]), "inputs": wants}))
+    });
     let lines = |all: Vec<Value>| all.iter().map(Value::to_string).collect::<Vec<_>>().join("\n");
     Ok([
         include_str!("compose.txt").to_owned(),
         section("specialists", &lines(specialists.collect())),
         section("agents", &lines(agents.collect())),
         section("tools_for_mcp_call", &lines(tools.collect())),
+        section("checks", &directory.check_names().join("\n")),
+        section("workflows", &lines(recipes.collect())),
         section("payload_sample", &sample(&job.input).to_string()),
         section("job", use_case),
     ]

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{COMPOSING_TITLE, RunJob, Source};
 use crate::{
-    Error, NewSession, Prompt, Result,
+    Error, NewSession, Prompt, RECIPE_2, Result,
     flow::{Directory, Options, Recipe, WORKFLOW_AGENT, check_depth, recipe::Setting},
     headline,
 };
@@ -17,6 +17,8 @@ pub struct Run {
     input: Value,
     scope: Option<String>,
     options: Options,
+    /// Its title and its date, if a schedule starts it.
+    scheduled: Option<(String, String)>,
 }
 
 impl Run {
@@ -36,7 +38,13 @@ impl Run {
     }
 
     fn from(source: Source) -> Self {
-        Self { source, input: Value::Object(Default::default()), scope: None, options: Options::default() }
+        Self {
+            source,
+            input: Value::Object(Default::default()),
+            scope: None,
+            options: Options::default(),
+            scheduled: None,
+        }
     }
 
     /// Sets what the recipe calls `payload`.
@@ -54,22 +62,31 @@ impl Run {
         Self { options, ..self }
     }
 
+    /// Makes it a schedule's. It is then stored unchecked, so that a fault is a failed run, which people are told of.
+    pub(crate) fn scheduled(self, title: String, date: String) -> Self {
+        Self { scheduled: Some((title, date)), ..self }
+    }
+
     /// Checks it, and gives its session and its first prompt.
     pub(crate) fn opening(self, directory: &dyn Directory) -> Result<(NewSession, Prompt)> {
-        let Self { source, input, scope, options } = self;
+        let Self { source, input, scope, options, scheduled } = self;
         check_depth("input", &input)?;
         options.agent_id.iter().try_for_each(|id| directory.check_agent(id))?;
-        let title = match &source {
-            Source::Recipe(recipe) => {
-                recipe.plan(Setting { directory, scope: scope.as_deref(), payload: Some(&input) })?;
-                format!("workflow {}", headline(recipe.name().unwrap_or_default(), 200))
+        let (title, date) = scheduled.unzip();
+        let (title, is_extended) = match (&source, title) {
+            (_, Some(title)) => (title, true),
+            (Source::Recipe(recipe), _) => {
+                let setting = Setting { scope: scope.as_deref(), payload: Some(&input), ..Setting::of(directory) };
+                let name = headline(recipe.name().unwrap_or_default(), 200);
+                (format!("workflow {name}"), recipe.plan(setting)?.is_extended)
             }
-            Source::Compose { use_case, .. } if use_case.trim().is_empty() => {
+            (Source::Compose { use_case, .. }, _) if use_case.trim().is_empty() => {
                 return Err(Error::invalid("use_case is empty; say what the workflow should do"));
             }
-            Source::Compose { use_case, .. } => format!("{COMPOSING_TITLE}{}", headline(use_case, 200)),
+            (Source::Compose { use_case, .. }, _) => (format!("{COMPOSING_TITLE}{}", headline(use_case, 200)), false),
         };
-        let job = RunJob { source, input, scope, agent_id: options.agent_id.clone() };
+        let requires = is_extended.then(|| RECIPE_2.to_owned()).into_iter().collect();
+        let job = RunJob { source, input, scope, agent_id: options.agent_id.clone(), date, requires };
         options.opening(WORKFLOW_AGENT, title, &job)
     }
 }

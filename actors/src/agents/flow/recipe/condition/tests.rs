@@ -7,9 +7,9 @@ use super::*;
 
 fn judge(text: &str, output: &Value) -> Result<bool, String> {
     let steps = ["check", "later"].map(String::from);
-    let condition = Condition::parse(text, Names { steps: &steps, item: false }, 0)?;
+    let condition = Condition::parse(text, Names { steps: &steps, ..Names::default() }, Some(Root::Step(0)))?;
     let outputs = [Some(Arc::new(output.clone())), None];
-    condition.holds(Values { payload: &json!({"bar": 0.5}), outputs: &outputs, item: None })
+    condition.holds(Values { payload: &json!({"bar": 0.5}), run: &Value::Null, outputs: &outputs, item: None })
 }
 
 #[test]
