@@ -36,7 +36,7 @@ test('a client reads a file through mcp_call and server-filesystem, and has it s
   const [path, text] = [join(place.path, 'notes.txt'), 'The curtain rises at eight.\nBring your own props.\n'];
   writeFileSync(path, text);
   const { call, client } = await connect(t, { ...place, args: ['serve', ...tools] });
-  assert.equal((await client.listTools()).tools.length, 31);
+  assert.equal((await client.listTools()).tools.length, 32);
 
   const read = { server: 'files', tool: 'read_text_file', arguments: { path } };
   const { result } = await call('mcp_call', { input: read });

@@ -1,6 +1,6 @@
 //! Judging a request under a session's whole policy.
 //!
-//! A request is taken apart into [acts](acts::Act), which is the only step that looks at the disk. [`judge`] is a pure
+//! A request is taken apart into acts, which is the only step that looks at the disk. `judge` is a pure
 //! function of them and one set of rules. Each set that binds the session has its say, and the strictest wins, so a
 //! caller's rules can take away and never add.
 
