@@ -59,6 +59,7 @@ pub use callboard_actors::{
     TurnView, Until, Usage, WaitQuery, WaitedSession, WaitedSessions, agent_fn, store::SessionStatus,
     supervision::RestartPolicy,
 };
+pub use callboard_actors::{Hook, PendingCall, PendingTurn};
 pub use config::Config;
 
 use callboard_actors::Reason;

@@ -8,6 +8,7 @@ mod kernel;
 pub mod rules;
 mod runtime;
 pub mod supervision;
+pub mod traces;
 mod values;
 
 pub use agents::{flow, link, model, receipt, tool_server, worker, workspace};
@@ -17,5 +18,6 @@ pub use kernel::{
     SessionPage, SessionSummary, SessionView, Share, Turn, TurnHandle, TurnView, WaitedSession, WaitedSessions,
     agent_fn, store,
 };
+pub use kernel::{Hook, PendingCall, PendingTurn};
 pub use runtime::{Builder, Runtime, Schedule};
 pub use values::*;

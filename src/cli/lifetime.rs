@@ -29,7 +29,9 @@ pub(super) async fn with_runtime(
         let runtime = briefly(&mut config).await?.runner(Starter::new(&config)).start().await?;
         // A model that is refused `sessions_permit` would try its shell next.
         let runtime = if is_under_agent() { runtime.as_caller(runtime.caller().clone().model()) } else { runtime };
-        work(started.insert(runtime)).await
+        // OpenTelemetry's way for a script or a CI job to pass on its trace.
+        let traced = std::env::var("TRACEPARENT").iter().fold(runtime.caller().clone(), |it, id| it.traced(id));
+        work(started.insert(runtime.as_caller(traced))).await
     };
     let result = tokio::select! {
         biased;

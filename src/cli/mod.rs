@@ -31,6 +31,8 @@ mod sessions;
 mod slash;
 mod starter;
 mod store;
+#[cfg(feature = "otel")]
+mod telemetry;
 mod terminal;
 mod tools;
 #[cfg_attr(not(feature = "tui"), allow(dead_code))]
@@ -101,7 +103,7 @@ pub fn main() -> ExitCode {
     match command {
         // A line on stderr would be drawn over the screen.
         #[cfg(feature = "tui")]
-        Command::Tui(_) if terminal::attended() => {}
+        Command::Tui(_) if terminal::attended() => logging::start("off", std::io::sink),
         Command::Serve(_) | Command::Acp(_) => logging::start_for_server("warn,rmcp=off,deadpool=off"),
         // These tell the person of each failure themselves.
         _ => logging::start("error,rmcp=off", std::io::stderr),
@@ -120,6 +122,8 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     });
     // A read of stdin cannot be interrupted, and must not keep the process alive.
     tokio.shutdown_background();
+    #[cfg(feature = "otel")]
+    telemetry::flush();
     result
 }
 

@@ -9,7 +9,9 @@ use std::{
 
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 use serde::Serialize;
+use tracing::Level;
 
+use super::logging;
 pub(super) use crate::wire::escapes::{Cleaner, clean, spelled_out};
 use crate::{Error, Reason, Result};
 
@@ -76,11 +78,17 @@ pub(super) fn note(text: impl Display) {
 
 /// A warning on stderr, cleaned.
 pub(super) fn warn(text: impl Display) {
+    if let Some(line) = logging::as_json(Level::WARN, &text) {
+        return write_stderr(line);
+    }
     write_stderr(format_args!("{} {}\n", style("warning:").for_stderr().yellow().bold(), clean(&text.to_string())));
 }
 
 /// An error on stderr, cleaned. A command that ends with an error returns it instead.
 pub(super) fn error(text: impl Display) {
+    if let Some(line) = logging::as_json(Level::ERROR, &text) {
+        return write_stderr(line);
+    }
     write_stderr(format_args!("{} {}\n", style("callboard:").for_stderr().red().bold(), clean(&text.to_string())));
 }
 

@@ -62,6 +62,9 @@ fn request(method: &str, params: Value, with_tasks: bool) -> (ClientRequest, Pee
         capabilities.extensions.get_or_insert_default().insert(TASKS_EXTENSION_ID.into(), JsonObject::new());
         options.meta.insert(RequestMetaObject::default()).set_client_capabilities(capabilities);
     }
+    if let Some(traceparent) = callboard_actors::traces::traceparent() {
+        options.meta.get_or_insert_default().insert("traceparent".into(), traceparent.into());
+    }
     (ClientRequest::CustomRequest(CustomRequest::new(method, Some(params))), options)
 }
 

@@ -46,6 +46,7 @@ use crate::{
 };
 use guard::Guard;
 use metrics::Metrics;
+pub use refusal::Refusal;
 
 /// Describes the HTTP front of a [`Runtime`].
 ///

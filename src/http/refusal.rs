@@ -8,11 +8,29 @@ use axum::{
 
 use crate::{Error, ErrorKind, Reason, api};
 
-/// A request that failed.
-pub(super) struct Refusal {
-    pub error: Error,
+/// An [`Error`] as a response, with the status, the headers and the JSON body that the web API gives it.
+///
+/// ```
+/// use axum::Extension;
+/// use callboard::{Runtime, http::Refusal};
+///
+/// async fn echo(Extension(runtime): Extension<Runtime>, prompt: String) -> Result<String, Refusal> {
+///     Ok(runtime.delegate("echo", prompt).await?.text)
+/// }
+/// # let _: axum::routing::MethodRouter = axum::routing::post(echo);
+/// ```
+#[derive(Debug)]
+pub struct Refusal {
+    pub(super) error: Error,
     /// The body carries `success: false`.
-    pub reports_success: bool,
+    pub(super) reports_success: bool,
+}
+
+impl Refusal {
+    /// The status code, for a host that writes a body of its own.
+    pub fn status(&self) -> StatusCode {
+        status(&self.error)
+    }
 }
 
 /// The reason of a refusal, left in its response for the metrics.

@@ -78,10 +78,11 @@ async fn run(call: Call, allowed: &McpCallConfig, withheld: &[String]) -> Result
     let Input { server, tool, arguments } = call.parse()?;
     let result = match server {
         Value::String(url) if url.contains("://") => {
-            visit(Supplied { url: Some(url), ..Supplied::default() }, allowed, withheld, &tool, arguments).await?
+            visit(&call, Supplied { url: Some(url), ..Supplied::default() }, allowed, withheld, &tool, arguments)
+                .await?
         }
         Value::String(name) => call.call_tool(&name, &tool, arguments.into()).await?,
-        other => visit(parse_at("input.server", &other)?, allowed, withheld, &tool, arguments).await?,
+        other => visit(&call, parse_at("input.server", &other)?, allowed, withheld, &tool, arguments).await?,
     };
     let text = result.text();
     if result.is_error {
@@ -97,6 +98,7 @@ async fn run(call: Call, allowed: &McpCallConfig, withheld: &[String]) -> Result
 
 /// Calls a server that is not configured. It lives in a runtime of its own, so no agent sees its tools.
 async fn visit(
+    call: &Call,
     server: Supplied,
     allowed: &McpCallConfig,
     withheld: &[String],
@@ -109,12 +111,20 @@ async fn visit(
         return Err(Reason::NotAllowed.error(message));
     }
     let Supplied { command, args, url } = server;
+    let place = url.clone().or_else(|| command.clone()).unwrap_or_default();
     let server =
         McpServer::configured(VISITOR, ServerConfig { command, args, url, ..ServerConfig::default() }, withheld);
-    let runtime = Runtime::builder().mcp_server(server).start().await?;
-    let result = runtime.call_server_tool(VISITOR, tool, arguments.into()).await;
-    runtime.shutdown(Duration::ZERO).await;
-    result
+    let visiting = |arguments| async move {
+        let runtime = Runtime::builder().mcp_server(server).start().await?;
+        let caller =
+            callboard_actors::traces::traceparent().iter().fold(crate::Caller::default(), |it, id| it.traced(id));
+        let result = runtime.as_caller(caller).call_server_tool(VISITOR, tool, arguments).await;
+        runtime.shutdown(Duration::ZERO).await;
+        result
+    };
+    // That runtime has no hooks, so ours are asked here, before anything is started.
+    let own_name = tool.trim_start_matches(format!("{VISITOR}__").as_str());
+    call.call_elsewhere((&place, own_name), arguments.into(), visiting).await
 }
 
 #[cfg(test)]

@@ -37,7 +37,7 @@ const CALLBOARD: Rules = Rules {
 
 const ACTORS: Rules = Rules {
     layers: &[
-        ("", &[&["runtime"], &["agents"], &["kernel"], &["rules", "supervision"], &["values"]]),
+        ("", &[&["runtime"], &["agents"], &["kernel"], &["rules", "supervision", "traces"], &["values"]]),
         ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model", "workspace"], &["receipt"]]),
     ],
     walls: &[(
@@ -49,6 +49,7 @@ const ACTORS: Rules = Rules {
             "AgentStatus",
             "ECHO",
             "Footing",
+            "Hooks",
             "Labels",
             "Layer",
             "PermissionRequest",

@@ -20,6 +20,8 @@ mod providers;
 mod relay;
 mod release;
 mod runtime;
+#[cfg(all(unix, feature = "http"))]
+mod seeing;
 mod store;
 mod support;
 mod workers;

@@ -66,6 +66,8 @@ pub(crate) struct Settings {
     pub concern: Option<fn() -> Option<String>>,
     /// What wraps every agent.
     pub layer: Option<Arc<dyn Layer>>,
+    /// The host's say over prompts and tool calls.
+    pub hooks: Arc<[Arc<dyn super::Hook>]>,
     /// Where background turns go. A process that lasts has none, and runs them itself.
     pub runner: Option<Arc<dyn Runner>>,
     /// One for each receiver of notices.
@@ -163,6 +165,7 @@ impl Core {
         let Session { info, state } = &applied.session;
         for (turn, outcome) in applied.finished.iter().filter_map(|turn| Some((turn, turn.outcome.as_deref()?))) {
             let took = Duration::from_millis(state.last_activity_at.saturating_sub(turn.accepted_at));
+            super::turn::log_failure(info, turn);
             self.observers.tell(Measurement::TurnEnded { agent_id: &info.agent_id, outcome, took });
         }
         if self.top.events.receiver_count() > 0 {

@@ -11,6 +11,7 @@ mod client;
 mod core;
 mod courier;
 mod files;
+mod hook;
 mod layer;
 mod measure;
 mod memory;
@@ -34,6 +35,8 @@ pub use client::{
 pub(crate) use client::{Kernel, WeakKernel};
 pub(crate) use courier::Courier;
 pub use courier::Receiver;
+pub(crate) use hook::Hooks;
+pub use hook::{Hook, PendingCall, PendingTurn};
 pub use layer::Footing;
 pub(crate) use layer::{Labels, Layer};
 pub use measure::Measurement;

@@ -125,6 +125,12 @@ impl Builder {
         self.install(Stage::Schedules, move |runtime| schedules::add(&runtime.catalog, name, schedule))
     }
 
+    /// Has `hook` see each prompt and tool call first. Several are asked in the order that they were added.
+    pub fn hook(mut self, hook: impl crate::Hook) -> Self {
+        self.settings.hooks = self.settings.hooks.iter().cloned().chain([Arc::new(hook) as _]).collect();
+        self
+    }
+
     /// Lets sessions be isolated, and turns be checked.
     pub fn workspaces(self, workspaces: impl IntoWorkshop) -> Self {
         match workspaces.into_workshop() {

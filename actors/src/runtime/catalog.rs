@@ -172,6 +172,6 @@ impl Directory for Catalog {
     }
 
     async fn call_tool(&self, server: &str, tool: &str, arguments: Value, turn: &Turn) -> Result<CallResult> {
-        self.tools.call(server, tool, arguments, Some(Asker::of(turn))).await
+        self.tools.call(server, tool, arguments, Some(Asker::of(turn)), &turn.hooks()?).await
     }
 }

@@ -404,10 +404,11 @@ impl Runtime {
         asker: Option<Asker>,
     ) -> Result<CallResult> {
         let (catalog, server, tool) = (self.catalog.clone(), server.map(str::to_owned), tool.to_owned());
+        let hooks = self.kernel.hooks();
         let calling = async move {
             match server {
-                Some(server) => catalog.tools.call(&server, &tool, arguments, asker).await,
-                None => catalog.tools.call_by_name(&tool, arguments, asker).await,
+                Some(server) => catalog.tools.call(&server, &tool, arguments, asker, &hooks).await,
+                None => catalog.tools.call_by_name(&tool, arguments, asker, &hooks).await,
             }
         };
         self.kernel.call_backend(calling).await

@@ -99,6 +99,11 @@ impl Error {
         Reason::InvalidConfig.error(message)
     }
 
+    /// A refusal by the host's own policy: `CONFIG`, with the reason `not_allowed`, which over HTTP is a 403.
+    pub fn not_allowed(message: impl Into<String>) -> Self {
+        Reason::NotAllowed.error(message)
+    }
+
     /// Something past its size limit: `UPSTREAM`, with the reason `too_large`.
     pub fn too_large(message: impl Into<String>) -> Self {
         Reason::TooLarge.error(message)

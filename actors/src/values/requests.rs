@@ -68,6 +68,11 @@ impl Caller {
         if fields.eq([2, 32, 16, 2].map(Some)) { Self { traceparent: Some(traceparent.into()), ..self } } else { self }
     }
 
+    /// Its name, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
     /// The one name whose sessions it sees, unless it sees all.
     pub fn only(&self) -> Option<&str> {
         self.name.as_deref().filter(|_| !self.admin)

@@ -5,6 +5,7 @@ mod agent;
 mod builtins;
 mod commands;
 mod features;
+mod hook;
 mod imports;
 mod login;
 mod remote;

@@ -182,3 +182,37 @@ fn shutdown_leaves_no_task_thread_or_child() {
         until(async || threads() == before).await;
     });
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_example_service_bounds_its_callers_audits_each_prompt_and_stops_at_sigterm() {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    let mut command = tokio::process::Command::new(example("service"));
+    command.arg("127.0.0.1:0").env("SERVICE_KEY", "user's").env("ADMIN_KEY", "admin's").kill_on_drop(true);
+    let mut service = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(service.stdout.take().unwrap()).lines();
+    let listening = soon(lines.next_line()).await.unwrap().unwrap();
+    let stranger = super::Client::new(listening.rsplit('/').next().unwrap().parse().unwrap());
+    let (user, admin) = (stranger.with("x-api-key", "user's"), stranger.with("x-api-key", "admin's"));
+
+    assert_eq!(stranger.send("POST /ask/shout", "p").await.status, 401);
+    assert_eq!(user.send("PUT /greeters/hello", "").await.status, 403);
+    assert_eq!(user.send("DELETE /greeters/shout", "").await.status, 403);
+    assert_eq!(user.send("POST /ask/hello", "Ada").await.refusal().await, "404 agent_not_found");
+    assert_eq!(admin.send("PUT /greeters/hello", "").await.status, 201);
+    assert_eq!(user.send("POST /ask/hello", "Ada").await.text().await, "hello, Ada");
+    let turn = admin.post("/agents/api/tasks", json!({"agentId": "shout", "prompt": "p"})).await.ok().await;
+    let session = format!("/agents/api/sessions/{}", turn["sessionId"].as_str().unwrap());
+    assert_eq!(user.get(&session).await.status, 404);
+
+    let pid = rustix::process::Pid::from_raw(service.id().unwrap() as i32).unwrap();
+    rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+    assert_eq!(soon(service.wait()).await.unwrap().code(), Some(0));
+    let mut audited = Vec::new();
+    while let Some(line) = lines.next_line().await.unwrap() {
+        let entry: serde_json::Value = serde_json::from_str(&line).unwrap();
+        audited.push(json!([entry["caller"], entry["agent"]]));
+    }
+    assert_eq!(json!(audited), json!([["user", "hello"], ["admin", "shout"]]));
+}

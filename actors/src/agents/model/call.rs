@@ -13,7 +13,9 @@ use super::{
     provider::instructions,
     round::{Failed, Round, Said},
 };
-use crate::{Attachment, Error, JsonObject, Message, Reason, Result, RuntimeParams, StopReason, Turn, lock};
+use crate::{
+    Attachment, Error, JsonObject, Message, Reason, Result, RuntimeParams, StopReason, Turn, lock, traces::ChatSpan,
+};
 
 /// The start of the key under which a session remembers where a file id belongs. It is stored.
 const FILE_MEMO: &str = "model.file:";
@@ -156,7 +158,13 @@ impl Target {
         let capped = allowance.map(|_| RuntimeParams { max_tokens: allowance, ..request.params.clone() });
         let limit_is_budget = round.is_aside || capped.is_some() && self.params.max_tokens.is_none();
         let request = ModelRequest { params: capped.as_ref().unwrap_or(request.params), limit_is_budget, ..request };
+        let span = ChatSpan::begin(&self.backend.about.kind, &round.turn.session().id, request.params);
+        span.asked(request.system, request.messages);
         let result = self.backend.complete(&request, &self.options, &mut answer).await;
+        {
+            let heard = answer.heard();
+            span.end(&result, heard.usage, heard.parts.iter().chain(&heard.held));
+        }
         let sign = Sign::of(&result, answer.retry_after);
         let used_up = allowance.zip(answer.heard().usage).is_some_and(|(most, used)| used.output_tokens >= most.into());
         (

@@ -7,7 +7,9 @@ use std::{
 };
 
 use futures::future::join_all;
+use serde_json::Value;
 use tokio::{sync::Semaphore, time::timeout};
+use tracing::Instrument;
 
 use super::{
     BuiltinTool, ModelAgent, Tool, ToolContext, ToolOutput, ToolSource, builtin::Bench, keep_apart, portable_name,
@@ -35,6 +37,8 @@ pub(super) struct Toolbox<'a> {
     settings: &'a ModelAgent,
     bench: Option<&'a Bench<'a>>,
     pub tools: Arc<[Arc<dyn Tool>]>,
+    /// The source of each of them but the built-in ones, by its name.
+    sources: HashMap<String, String>,
     /// Whether the turn has used its rounds. Calls are then answered, and not run.
     pub is_spent: bool,
     /// What goes after the system prompt, about those tools.
@@ -67,11 +71,14 @@ impl<'a> Toolbox<'a> {
         let (reserved, mut tools): (Vec<_>, Vec<_>) =
             builtins.iter().map(|(which, tool)| (which.name(), tool.clone())).unzip();
         keep_apart(&mut offered, &reserved).into_iter().for_each(|warning| turn.warn(warning));
-        let mut owners = HashMap::new();
+        let (mut owners, mut sources) = (HashMap::new(), HashMap::new());
         for (id, tool) in &offered {
             let name = tool.spec().name();
             match owners.insert(&tool.spec().shown().0.name, id) {
-                None => tools.push(tool.clone()),
+                None => {
+                    sources.insert(name.to_owned(), (*id).clone());
+                    tools.push(tool.clone());
+                }
                 Some(first) if first == id => {
                     turn.warn(format!("{id:?} lists the tool {name:?} twice; the first is used"))
                 }
@@ -84,7 +91,7 @@ impl<'a> Toolbox<'a> {
                 }
             }
         }
-        Ok(Self { turn, settings, bench, tools: tools.into(), is_spent: false, guidance })
+        Ok(Self { turn, settings, bench, tools: tools.into(), sources, is_spent: false, guidance })
     }
 
     /// `params`, with what the model must know of its tools after the system prompt, which may be one of `defaults`.
@@ -128,7 +135,10 @@ impl<'a> Toolbox<'a> {
         // A crash from here on leaves a record that the calls may have run.
         self.turn.commit().await?;
         let places = Semaphore::new(MAX_PARALLEL);
-        Ok(join_all(calls.into_iter().map(|(call, tool)| self.answer(call, tool, &places))).await)
+        let answers = calls
+            .into_iter()
+            .map(|(call, tool)| self.answer(call, tool, &places).instrument(self.turn.span_of(&call.id)));
+        Ok(join_all(answers).await)
     }
 
     fn resolve(&self, call: &mut ToolCall) -> Option<&dyn Tool> {
@@ -181,10 +191,14 @@ impl<'a> Toolbox<'a> {
         places: &Semaphore,
     ) -> Result<ToolOutput> {
         let unfit = |error: Error| error.map_message(|faults| format!("the tool was not run: {faults}"));
-        tool.spec().check(&call.arguments).map_err(unfit)?;
+        // The journal keeps what the model wrote, since that is what it must be sent back.
+        let source = self.sources.get(&call.name).map(String::as_str);
+        let judged = self.turn.hooks()?.before_tool_call(source, &call.name, call.arguments.clone()).await;
+        let arguments = judged.inspect_err(|_| self.turn.decided(&call.name, false)).map_err(unfit)?;
+        tool.spec().check(&arguments).map_err(unfit)?;
         let running = async {
             let _place = places.acquire().await;
-            let work = catch_panic("the tool", async { tool.call(call.arguments.clone(), context).await });
+            let work = catch_panic("the tool", async { tool.call(arguments.clone(), context).await });
             // A built-in tool asks in mid-call, and that wait must not count against its time.
             if self.builtin(&call.name).is_some() { work.await } else { context.in_time(work).await }
         };
@@ -198,20 +212,18 @@ impl<'a> Toolbox<'a> {
                 running.await
             }
             None => {
-                context.permit(self.request(call, tool)).await?;
+                context.permit(self.request(call, tool, &arguments)).await?;
                 running.await
             }
         }
     }
 
-    fn request(&self, call: &ToolCall, tool: &dyn Tool) -> PermissionRequest {
+    fn request(&self, call: &ToolCall, tool: &dyn Tool, arguments: &Value) -> PermissionRequest {
         let kind = call.kind.as_deref().unwrap_or("other");
         // Whether a tool has its prefix can depend on which other servers are up, and a rule must hold either way.
         let alias =
             tool.spec().alias.as_ref().filter(|alias| self.turn.policy().restricts_more(kind, alias, &call.name));
-        PermissionRequest::new(&call.name, kind)
-            .with_tool(alias.unwrap_or(&call.name))
-            .with_detail(call.arguments.clone())
+        PermissionRequest::new(&call.name, kind).with_tool(alias.unwrap_or(&call.name)).with_detail(arguments.clone())
     }
 }
 

@@ -9,6 +9,7 @@
 //! All sessions share one connection to each server. The protocol is the business of a [`Dialer`] and its [`Wire`].
 
 mod asker;
+mod direct;
 mod prompts;
 mod result;
 mod route;
@@ -18,7 +19,6 @@ mod wire;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use self::tools::ToolServers;
 pub use self::{
     asker::Asker,
     prompts::{HostedPrompt, PromptArgument},
@@ -26,6 +26,7 @@ pub use self::{
     tools::{HostedTool, ToolList},
     wire::{Dialer, Listed, Listing, Via, Wire},
 };
+pub(crate) use self::{direct::call_directly, tools::ToolServers};
 use crate::Result;
 
 /// A tool server, ready to be added to a runtime.

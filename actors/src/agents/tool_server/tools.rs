@@ -9,9 +9,10 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Asker, CallResult, HostedPrompt, ServerSpec, server::Server};
+use super::{Asker, CallResult, HostedPrompt, ServerSpec, call_directly, server::Server};
 use crate::{
     Error, JsonObject, Prompt, Reason, Result, SessionId, Table, headline,
+    kernel::Hooks,
     model::{Tool, ToolContext, ToolSource, ToolSources, keep_apart},
     supervision::{Children, catch_panic},
 };
@@ -118,19 +119,36 @@ impl ToolServers {
         Ok(server.prompt(name, arguments).await?.into_prompt())
     }
 
-    pub async fn call_by_name(&self, name: &str, arguments: Value, asker: Option<Asker>) -> Result<CallResult> {
+    pub async fn call_by_name(
+        &self,
+        name: &str,
+        arguments: Value,
+        asker: Option<Asker>,
+        hooks: &Hooks,
+    ) -> Result<CallResult> {
         let ToolList { tools, failures, .. } = self.list().await?;
         // A name that a clash gave must still work while the other server is down.
         let prefixed = || tools.iter().find(|tool| format!("{}__{}", tool.server, tool.name) == name);
         match tools.iter().find(|tool| tool.name == name).or_else(prefixed) {
-            Some(tool) => self.call(&tool.server, &tool.name, arguments, asker).await,
+            Some(tool) => self.call(&tool.server, &tool.name, arguments, asker, hooks).await,
             None => Err(no_such_tool("there is", name, &tools).map_message(|message| {
                 failures.values().fold(message.to_owned(), |message, failure| format!("{message}\n{failure}"))
             })),
         }
     }
 
-    pub async fn call(&self, server: &str, tool: &str, arguments: Value, asker: Option<Asker>) -> Result<CallResult> {
+    pub async fn call(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: Value,
+        asker: Option<Asker>,
+        hooks: &Hooks,
+    ) -> Result<CallResult> {
+        call_directly(hooks, (server, tool), arguments, |arguments| self.send(server, tool, arguments, asker)).await
+    }
+
+    async fn send(&self, server: &str, tool: &str, arguments: Value, asker: Option<Asker>) -> Result<CallResult> {
         let result = match self.servers.get(server) {
             Some(server) => server.call(tool, arguments, asker).await?,
             None => catch_panic("the tool", call_native(&*self.source(server)?, tool, arguments)).await?,

@@ -233,7 +233,7 @@ impl Call {
 
     fn announce(&mut self, turn: &Turn) {
         if !std::mem::replace(&mut self.announced, true) {
-            turn.tool_call(self.as_event());
+            turn.titled_call(self.as_event());
         }
     }
 

@@ -101,6 +101,11 @@ impl Kernel {
         &self.caller
     }
 
+    /// The hooks, for this caller's work outside any turn.
+    pub fn hooks(&self) -> super::Hooks {
+        super::Hooks { all: self.core().settings.hooks.clone(), caller: self.caller.clone(), turn: None }
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.core().settings.limits
     }

@@ -39,10 +39,11 @@ async fn first(core: &Core, id: &SessionId, repeat: &Request) -> Result<Option<A
     let params =
         |session: &SessionInfo, input: &TurnInput| session.params().unwrap_or_default().merge(&input.runtime_params);
     let source = |session: &SessionInfo| session.source.as_ref().map(|source| source.session_id.clone());
-    // A prompt that steers is stored with the settings of the turn that it is for.
+    // A prompt that steers is stored with the settings of the turn that it is for, and a hook may store others.
+    let has_own_params = !repeat.steer && repeat.hooks.is_none();
     let differences = [
         ("cwd", cwd != stored.cwd),
-        ("model or other runtimeParams", !repeat.steer && params(asked, &repeat.input) != params(stored, &input)),
+        ("model or other runtimeParams", has_own_params && params(asked, &repeat.input) != params(stored, &input)),
         ("workspace", asked.workspace != stored.workspace),
         ("permissions or sandbox", asked.bounds != stored.bounds),
         ("fromSessionId", source(asked) != source(stored)),

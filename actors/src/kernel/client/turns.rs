@@ -113,6 +113,8 @@ impl Kernel {
         let turn = key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(id, key));
         let agent_id = opening.as_ref().map(|opening| opening.info.agent_id.as_str());
         let fingerprint = key.map(|_| input.fingerprint(agent_id, &files));
+        // A sequel only stands for work that is already under way.
+        let hooks = (!self.core().settings.hooks.is_empty() && !input.sequel).then(|| Box::new(self.hooks()));
         let (access, tried) = (self.core().access(self.caller.remote), Default::default());
         Ok(Arc::new(Request {
             opening,
@@ -124,6 +126,7 @@ impl Kernel {
             fingerprint,
             background,
             steer,
+            hooks,
             parent,
             tried,
         }))

@@ -157,8 +157,8 @@ impl Acceptance<'_> {
         }
     }
 
-    /// The prompt, with its files read.
-    async fn input(&self, info: &SessionInfo) -> Result<Arc<TurnInput>> {
+    /// The prompt, with its files read, as the hooks leave it.
+    async fn input(&self, info: &Arc<SessionInfo>) -> Result<Arc<TurnInput>> {
         let Self { core, id, request, may_repeat } = *self;
         let mut input = request.input.clone();
         // A repeat joins the first turn even if the files have since gone.
@@ -168,7 +168,11 @@ impl Acceptance<'_> {
             let files = request.access.clone().read(request.files.clone(), info.cwd.clone(), room).await?;
             Arc::make_mut(&mut input).attachments.extend(files);
         }
-        Ok(input)
+        // A repeat is asked about too: its first turn could be removed before the write, which would make it new.
+        match &request.hooks {
+            Some(hooks) => Box::pin(hooks.before_turn(&request.turn, info, input, &core.settings.limits)).await,
+            None => Ok(input),
+        }
     }
 
     /// A turn that nobody takes, in a session that exists.

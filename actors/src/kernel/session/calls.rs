@@ -69,6 +69,8 @@ pub(crate) struct Request {
     /// With none, as the agent prefers.
     pub background: Option<bool>,
     pub steer: bool,
+    /// None if there is nobody to ask.
+    pub hooks: Option<Box<crate::kernel::Hooks>>,
     pub parent: Option<Arc<Live>>,
     /// Whether an actor has begun to store it.
     pub tried: AtomicBool,

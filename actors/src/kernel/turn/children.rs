@@ -109,7 +109,9 @@ impl Turn {
 
     /// The kernel, acting for this turn's caller.
     pub(super) fn kernel(&self) -> Result<Kernel> {
-        let (name, traceparent) = (self.session().principal.clone(), self.input.traceparent.clone());
+        // It is stored with a child's prompt, so the trace holds together whichever node runs that.
+        let traceparent = crate::traces::traceparent().map(Into::into).or_else(|| self.input.traceparent.clone());
+        let name = self.session().principal.clone();
         let mut caller = Caller::default();
         (caller.name, caller.remote, caller.traceparent) = (name, self.input.remote, traceparent);
         Ok(self.core.kernel()?.as_caller(caller))

@@ -19,6 +19,7 @@ use crate::{
         store::{PIECE_BYTES, TurnRecord},
     },
     lock,
+    traces::TurnSpans,
 };
 
 /// What any event but text counts against the size limit, at least.
@@ -54,6 +55,7 @@ pub(crate) struct Live {
     pub(super) urgent: Notify,
     /// A turn asks one question at a time.
     pub(super) asking: tokio::sync::Mutex<()>,
+    pub(super) spans: TurnSpans,
 }
 
 pub(crate) struct State {
@@ -123,10 +125,10 @@ impl Live {
             was_allowed: false,
             steered_to: 0,
         };
-        let (changed, dirty, urgent, asking) = Default::default();
+        let (changed, dirty, urgent, asking, spans) = Default::default();
         let budget = if budget.is_empty() { OnceLock::new() } else { budget.into() };
         let children = Semaphore::new(MAX_CHILDREN);
-        Self { session, id, parent, budget, children, state: Mutex::new(state), changed, dirty, urgent, asking }
+        Self { session, id, parent, budget, children, state: Mutex::new(state), changed, dirty, urgent, asking, spans }
     }
 
     pub(super) fn budget(&self) -> Budget {

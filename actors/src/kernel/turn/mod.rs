@@ -20,7 +20,7 @@ use serde_json::Value;
 
 pub use ask::PermissionRequest;
 pub(super) use live::{Beginning, Live, State as LiveState};
-pub(super) use runner::run;
+pub(super) use runner::{log_failure, run};
 pub(super) use seat::Seat;
 pub use sequel::Sequel;
 pub(crate) use steering::{Steering, Through};
@@ -200,6 +200,27 @@ impl Turn {
 
     /// Records a tool call. Await [`Turn::commit`] before running a tool that has side effects.
     pub fn tool_call(&self, call: ToolCall) {
+        self.live.spans.call(&call, &call.name);
+        self.record_call(call);
+    }
+
+    /// As [`Turn::tool_call`], where the name is a title. One may quote a command or a file, so a span has the kind.
+    pub(crate) fn titled_call(&self, call: ToolCall) {
+        self.live.spans.call(&call, call.kind.as_deref().unwrap_or("other"));
+        self.record_call(call);
+    }
+
+    /// The span of a recorded call that has no result yet.
+    pub(crate) fn span_of(&self, call_id: &str) -> tracing::Span {
+        self.live.spans.of_call(call_id)
+    }
+
+    /// The hooks, for the tool calls that this turn makes.
+    pub(crate) fn hooks(&self) -> Result<super::Hooks> {
+        Ok(super::Hooks { turn: Some(self.clone()), ..self.kernel()?.hooks() })
+    }
+
+    fn record_call(&self, call: ToolCall) {
         // What was said before a tool call is not the final answer, so it needs no check.
         if let Some(attempt) = &self.attempt {
             attempt.release();
@@ -209,6 +230,7 @@ impl Turn {
 
     /// Records the end of a tool call.
     pub fn tool_result(&self, result: ToolResult) {
+        self.live.spans.result(&result);
         self.live.record(Event::ToolResult(result));
     }
 

@@ -14,11 +14,11 @@ use tracing::Instrument;
 
 use super::{Turn, seat};
 use crate::{
-    Error, Event, Outcome, Reason, Result, StopReason,
+    Error, Event, Outcome, Reason, Result, SessionInfo, StopReason,
     kernel::{
         Agent,
         session::Nudge,
-        store::{Claim, Command, Pause, Session},
+        store::{Claim, Command, Pause, Session, TurnRecord},
     },
     supervision::catch_panic,
 };
@@ -30,13 +30,23 @@ const CANCEL_HOOK: Duration = Duration::from_secs(1);
 /// The wait before a failed write is tried again.
 const WRITE_RETRY: Duration = Duration::from_millis(500);
 
+/// How much of a failure's message is logged.
+const LOGGED_BYTES: usize = 2000;
+
 /// How long callers wait for an outcome that the store neither takes nor refuses. Shutdown waits longer.
 const STUCK: Duration = Duration::from_secs(2);
 
 /// Runs the turn and commits its outcome. It fails only if the claim was lost.
 pub(crate) fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> impl Future<Output = Result<Session>> {
-    let span = tracing::info_span!("turn", session = %turn.session().id, turn = %turn.id(), agent = agent.id(), traceparent = turn.input.traceparent.as_deref());
+    let (live, traceparent) = (&turn.live, turn.input.traceparent.as_deref());
+    let above = live.parent.as_ref().map(|parent| &parent.spans);
+    let traced = live.spans.begin(&live.session, &live.id, &turn.input, agent.is_internal(), above);
+    // The one for the log is inside, since a task that takes only the current span along must still have it.
+    let logged = traced.in_scope(
+        || tracing::info_span!("turn", session = %live.session.id, turn = %live.id, agent = agent.id(), traceparent),
+    );
     let running = async move {
+        let _spans = EndSpans(&turn);
         let begun = AtomicBool::new(false);
         let saving = async {
             tokio::select! {
@@ -51,7 +61,31 @@ pub(crate) fn run(agent: Arc<dyn Agent>, turn: Turn, claim: Claim) -> impl Futur
         }
         saved
     };
-    running.instrument(span)
+    running.instrument(logged).instrument(traced)
+}
+
+/// Callers keep a turn after its task is gone, and would keep its spans open.
+struct EndSpans<'a>(&'a Turn);
+
+impl Drop for EndSpans<'_> {
+    fn drop(&mut self) {
+        self.0.live.spans.abandon();
+    }
+}
+
+/// Logs a turn whose end this process has committed, if it failed. It may never have run here, so the line stands alone.
+pub(crate) fn log_failure(session: &SessionInfo, turn: &TurnRecord) {
+    let Some(error) = turn.outcome.as_ref().and_then(|outcome| outcome.failure.as_ref()) else { return };
+    tracing::warn!(
+        reason = error.reason(),
+        caller = session.principal.as_deref().unwrap_or("unnamed"),
+        agent = session.agent_id,
+        session = session.id.as_str(),
+        turn = turn.id.as_str(),
+        // As a string, which is quoted: it may have a provider's or an agent's line breaks.
+        error = &error.message()[..error.message().floor_char_boundary(LOGGED_BYTES)],
+        "a turn failed"
+    );
 }
 
 async fn work(agent: &dyn Agent, turn: &Turn, begun: &AtomicBool) {
@@ -127,7 +161,9 @@ async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<
                     live.observe(record, state.version);
                 }
                 if state.turn(&claim.turn).is_none_or(|record| record.epoch.is_none()) {
-                    match applied.finished.first().and_then(|turn| turn.outcome.as_ref()) {
+                    let outcome = applied.finished.first().and_then(|turn| turn.outcome.as_deref());
+                    live.spans.end(outcome, || live.state().text.clone());
+                    match outcome {
                         Some(outcome) => tracing::info!(stop_reason = %outcome.stop_reason, "the turn ended"),
                         None => tracing::info!("the turn went back into the store"),
                     }

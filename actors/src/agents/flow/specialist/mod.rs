@@ -106,6 +106,17 @@ impl Call {
         self.unit.directory.call_tool(server, tool, arguments, &self.unit.turn).await
     }
 
+    /// Makes `call` to a `tool` of a `server` that is not hosted, with the hooks and the span that any tool call has.
+    #[doc(hidden)]
+    pub async fn call_elsewhere<F: Future<Output = Result<CallResult>>>(
+        &self,
+        (server, tool): (&str, &str),
+        arguments: Value,
+        call: impl FnOnce(Value) -> F,
+    ) -> Result<CallResult> {
+        crate::tool_server::call_directly(&self.turn().hooks()?, (server, tool), arguments, call).await
+    }
+
     /// The config's names for the recipes that it is a step of, at any depth. One that was given whole has none,
     /// whatever it calls itself.
     #[doc(hidden)]

@@ -4,6 +4,7 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use serde_json::{Value, json};
+use tracing::Instrument;
 
 use super::run::Stage;
 use crate::{
@@ -298,7 +299,7 @@ impl<'a> Visit<'a> {
         let is_shown = !matches!(self.step().work, Work::Gate);
         let call = is_shown.then(|| ToolCall { kind: Some("step".into()), ..ToolCall::new(key, key, inputs) });
         call.iter().for_each(|call| turn.tool_call(call.clone()));
-        let ending = work.await;
+        let ending = work.instrument(turn.span_of(key)).await;
         ending.iter().for_each(|output| turn.remember(&memo, output.clone()));
         call.iter().for_each(|call| turn.tool_result(self.result(call, &ending)));
         let output = ending?;
