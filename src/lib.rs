@@ -53,11 +53,11 @@ pub use callboard_actors::{
     Agent, AgentCounts, AgentInfo, AgentStatus, Attachment, BackendKind, BackendState, BackendStatus, Budget, Builder,
     Caller, Decision, Detail, Effort, Entry, Error, ErrorKind, Event, FilePart, FnAgent, Health, ImageUrl, JsonObject,
     Limits, ListQuery, Message, NewSession, NodeSummary, Opaque, Outcome, Part, Permission, PermissionId,
-    PermissionPolicy, PermissionRequest, PlanStep, Price, Prompt, ProviderInfo, Reply, RequestCounts, Result,
-    RunnerStatus, Runtime, RuntimeEvent, RuntimeParams, SessionCounts, SessionId, SessionInfo, SessionPage,
-    SessionSummary, SessionView, StatusQuery, StopReason, ToolCall, ToolResult, Turn, TurnHandle, TurnId, TurnInput,
-    TurnView, Until, Usage, WaitQuery, WaitedSession, WaitedSessions, agent_fn, store::SessionStatus,
-    supervision::RestartPolicy,
+    PermissionPolicy, PermissionRequest, PlanStep, Price, Prompt, ProviderInfo, Prune, Pruned, Quota, Reply,
+    RequestCounts, Result, Retention, RunnerStatus, Runtime, RuntimeEvent, RuntimeParams, SessionCounts, SessionId,
+    SessionInfo, SessionPage, SessionSummary, SessionView, StatusQuery, StopReason, ToolCall, ToolResult, Turn,
+    TurnHandle, TurnId, TurnInput, TurnView, Until, Usage, UsageBy, UsageQuery, UsageReport, UsageRow, WaitQuery,
+    WaitedSession, WaitedSessions, agent_fn, store::SessionStatus, supervision::RestartPolicy,
 };
 pub use callboard_actors::{Hook, PendingCall, PendingTurn};
 pub use config::Config;

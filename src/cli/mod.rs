@@ -39,6 +39,7 @@ mod tools;
 mod transcript;
 #[cfg(feature = "tui")]
 mod tui;
+mod usage;
 mod wording;
 mod workflow;
 
@@ -74,6 +75,7 @@ enum Command {
     Tui(tui::Args),
     Resume(resume::Args),
     Sessions(sessions::Args),
+    Usage(usage::Args),
     Agents(agents::Args),
     Serve(serve::Args),
     Tools(tools::Args),
@@ -145,6 +147,7 @@ async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Tui(args) => tui::run(args, global).await,
         Command::Resume(args) => resume::run(args, global).await,
         Command::Sessions(args) => sessions::run(args, global).await,
+        Command::Usage(args) => usage::run(args, global).await,
         Command::Agents(args) => agents::run(args, global).await,
         Command::Completions(args) => completions::run(&args),
         Command::Serve(args) => serve::run(args, global).await,

@@ -128,7 +128,7 @@ pub(crate) fn facts(outcome: &Outcome) -> Vec<String> {
 }
 
 /// A cost, with enough places that a small one does not look like none.
-fn dollars(usd: f64) -> String {
+pub(crate) fn dollars(usd: f64) -> String {
     let places = if usd == 0.0 || usd >= 1.0 {
         2
     } else if usd >= 0.001 {

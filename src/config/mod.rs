@@ -25,7 +25,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use self::{integrations::Integrations, providers::ProviderConfig, servers::ServerConfig, workers::WorkerConfig};
-use crate::{Error, JsonObject, Limits, Price, Result};
+use crate::{Error, JsonObject, Limits, Price, Result, Retention};
 
 /// Callboard's configuration.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -68,6 +68,8 @@ pub struct Config {
     /// Where sessions are kept: "sqlite", "memory" or a postgres:// URL.
     #[schemars(with = "Option<String>")]
     pub(crate) store: Option<SecretString>,
+    /// When a server removes old sessions. By default, never.
+    pub(crate) retention: Retention,
     /// Processes take up each other's waiting work only if this is the same. By default it is made from the paths of
     /// the config files, and nodes on PostgreSQL share one.
     pub(crate) profile: Option<String>,

@@ -51,7 +51,7 @@ pub(super) fn routes(runtime: &Runtime, mut sets: Vec<ToolSet>) -> Router<Arc<Ap
     }
     let routes: Vec<_> = api::operations(runtime, &sets).into_iter().map(Route::new).collect();
     let document = bytes::Bytes::from(openapi::document(&routes).to_string());
-    let router = Router::new()
+    let router = super::upkeep::routes()
         .route("/api/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
         .route(EVENTS, get(events::open))
         .route(RESTART, post(restart_worker));

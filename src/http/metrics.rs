@@ -1,13 +1,14 @@
 //! `/metrics`. Counters are kept as things happen, and gauges are read from the runtime's health at each scrape.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 use axum::{
+    Extension,
     extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
-use callboard_actors::{Measurement, flow};
+use callboard_actors::Measurement;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -22,7 +23,7 @@ use super::{
     App,
     refusal::{Refusal, Refused},
 };
-use crate::{BackendState, Error, Health, Runtime, StopReason, api};
+use crate::{BackendState, Caller, Error, Health, Runtime, StopReason, api};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -34,6 +35,8 @@ pub(super) struct Metrics {
     turns: Family<Labels, Counter>,
     seconds: Family<Labels, Histogram>,
     tokens: Family<Labels, Counter>,
+    cost: Family<Labels, Counter<f64, AtomicU64>>,
+    cost_by_caller: Family<Labels, Counter<f64, AtomicU64>>,
     refusals: Family<Labels, Counter>,
     responses: Family<Labels, Counter>,
 }
@@ -44,11 +47,11 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 
 impl Metrics {
     pub fn observe(runtime: &Runtime) -> Self {
-        let (turns, tokens, refusals, responses) = Default::default();
+        let (turns, tokens, cost, cost_by_caller, refusals, responses) = Default::default();
         let seconds = Family::<_, _>::new_with_constructor(|| Histogram::new(SECONDS));
-        let metrics = Self { turns, seconds, tokens, refusals, responses };
+        let metrics = Self { turns, seconds, tokens, cost, cost_by_caller, refusals, responses };
         // A counter that first appears at 1 shows no increase.
-        for reason in ["overloaded", "shutting_down"] {
+        for reason in ["overloaded", "quota_exceeded", "shutting_down"] {
             metrics.refusals.get_or_create_owned(&labels([("reason", reason)]));
         }
         let counting = metrics.clone();
@@ -68,14 +71,17 @@ impl Metrics {
                 };
                 self.turns.get_or_create(&labels([agent, ("stop_reason", &stop)])).inc();
                 self.seconds.get_or_create(&labels([agent])).observe(took.as_secs_f64());
-                // The turns that these start have counted theirs.
-                let used = outcome
-                    .usage
-                    .iter()
-                    .filter(|_| !flow::AGENTS.contains(&agent_id))
-                    .flat_map(|used| [("input", used.input_tokens), ("output", used.output_tokens)]);
-                for (direction, tokens) in used {
-                    self.tokens.get_or_create(&labels([agent, ("direction", direction)])).inc_by(tokens);
+            }
+            Measurement::Spent((account, amount)) => {
+                let agent = ("agent", &*account.agent_id);
+                let used = [("input", amount.input_tokens), ("output", amount.output_tokens)];
+                for (direction, tokens) in used.iter().filter(|_| amount.input_tokens > 0 || amount.output_tokens > 0) {
+                    self.tokens.get_or_create(&labels([agent, ("direction", direction)])).inc_by(*tokens);
+                }
+                if amount.cost_usd > 0.0 {
+                    let caller = if account.caller.is_empty() { "local" } else { &account.caller };
+                    self.cost.get_or_create(&labels([agent, ("model", &account.model)])).inc_by(amount.cost_usd);
+                    self.cost_by_caller.get_or_create(&labels([("caller", caller)])).inc_by(amount.cost_usd);
                 }
             }
         }
@@ -87,12 +93,16 @@ impl Metrics {
         self.responses.get_or_create(&labels([("status", response.status().as_str()), ("reason", reason)])).inc();
     }
 
-    fn registry(&self, health: &Health, streams: usize) -> Registry {
+    fn registry(&self, health: &Health, streams: usize, viewer: &Caller) -> Registry {
         let mut registry = Registry::with_prefix("callboard");
         registry.register("turns", "Turns that ended", self.turns.clone());
         registry.register("turn_duration_seconds", "From a turn's acceptance to its end", self.seconds.clone());
-        registry.register("tokens", "Tokens used by turns that ended", self.tokens.clone());
-        registry.register("refusals", "Prompts refused for lack of room", self.refusals.clone());
+        registry.register("tokens", "Tokens used", self.tokens.clone());
+        registry.register("cost_usd", "US dollars spent, where the price is known", self.cost.clone());
+        if viewer.only().is_none() {
+            registry.register("caller_cost_usd", "The same for each caller", self.cost_by_caller.clone());
+        }
+        registry.register("refusals", "Prompts refused for lack of room or by a quota", self.refusals.clone());
         registry.register("http_responses", "HTTP responses", self.responses.clone());
         for (name, help, value) in [
             ("healthy", "Whether it can take work", usize::from(health.healthy)),
@@ -123,8 +133,12 @@ impl Metrics {
     }
 }
 
-pub(super) async fn show(State(app): State<Arc<App>>) -> Result<Response, Refusal> {
-    let (registry, mut text) = (app.metrics.registry(&app.runtime.health().await?, app.streams.open()), String::new());
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
+    let (registry, mut text) =
+        (app.metrics.registry(&app.runtime.health().await?, app.streams.open(), &caller), String::new());
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map_err(|error| Error::internal(error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())

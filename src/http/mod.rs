@@ -25,6 +25,7 @@ mod mcp;
 mod metrics;
 mod openapi;
 mod refusal;
+mod upkeep;
 
 use std::sync::Arc;
 

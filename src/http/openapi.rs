@@ -4,8 +4,11 @@ use axum::http::Method;
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::api::{EVENTS, RESTART, Route};
-use crate::{AgentInfo, Error, Health, JsonObject, SessionPage, SessionSummary, SessionView, TurnView};
+use super::{
+    api::{EVENTS, RESTART, Route},
+    upkeep::{REMOVE, USAGE},
+};
+use crate::{AgentInfo, Error, Health, JsonObject, SessionPage, SessionSummary, SessionView, TurnView, UsageReport};
 
 pub(super) fn document(routes: &[Route]) -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
@@ -15,6 +18,7 @@ pub(super) fn document(routes: &[Route]) -> Value {
         "content": {"application/json": {"schema": types.subschema_for::<Error>()}},
     });
     let mut paths = json!({EVENTS: {"get": events()}, RESTART: {"post": restart()}});
+    (paths[USAGE]["get"], paths[REMOVE]["post"]) = (usage(&mut types), remove());
     for route in routes {
         paths[&route.path][route.method.as_str().to_ascii_lowercase()] = tool(route, &mut types);
     }
@@ -108,6 +112,32 @@ fn events() -> Value {
             {"name": "after", "in": "query", "description": "The same, if there is no such header.", "schema": seq},
         ],
         "responses": responses,
+    })
+}
+
+fn usage(types: &mut SchemaGenerator) -> Value {
+    let by = json!({"type": "string", "enum": ["agent", "model", "caller", "day"], "default": "agent"});
+    let since = "An age such as 7d, a date such as 2026-03-01 in UTC, or a time in milliseconds.";
+    json!({
+        "operationId": "usage",
+        "summary": "Show spending",
+        "description": "The turns, tokens and dollars of this caller, or for an admin of all. Removed sessions count.",
+        "parameters": [
+            {"name": "by", "in": "query", "description": "What each row stands for.", "schema": by},
+            {"name": "since", "in": "query", "description": since, "schema": {"type": "string"}},
+        ],
+        "responses": responses("application/json", types.subschema_for::<UsageReport>().into()),
+    })
+}
+
+fn remove() -> Value {
+    json!({
+        "operationId": "sessions_remove",
+        "summary": "Remove a session",
+        "description": "Stop and delete a session and those that it started. It is refused while they have changes that \
+                        were not applied.",
+        "parameters": [path_id("The session.")],
+        "responses": responses("application/json", receipt("removed", "sessionId")),
     })
 }
 

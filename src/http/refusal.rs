@@ -48,6 +48,7 @@ impl IntoResponse for Refusal {
         let status = status(&self.error);
         let mut response = (status, Json(api::failure(&self.error, self.reports_success))).into_response();
         let hint = match status {
+            _ if self.error.is(Reason::QuotaExceeded) && !self.error.is_retryable() => None,
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer realm=\"callboard\"")),
             _ => None,
@@ -68,10 +69,10 @@ fn status(error: &Error) -> StatusCode {
         _ if error.is_absence() => StatusCode::NOT_FOUND,
         (Some(Reason::MethodNotAllowed), _) => StatusCode::METHOD_NOT_ALLOWED,
         (Some(Reason::SlowRequest), _) => StatusCode::REQUEST_TIMEOUT,
-        (Some(Reason::SessionClosed | Reason::SessionBusy), _) => StatusCode::CONFLICT,
+        (Some(Reason::SessionClosed | Reason::SessionBusy | Reason::Conflict), _) => StatusCode::CONFLICT,
         (Some(Reason::TooLarge), _) => StatusCode::PAYLOAD_TOO_LARGE,
         (Some(Reason::MissingCapabilities), _) => StatusCode::UNPROCESSABLE_ENTITY,
-        (Some(Reason::Overloaded | Reason::RateLimited), _) => StatusCode::TOO_MANY_REQUESTS,
+        (Some(Reason::Overloaded | Reason::RateLimited | Reason::QuotaExceeded), _) => StatusCode::TOO_MANY_REQUESTS,
         (Some(Reason::ShuttingDown | Reason::Unavailable | Reason::CircuitOpen), _) => StatusCode::SERVICE_UNAVAILABLE,
         (Some(Reason::StoreFailed), _) => StatusCode::SERVICE_UNAVAILABLE,
         (_, ErrorKind::Timeout) => StatusCode::GATEWAY_TIMEOUT,

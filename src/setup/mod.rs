@@ -55,7 +55,7 @@ impl Config {
         let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits));
         builder = self.default_agent_id.iter().fold(builder, Builder::default_agent);
         builder = profile::of(self).into_iter().fold(builder, Builder::profile);
-        builder = self.roots.iter().fold(builder, Builder::root);
+        builder = self.roots.iter().fold(builder.retention(self.retention), Builder::root);
         builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
         // Work that names no agent goes to the first one added, so model agents come before workers.
         builder = self.add_models(builder.builtin_tools(Builtins::withholding(&self.secret_variables)));

@@ -28,6 +28,7 @@ use super::{
     store::{Applied, Command, Session, Store, TurnRecord},
     turn::Live,
     unsaved::Keeping,
+    wallet::Wallets,
     watcher::Offers,
 };
 use crate::{
@@ -85,6 +86,7 @@ pub(crate) struct Core {
     pub admission: Admission,
     pub memory: Arc<Memory>,
     pub unsaved: Keeping,
+    pub wallets: Wallets,
     /// Whether a caller has done more than ask what there is.
     pub is_in_use: AtomicBool,
     pub routes: Routes,
@@ -128,6 +130,7 @@ impl Core {
             admission: Admission::new(&settings.limits),
             memory: Memory::new(&settings.limits),
             unsaved: Keeping::default(),
+            wallets: Wallets::default(),
             is_in_use: AtomicBool::new(false),
             started: Instant::now(),
             settings,
@@ -168,6 +171,7 @@ impl Core {
             super::turn::log_failure(info, turn);
             self.observers.tell(Measurement::TurnEnded { agent_id: &info.agent_id, outcome, took });
         }
+        applied.tallies.iter().for_each(|tally| self.observers.tell(Measurement::Spent(tally)));
         if self.top.events.receiver_count() > 0 {
             for entry in &applied.entries {
                 let _ = self.top.events.send(RuntimeEvent::Session { session: info.clone(), entry: entry.clone() });

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use super::store::Tally;
 use crate::Outcome;
 
 /// Something worth counting.
@@ -19,6 +20,8 @@ pub enum Measurement<'a> {
         /// From acceptance to the end.
         took: Duration,
     },
+    /// This process added a line to the usage record.
+    Spent(&'a Tally),
     /// New work was refused, with this error reason.
     Refused(&'a str),
 }

@@ -22,6 +22,7 @@ pub mod store;
 mod tree;
 mod turn;
 mod unsaved;
+mod wallet;
 mod watcher;
 
 pub(crate) use self::core::Settings;

@@ -46,11 +46,11 @@ impl Keeping {
 impl Core {
     /// Keeps the outcome of `live`, and lets its callers have it.
     pub async fn set_aside(&self, live: &Arc<Live>, claim: Claim) {
-        let (text, outcome) = {
+        let (text, outcome, own) = {
             let state = live.state();
-            (state.text.clone(), state.draft.clone())
+            (state.text.clone(), state.draft.clone(), state.own)
         };
-        let answer = Arc::new(Unsaved { session: live.session.id.clone(), claim, text, outcome });
+        let answer = Arc::new(Unsaved { session: live.session.id.clone(), claim, text, outcome, own });
         self.unsaved.answers.insert(live.id.clone(), (live.clone(), answer.clone()));
         // First, since a client that has its answer may end this process at once.
         if let Some(shelf) = self.store.shelf()

@@ -4,9 +4,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use ractor::ActorCell;
 
-use super::{Catalog, Runtime, Schedule, schedules};
+use super::{Catalog, Runtime, Schedule, removal, schedules};
 use crate::{
-    Error, Limits, Price, Result, Subscription, Table,
+    Error, Limits, Price, Result, Retention, Subscription, Table,
     agents::{
         flow::{self, Recipe, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -32,6 +32,7 @@ pub struct Builder {
     roots: Vec<PathBuf>,
     parent: Option<ActorCell>,
     workshop: Workshop,
+    retention: Retention,
     installs: Vec<(Stage, Install)>,
 }
 
@@ -173,6 +174,11 @@ impl Builder {
         self
     }
 
+    /// Removes old sessions from the store from time to time, unless [`Builder::adopt_queued_turns`] is off.
+    pub fn retention(self, retention: Retention) -> Self {
+        Self { retention, ..self }
+    }
+
     /// Adds a folder that `files` and `cwd` may point into. With none, local callers may point anywhere.
     pub fn root(mut self, folder: impl Into<PathBuf>) -> Self {
         self.roots.push(folder.into());
@@ -266,10 +272,11 @@ impl Builder {
 
     /// Starts the actors on the current tokio runtime. Nothing is contacted until it is needed.
     pub async fn start(self) -> Result<Runtime> {
-        let Self { mut settings, store, roots, parent, workshop, mut installs } = self;
+        let Self { mut settings, store, roots, parent, workshop, retention, mut installs } = self;
         let workshop = Arc::new(workshop);
         settings.layer = Some(workshop.clone());
         settings.limits.check()?;
+        retention.check()?;
         settings.prices.iter().try_for_each(|(model, price)| price.check(model))?;
         let real =
             |root: &PathBuf| root.canonicalize().map_err(|error| Error::config(format!("roots: {root:?}: {error}")));
@@ -301,6 +308,7 @@ impl Builder {
             tracing::warn!(%error, "turns left by an earlier process could not be recovered yet");
         }
         if is_lasting {
+            removal::start(&runtime, retention);
             schedules::start(&runtime, Arc::new(jiff::Timestamp::now));
         }
         Ok(runtime)

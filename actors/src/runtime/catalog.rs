@@ -37,6 +37,8 @@ pub(super) struct Catalog {
     pub schedules: Table<Timetable>,
     /// The task that starts their runs, in a process that lasts.
     pub timekeeper: OnceLock<Child>,
+    /// The task that removes old sessions.
+    pub sweeper: OnceLock<Child>,
     pub workshop: Arc<Workshop>,
 }
 
@@ -56,6 +58,7 @@ impl Catalog {
             recipes,
             schedules,
             timekeeper,
+            sweeper: OnceLock::new(),
             workshop,
         }
     }

@@ -134,22 +134,6 @@ impl<'a> Changes<'a> {
     }
 }
 
-/// Deletes a session and its copy, unless that would lose changes.
-pub(super) async fn remove(runtime: &Runtime, id: &SessionId) -> Result<()> {
-    let session = runtime.kernel.visible(id).await?;
-    let (copy, has_copy) = (session.info.copy(), !session.info.workspace.is_shared() && session.state.heir.is_none());
-    if let Some(copies) = runtime.catalog.workshop.copies.as_ref().filter(|_| has_copy) {
-        // First, so that no turn writes to the copy while it is judged.
-        runtime.cancel(id, None).await?;
-        if !copies.release(copy).await? {
-            let message = format!("session {id} has changes that were not applied; apply or discard them first");
-            return Err(Reason::Conflict.error(message).at(id, None));
-        }
-        copies.discard(copy).await?;
-    }
-    runtime.kernel.remove(id).await
-}
-
 /// Adds to an isolated session where its copy is, and whether that has changes.
 pub(super) fn locate(runtime: &Runtime, session: &mut SessionSummary) {
     let copy = session.copy.as_ref().filter(|_| !AGENTS.contains(&session.agent_id.as_str()));

@@ -4,6 +4,7 @@ mod builder;
 mod catalog;
 mod changes;
 mod checks;
+mod removal;
 mod runs;
 mod schedules;
 
@@ -18,8 +19,8 @@ use changes::Changes;
 pub use schedules::Schedule;
 
 use crate::{
-    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Result, RuntimeEvent,
-    SessionId, SessionInfo, StatusQuery, TurnId, WaitQuery,
+    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Prune, Pruned, Result,
+    RuntimeEvent, SessionId, SessionInfo, StatusQuery, TurnId, UsageQuery, UsageReport, WaitQuery,
     agents::{
         flow::{self, Directory, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -183,9 +184,20 @@ impl Runtime {
         self.kernel.close(session, reason).await
     }
 
-    /// Closes a session and deletes it from the store. One with changes that were not applied is refused.
+    /// Closes a session and deletes it from the store, with the sessions that it started, and gives their space back.
+    /// If any of them has changes that were not applied, it is refused.
     pub async fn remove(&self, session: &SessionId) -> Result<()> {
-        changes::remove(self, session).await
+        removal::remove(self, session).await
+    }
+
+    /// Removes this caller's old sessions, except those that are running, waiting or have changes that were not applied.
+    pub async fn prune(&self, prune: Prune) -> Result<Pruned> {
+        removal::prune(self, prune).await
+    }
+
+    /// What this caller has spent, or everybody if it sees every session. Removed sessions still count.
+    pub async fn usage(&self, query: UsageQuery) -> Result<UsageReport> {
+        self.kernel.usage(query).await
     }
 
     /// What an isolated session has changed in its copy. It may be closed, or another process's on this machine.

@@ -81,6 +81,12 @@ pub enum Event {
         /// What they cost in US dollars, where the price is known.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         cost_usd: Option<f64>,
+        /// The model that used them, where it is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        /// Whether a child of the turn used them, in whose journal they are too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        delegated: bool,
     },
     /// Something was left out, changed or lost.
     #[non_exhaustive]
@@ -142,6 +148,9 @@ pub enum Event {
         /// The caller's reason.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// Who closed it, unless it closed by itself.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// An event that only a newer Callboard can read, as it was written.
     #[doc(hidden)]

@@ -7,19 +7,21 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Attachment, Bounds, Budget, Checking, JsonObject, Result, RuntimeParams, SessionId, Workspace, ids::digest,
+    Attachment, Bounds, Budget, Checking, JsonObject, Quota, Result, RuntimeParams, SessionId, Workspace, ids::digest,
     parse_at,
 };
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
-pub(crate) const FEATURES: &[&str] = &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, RECIPE_2, SEQUEL, WORKSPACE];
+pub(crate) const FEATURES: &[&str] =
+    &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, QUOTA, RECIPE_2, SEQUEL, WORKSPACE];
 const BACKGROUND: &str = "background";
 const BOUNDS: &str = "bounds";
 const CHECK: &str = "check";
 const EFFORT: &str = "effort";
 const FOLLOW_UP: &str = "fromSessionId";
 const JOB: &str = "job";
+const QUOTA: &str = "quota";
 /// A recipe with more than the first release could read.
 pub(crate) const RECIPE_2: &str = "recipe-2";
 const SEQUEL: &str = "sequel";
@@ -186,6 +188,12 @@ pub struct TurnInput {
     /// What it may spend.
     #[serde(skip_serializing_if = "Budget::is_empty")]
     pub budget: Budget,
+    /// Who sent it: a caller's name, or `local` or `remote` for one that has none. A child has its parent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// That caller's quota at the time, which holds whichever process runs it.
+    #[serde(skip_serializing_if = "Quota::is_empty")]
+    pub(crate) quota: Quota,
     /// Whether the caller is on another machine, and so confined to the roots.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub remote: bool,
@@ -266,6 +274,7 @@ impl TurnInput {
             (CHECK, self.checking.is_some()),
             (EFFORT, self.runtime_params.effort.is_some()),
             (JOB, self.job.is_some()),
+            (QUOTA, !self.quota.is_empty()),
             (SEQUEL, self.sequel),
         ];
         in_use(used).into_iter().chain(self.job.iter().flat_map(Job::requires)).collect()

@@ -123,6 +123,9 @@ pub struct Outcome {
     /// Whether it made requests and got none, so that it may have done nothing. Such a task is no success.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub denied_all: bool,
+    /// Who cancelled it: a caller's name, or `local` or `remote` for one that has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
     /// What a worker did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receipt: Option<Value>,

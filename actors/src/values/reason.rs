@@ -40,7 +40,7 @@ reasons! {
         NotFound PermissionNotFound ProviderError QuotaExhausted RateLimited RequestNotFound RequestRefused
         ServerError SessionClosed SessionNotFound TooDeep TooLarge ToolFailed ToolNotFound WriteFailed
         GitFailed NoWorkspace NotARepository SetupFailed
-        CheckFailed MaxVisits Refused Unanswered;
+        CheckFailed MaxVisits QuotaExceeded Refused Unanswered;
 }
 
 impl Reason {

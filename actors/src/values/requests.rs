@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Attachment, Bounds, Budget, Check, Checking, Error, Job, JsonObject, Limits, Narrowing, Result, Rules,
+    Attachment, Bounds, Budget, Check, Checking, Error, Job, JsonObject, Limits, Narrowing, Quota, Result, Rules,
     RuntimeParams, Sandbox, SessionId, SessionInfo, Source, TurnInput, Workspace, compile_schema, millis, nests_deeper,
 };
 
@@ -25,6 +25,7 @@ pub struct Caller {
     pub(crate) remote: bool,
     pub(crate) paged: bool,
     pub(crate) is_model: bool,
+    pub(crate) quota: Quota,
     pub(crate) traceparent: Option<Arc<str>>,
 }
 
@@ -45,6 +46,12 @@ impl Caller {
     #[must_use]
     pub fn remote(self) -> Self {
         Self { remote: true, ..self }
+    }
+
+    /// Bounds what it runs and spends. Callers of one name share a count, in every process on the store.
+    #[must_use]
+    pub fn with_quota(self, quota: Quota) -> Self {
+        Self { quota: quota.finite(), ..self }
     }
 
     /// Cuts the text of turns into pages of `limits.maxResultChars`.
@@ -217,6 +224,9 @@ pub struct Prompt {
     pub(crate) job: Option<Job>,
     #[serde(skip)]
     pub(crate) sequel: bool,
+    /// Whether it is a child that runs in its parent's place, as far as its caller's quota goes.
+    #[serde(skip)]
+    pub(crate) lodges: bool,
 }
 
 impl From<String> for Prompt {
@@ -332,6 +342,8 @@ impl Prompt {
             runtime_params,
             output_schema,
             budget,
+            by: (!sequel).then(|| caller.label().to_owned()),
+            quota: caller.quota,
             remote,
             depth,
             traceparent,

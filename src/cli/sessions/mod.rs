@@ -3,6 +3,7 @@
 mod attend;
 mod find;
 mod list;
+mod prune;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -86,11 +87,13 @@ enum Action {
     },
     /// Delete an isolated session's copy, with its changes
     Discard { session: String },
-    /// Delete sessions, and stop what they are running
+    /// Delete sessions and those that they started, and stop what they are running
     Rm {
         #[arg(required = true, value_name = "SESSION")]
         sessions: Vec<String>,
     },
+    /// Delete old sessions, except those that are running, waiting or have changes to apply
+    Prune(prune::Args),
 }
 
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
@@ -125,6 +128,7 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
                 changes::apply(runtime, &find_work(runtime, &session).await?, how, json).await
             }
             Action::Discard { session } => changes::discard(runtime, &find_work(runtime, &session).await?, json).await,
+            Action::Prune(args) => prune::run(runtime, args, json).await,
             Action::Rm { sessions } => remove(runtime, &sessions, json).await,
         }?;
         Ok(ExitCode::SUCCESS)
@@ -199,7 +203,11 @@ async fn remove(runtime: &Runtime, names: &[String], json: bool) -> Result<()> {
         sessions.insert(find(runtime, name).await?);
     }
     for session in &sessions {
-        runtime.remove(session).await?;
+        match runtime.remove(session).await {
+            // It has gone with its parent.
+            Err(error) if error.is(Reason::SessionNotFound) => {}
+            removed => removed?,
+        }
         terminal::note(format!("removed {session}"));
     }
     if json { terminal::json(&json!({"removed": sessions})) } else { Ok(()) }

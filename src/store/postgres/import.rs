@@ -54,7 +54,13 @@ impl PostgresStore {
                 finished.retain(|known: &TurnRecord| known.id != *turn);
                 finished.push(source.finished_turn(id, turn).await?.ok_or_else(changed)?);
             }
-            let page = Applied { session: session.clone(), created: row.is_none(), changed: true, entries, finished };
+            let page = Applied {
+                created: row.is_none(),
+                changed: true,
+                entries,
+                finished,
+                ..Applied::nothing(session.clone())
+            };
             let guard = Guard { row, living: None, dead: None };
             let Saved::As(key) = within(DEADLINE, rows::save(&transaction, shared, guard, &page)).await? else {
                 return Err(changed().into());

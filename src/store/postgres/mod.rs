@@ -13,10 +13,12 @@ mod lease;
 mod listing;
 mod peers;
 mod query;
+mod removal;
 mod rows;
 mod schema;
 mod tls;
 mod url;
+mod usage;
 mod writer;
 
 use std::{
@@ -31,7 +33,9 @@ use std::{
 use async_trait::async_trait;
 use callboard_actors::{
     NodeId, lock,
-    store::{Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Shelf, Store, TurnRecord, Unattended},
+    store::{
+        Applied, Changes, Command, Filter, NodeAgent, NodeInfo, Session, Shelf, Store, Tally, TurnRecord, Unattended,
+    },
 };
 use tokio::sync::oneshot;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -196,8 +200,36 @@ impl Store for PostgresStore {
         self.shared.run(self.shared.list(filter)).await
     }
 
-    async fn remove(&self, session: &SessionId) -> Result<bool> {
-        self.shared.run(rows::remove(&self.shared.db, session)).await
+    async fn oldest(&self, after: &(u64, SessionId), before: u64, limit: usize) -> Result<Vec<Session>> {
+        self.shared.run(removal::oldest(&self.shared.db, after, before, limit)).await
+    }
+
+    async fn children(&self, parent: &SessionId) -> Result<Vec<Session>> {
+        self.shared.run(removal::children(&self.shared.db, parent)).await
+    }
+
+    async fn remove(&self, session: &SessionId) -> Result<Option<u64>> {
+        self.shared.run(removal::remove(&self.shared.db, session)).await
+    }
+
+    async fn bytes(&self) -> Result<u64> {
+        self.shared.run(removal::bytes(&self.shared.db)).await
+    }
+
+    async fn usage(&self, caller: Option<&str>, since: u64) -> Result<Vec<Tally>> {
+        self.shared.run(usage::by_day(&self.shared.db, caller, since)).await
+    }
+
+    async fn cost(&self, caller: &str, since: u64) -> Result<f64> {
+        self.shared.run(usage::cost(&self.shared.db, caller, since)).await
+    }
+
+    async fn fold_usage(&self, before: u64) -> Result<()> {
+        self.shared.run(usage::fold(&self.shared.db, before)).await
+    }
+
+    async fn load(&self, caller: &str) -> Result<u32> {
+        self.shared.run(usage::load(&self.shared.db, caller)).await
     }
 
     async fn unattended(&self) -> Result<Vec<Unattended>> {

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use callboard_actors::{
     NodeId,
-    store::{Applied, Holder, Listing, Session, TurnRecord, Unattended},
+    store::{Applied, Holder, Listing, Session, Tally, TurnRecord, Unattended},
 };
 use tokio_postgres::Row;
 
@@ -43,6 +43,8 @@ pub(super) enum Saved {
     Lapsed,
     /// [`Guard::dead`] has one.
     Revived,
+    /// Its caller has as many turns as it may.
+    Full,
 }
 
 fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Outcome<T> {
@@ -117,7 +119,7 @@ pub(super) async fn lives(db: &impl Query, node: &NodeId) -> Outcome<bool> {
 
 /// Saves what a command of `writer`'s did.
 pub(super) async fn save(db: &impl Query, writer: &Shared, guard: Guard<'_>, applied: &Applied) -> Outcome<Saved> {
-    let Applied { session: Session { info, state }, entries, finished, .. } = applied;
+    let Applied { session: Session { info, state }, entries, finished, tallies, most_turns, .. } = applied;
     let (key, version) = guard.row.map(|(key, version)| (key, int(version))).unzip();
     let new_info = key.is_none().then(|| encode(info)).transpose()?;
     let seqs: Vec<_> = entries.iter().map(|entry| int(entry.seq)).collect();
@@ -131,6 +133,9 @@ pub(super) async fn save(db: &impl Query, writer: &Shared, guard: Guard<'_>, app
     let parked_until = is_parked(state).then(|| int(state.overdue_at().unwrap_or(u64::MAX)));
     let Listing { marks, folder, title } = applied.session.listing();
     let marks = (!writer.is_format_1()).then_some(marks);
+    let counts = |count: fn(&Tally) -> u64| tallies.iter().map(|tally| int(count(tally))).collect::<Vec<_>>();
+    let models: Vec<_> = tallies.iter().map(|(account, _)| account.model.as_bytes()).collect();
+    let costs: Vec<_> = tallies.iter().map(|(_, amount)| amount.cost_usd).collect();
     #[rustfmt::skip]
     let params: Params = &[
         &guard.living.map(NodeId::as_str), &guard.dead.map(NodeId::as_str), &key, &version,
@@ -138,17 +143,16 @@ pub(super) async fn save(db: &impl Query, writer: &Shared, guard: Guard<'_>, app
         &int(state.version), &int(state.last_activity_at), &holders(state), &encode(state)?, &writer.node.as_str(),
         &seqs, &times, &turns, &offsets, &events,
         &finished_ids, &records, &parked_until, &marks, &folder.as_bytes(), &title.as_bytes(),
+        &int(state.load()), &most_turns.map(int),
+        &counts(|(account, _)| account.at), &models, &counts(|(_, amount)| amount.turns),
+        &counts(|(_, amount)| amount.input_tokens), &counts(|(_, amount)| amount.output_tokens), &costs,
     ];
     let row = db.row(include_str!("save.sql"), params).await?;
     Ok(match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
         (Some(key), _, _) => Saved::As(key),
         (None, false, _) => Saved::Lapsed,
         (None, true, true) => Saved::Revived,
+        (None, true, false) if !row.try_get::<_, bool>(3)? => Saved::Full,
         (None, true, false) => Saved::Conflict,
     })
-}
-
-pub(super) async fn remove(db: &impl Query, session: &SessionId) -> Outcome<bool> {
-    let sql = "DELETE FROM callboard.sessions WHERE id = $1 AND holders = '{}' AND parked_until IS NULL RETURNING key";
-    Ok(!db.rows(sql, &[&session.as_str().as_bytes()]).await?.is_empty())
 }

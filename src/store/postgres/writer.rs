@@ -18,7 +18,7 @@ use super::{
     fault::{Fault, Outcome},
     rows::{self, Guard, Saved, Stored},
 };
-use crate::SessionId;
+use crate::{Error, SessionId};
 
 /// The longest wait, in milliseconds, before a write that lost to another is tried again.
 const MAX_BACKOFF_MS: u64 = 32;
@@ -113,10 +113,11 @@ impl Shared {
                 (Saved::Lapsed, _) => return Err(Fault::Lapsed),
                 // It gave up its old turns before it came back, so what it holds now is new.
                 (Saved::Revived, Some(Stored { session, .. })) if !guessed => {
-                    let (entries, finished) = Default::default();
-                    return Ok(Applied { session, created: false, changed: false, entries, finished });
+                    return Ok(Applied::nothing(session));
                 }
+                // After the guess, since the session may be there with this very turn, which a repeat then joins.
                 _ if guessed => {}
+                (Saved::Full, _) => return Err(Error::too_many_turns(applied.most_turns.unwrap_or_default()).into()),
                 _ if Instant::now() > deadline => return Err(Fault::Away(format!("session {id} stays locked"))),
                 _ => {
                     sleep(Duration::from_millis(fastrand::u64(..=backoff_ms))).await;

@@ -10,7 +10,9 @@ mod patience;
 mod pulse;
 mod rows;
 mod schema;
+mod space;
 mod thread;
+mod usage;
 mod writer;
 
 use std::{
@@ -19,7 +21,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, OnceLock,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
         mpsc,
     },
     time::{Duration, SystemTime},
@@ -28,7 +30,7 @@ use std::{
 use async_trait::async_trait;
 use callboard_actors::{
     NodeId, lock, now_ms,
-    store::{Applied, Changes, Command, Filter, Holder, Session, Shelf, Store, TurnRecord, Unattended},
+    store::{Applied, Changes, Command, Filter, Holder, Reclaim, Session, Shelf, Store, Tally, TurnRecord, Unattended},
 };
 use rusqlite::Connection;
 use tokio::sync::{Notify, oneshot};
@@ -82,6 +84,8 @@ struct Shared {
     /// The file's, as last seen.
     format: AtomicUsize,
     fault: Mutex<Option<Fault>>,
+    /// The disk was too full for a removal, and no space has been given back since.
+    is_cramped: AtomicBool,
     /// `None` when too many have changed to name them.
     changed: Mutex<Option<HashSet<SessionId>>>,
     news: Notify,
@@ -114,7 +118,7 @@ impl SqliteStore {
         let shelf = FileShelf { folder: beside(&path, "-unsaved"), reserve: Some(nodes.reserve()) };
         let (node, pulse) =
             (NodeId::generate(), Mutex::new(Pulse::new(Duration::from_millis(Limits::default().lease_ms))));
-        let (alive, identity, frozen, network, format, fault, news) = Default::default();
+        let (alive, identity, frozen, network, format, fault, is_cramped, news) = Default::default();
         let shared = Arc::new(Shared {
             path,
             node,
@@ -126,6 +130,7 @@ impl SqliteStore {
             network,
             format,
             fault,
+            is_cramped,
             changed,
             news,
         });
@@ -285,12 +290,50 @@ impl Store for SqliteStore {
         self.read(move |db| rows::list(db, &filter, shared.format() > 1)).await
     }
 
-    async fn remove(&self, session: &SessionId) -> Result<bool> {
-        let removed = self.writer.ask(|reply| Job::Remove(session.clone(), reply)).await;
-        // It may have been given up for this, and whatever fills the disk would take it all.
+    async fn oldest(&self, after: &(u64, SessionId), before: u64, limit: usize) -> Result<Vec<Session>> {
+        let after = after.clone();
+        self.read(move |db| rows::oldest(db, &after, before, limit)).await
+    }
+
+    async fn children(&self, parent: &SessionId) -> Result<Vec<Session>> {
+        let parent = parent.clone();
+        self.read(move |db| rows::children(db, &parent)).await
+    }
+
+    async fn remove(&self, session: &SessionId) -> Result<Option<u64>> {
+        self.writer.ask(|reply| Job::Remove(session.clone(), reply)).await
+    }
+
+    async fn bytes(&self) -> Result<u64> {
+        self.read(space::used_bytes).await
+    }
+
+    async fn reclaim(&self, how: Reclaim) -> Result<Option<String>> {
+        let reclaimed = self.give_back(how).await;
+        // It may have been given up for the removal, and whatever fills the disk would take it all.
         let reserve = self.shared.nodes.reserve();
         let _ = tokio::task::spawn_blocking(move || reserve.fill()).await;
-        removed
+        reclaimed
+    }
+
+    async fn usage(&self, caller: Option<&str>, since: u64) -> Result<Vec<Tally>> {
+        let caller = caller.map(str::to_owned);
+        self.read(move |db| usage::by_day(db, caller.as_deref(), since)).await
+    }
+
+    async fn cost(&self, caller: &str, since: u64) -> Result<f64> {
+        let caller = caller.to_owned();
+        self.read(move |db| usage::cost(db, &caller, since)).await
+    }
+
+    async fn fold_usage(&self, before: u64) -> Result<()> {
+        while self.chore(move |shared, db| usage::fold(shared, db, before)).await? {}
+        Ok(())
+    }
+
+    async fn load(&self, caller: &str) -> Result<u32> {
+        let caller = caller.to_owned();
+        self.read(move |db| usage::load(db, &caller)).await
     }
 
     async fn unattended(&self) -> Result<Vec<Unattended>> {
@@ -350,8 +393,12 @@ format!("the store is on a network file system ({name}), where SQLite can lose d
     }
 
     async fn make_room(&self) -> bool {
-        let reserve = self.shared.nodes.reserve();
-        !self.shared.is_held() && tokio::task::spawn_blocking(move || reserve.give(u64::MAX)).await.unwrap_or(false)
+        if self.shared.is_held() {
+            return false;
+        }
+        let (reserve, was_cramped) =
+            (self.shared.nodes.reserve(), self.shared.is_cramped.swap(true, Ordering::Relaxed));
+        tokio::task::spawn_blocking(move || reserve.give(u64::MAX)).await.unwrap_or(false) || !was_cramped
     }
 
     fn is_format_1(&self) -> bool {

@@ -93,6 +93,11 @@ impl Nodes {
         Ok(living.filter_map(|path| path.metadata().ok()).map(|file| file.len().max(1) as usize).min())
     }
 
+    /// How many processes live.
+    pub fn living(&self) -> io::Result<usize> {
+        Ok(self.files()?.iter().filter(|path| is_held(path)).count())
+    }
+
     fn files(&self) -> io::Result<Vec<PathBuf>> {
         let mut files = std::fs::read_dir(&self.0)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         files.retain(|path| path.extension().is_some_and(|extension| extension == "lock"));

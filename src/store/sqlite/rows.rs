@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use callboard_actors::store::{Applied, Filter, Holder, Listing, Session, TurnRecord, Unattended};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::fault::Outcome;
+use super::{fault::Outcome, space::used_bytes};
 use crate::{
     Entry, SessionId, TurnId,
     store::{decode, encode, holder, holders, int, is_parked, join_text, text_offset},
@@ -20,11 +20,11 @@ const PARKED: &str = "parked";
 /// How many transactions the table of changes keeps, at least.
 const CHANGES_KEPT: i64 = 256;
 
-fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Outcome<T> {
+pub(super) fn json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Outcome<T> {
     Ok(decode(row.get_ref(column)?.as_str().map_err(rusqlite::Error::from)?)?)
 }
 
-fn all<T>(
+pub(super) fn all<T>(
     db: &Connection,
     sql: &str,
     params: impl rusqlite::Params,
@@ -81,6 +81,20 @@ pub(super) fn list(db: &Connection, filter: &Filter, has_listings: bool) -> Outc
     let (limit, (mask, Listing { marks, folder, title })) = (int(filter.limit), filter.wanted());
     let params = params![at, id, filter.agent_id, filter.principal, limit, filter.id_end, mask, marks, folder, title];
     all(db, &sql, if has_listings { params } else { &params[..6] }, session_at)
+}
+
+pub(super) fn oldest(db: &Connection, (at, id): &(u64, SessionId), before: u64, limit: usize) -> Outcome<Vec<Session>> {
+    let sql = "SELECT info, state FROM sessions CROSS JOIN session_info ON session = key
+               WHERE (last_activity_at, id) > (?1, ?2) AND last_activity_at < ?3 ORDER BY last_activity_at, id LIMIT ?4";
+    all(db, sql, params![int(*at), id.as_str(), int(before), int(limit)], session_at)
+}
+
+/// The condition is that of the index, which a file of the first format lacks.
+pub(super) fn children(db: &Connection, parent: &SessionId) -> Outcome<Vec<Session>> {
+    let sql = r#"SELECT info, state FROM session_info CROSS JOIN sessions ON session = key
+                 WHERE instr(info, '"parentSessionId"')
+                   AND iif(json_valid(info), info ->> '$.metadata.parentSessionId', NULL) = ?1"#;
+    all(db, sql, [parent.as_str()], session_at)
 }
 
 pub(super) fn owing(db: &Connection, limit: usize) -> Outcome<Vec<Session>> {
@@ -197,17 +211,20 @@ pub(super) fn save(db: &Connection, key: Option<Key>, applied: &Applied, has_lis
             encode(turn)?
         ])?;
     }
+    super::usage::add(db, &applied.tallies)?;
     Ok(key)
 }
 
-pub(super) fn remove(db: &Connection, session: &SessionId) -> Outcome<bool> {
+/// Says how many bytes it freed, if it removed the session.
+pub(super) fn remove(db: &Connection, session: &SessionId) -> Outcome<Option<u64>> {
+    let before = used_bytes(db)?;
     let sql = "DELETE FROM sessions WHERE id = ?1 AND holders IS NULL RETURNING key";
     let Some(key): Option<Key> = db.query_row(sql, [session.as_str()], |row| row.get(0)).optional()? else {
-        return Ok(false);
+        return Ok(None);
     };
     for table in ["session_info", "finished_turns"] {
         db.execute(&format!("DELETE FROM {table} WHERE session = ?1"), [key])?;
     }
     db.execute("DELETE FROM journal WHERE place > ?1 << 32 AND place < (?1 + 1) << 32", [key])?;
-    Ok(true)
+    Ok(Some(before.saturating_sub(used_bytes(db)?)))
 }

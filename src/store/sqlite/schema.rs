@@ -24,7 +24,7 @@ const CHECKED_BYTES: u64 = 8 << 20;
 pub(super) fn connect<const TRIES: i32>(path: &Path) -> Outcome<Connection> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(48);
     db.busy_handler(Some(|tries| {
         super::patience::pause();
         tries < TRIES
@@ -43,11 +43,16 @@ pub(super) fn prepare(db: &mut Connection, path: &Path, nodes: &Nodes) -> Outcom
             return Err(Fault::Damaged(verdict.replace('\n', " ")));
         }
     }
+    // It has to be chosen before anything is written, and choosing it again would be a write.
+    if db.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
+        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST",
+         PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = ON",
     )?;
     let format = migrate(db, nodes)?;
+    db.execute_batch(include_str!("usage.sql"))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(format)
 }

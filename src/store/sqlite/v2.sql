@@ -17,3 +17,8 @@ ALTER TABLE sessions ADD title TEXT;
 DROP INDEX sessions_by_activity;
 CREATE INDEX sessions_by_activity ON sessions (last_activity_at, id, marks, agent_id, principal, folder, title);
 CREATE INDEX sessions_owing ON sessions (last_activity_at) WHERE marks & 64 != 0;
+
+-- A session's children. A damaged record must not keep the index from being made.
+
+CREATE INDEX sessions_by_parent ON session_info (iif(json_valid(info), info ->> '$.metadata.parentSessionId', NULL))
+    WHERE instr(info, '"parentSessionId"');

@@ -21,10 +21,10 @@ use super::{
     fault::{Fault, Outcome},
     patience,
     rows::{self, Key},
-    schema,
+    schema, usage,
 };
 use crate::{
-    Result, SessionId,
+    Error, Result, SessionId,
     platform::{disk, files::private_file},
 };
 
@@ -42,8 +42,12 @@ const MIGRATION_RETRY: Duration = Duration::from_millis(500);
 pub(super) enum Job {
     Open(oneshot::Sender<Result<()>>),
     Write(SessionId, Command, oneshot::Sender<Result<Applied>>),
-    Remove(SessionId, oneshot::Sender<Result<bool>>),
+    Remove(SessionId, oneshot::Sender<Result<Option<u64>>>),
+    Chore(Chore),
 }
+
+/// Work that cannot be a part of a transaction, and is done right after one.
+type Chore = Box<dyn FnOnce(Result<(&Shared, &Connection)>) + Send>;
 
 /// Answers a job, given how its transaction ended.
 type Answer = Box<dyn FnOnce(&Result<()>)>;
@@ -68,6 +72,7 @@ struct Batch<'a> {
     db: &'a Connection,
     known: &'a mut Known,
     changed: Vec<Key>,
+    chores: &'a mut Vec<Chore>,
 }
 
 pub(super) fn run(shared: &Shared, jobs: Receiver<Job>) {
@@ -169,14 +174,14 @@ fn look(shared: &Shared, db: &Connection, known: &mut Known) -> Outcome<()> {
 }
 
 fn commit(shared: &Shared, open: &mut Option<Open>, mut jobs: impl Iterator<Item = Job>) {
-    let mut answers = Vec::new();
+    let (mut answers, mut chores) = (Vec::new(), Vec::new());
     let mut transact = || -> Outcome<bool> {
         let Open { db, known, .. } = connected(shared, open)?;
         let db = &*db;
         let before = db.total_changes();
         let transaction = shared.patiently(|| Ok(Transaction::new_unchecked(db, TransactionBehavior::Immediate)?))?;
         look(shared, &transaction, known)?;
-        let mut batch = Batch { shared, db: &transaction, known, changed: Vec::new() };
+        let mut batch = Batch { shared, db: &transaction, known, changed: Vec::new(), chores: &mut chores };
         jobs.try_for_each(|job| job.run(&mut batch, &mut answers))?;
         let Batch { changed, .. } = batch;
         let last = if changed.is_empty() { known.last_change } else { rows::announce(&transaction, &changed)? };
@@ -194,6 +199,9 @@ fn commit(shared: &Shared, open: &mut Option<Open>, mut jobs: impl Iterator<Item
         open.iter_mut().for_each(|open| open.known.busy.clear());
         jobs.for_each(|job| job.refuse(error.clone()));
     }
+    for chore in chores {
+        chore(connected(shared, open).map(|open| (shared, &open.db)).map_err(|fault| fault.explain(&shared.path)));
+    }
 }
 
 impl Job {
@@ -202,15 +210,20 @@ impl Job {
         match self {
             Self::Open(reply) => defer(reply, Ok(Ok(())), answers),
             Self::Write(id, command, reply) => defer(reply, batch.write(id, command), answers),
-            Self::Remove(id, reply) => defer(reply, rows::remove(batch.db, &id).map(Ok), answers),
+            Self::Remove(id, reply) => defer(reply, batch.remove(&id).map(Ok), answers),
+            Self::Chore(chore) => {
+                batch.chores.push(chore);
+                Ok(())
+            }
         }
     }
 
-    fn refuse(self, error: crate::Error) {
+    fn refuse(self, error: Error) {
         match self {
             Self::Open(reply) => drop(reply.send(Err(error))),
             Self::Write(_, _, reply) => drop(reply.send(Err(error))),
             Self::Remove(_, reply) => drop(reply.send(Err(error))),
+            Self::Chore(chore) => chore(Err(error)),
         }
     }
 }
@@ -234,6 +247,17 @@ fn defer<T: 'static>(
 }
 
 impl Batch<'_> {
+    fn remove(&self, id: &SessionId) -> Outcome<Option<u64>> {
+        if !self.shared.is_cramped.load(Ordering::Relaxed) {
+            return rows::remove(self.db, id);
+        }
+        // Overwriting a session takes as much room in the log as it has in the file. Its pages are cut off instead.
+        self.db.pragma_update(None, "secure_delete", "FAST")?;
+        let removed = rows::remove(self.db, id);
+        self.db.pragma_update(None, "secure_delete", "ON")?;
+        removed
+    }
+
     /// The inner error is the command's own, and comes before anything is written.
     fn write(&mut self, id: SessionId, command: Command) -> Outcome<Result<Applied>> {
         let decide = || -> Outcome<_> {
@@ -241,7 +265,13 @@ impl Batch<'_> {
             let (key, stored) = stored?.unzip();
             let earlier =
                 command.may_repeat().map(|turn| rows::finished_turn(self.db, &id, turn)).transpose()?.flatten();
-            Ok((key, apply(&id, stored, earlier.as_ref(), command, &self.shared.node, now_ms())?))
+            let applied = apply(&id, stored, earlier.as_ref(), command, &self.shared.node, now_ms())?;
+            if let Some(most) = applied.most_turns
+                && usage::load(self.db, applied.session.info.principal.as_deref().unwrap_or_default())? >= most
+            {
+                return Err(Error::too_many_turns(most).into());
+            }
+            Ok((key, applied))
         };
         match decide() {
             Ok((key, applied)) if applied.changed => {

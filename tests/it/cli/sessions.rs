@@ -90,3 +90,23 @@ async fn rm_removes_every_named_session_or_none() {
     assert_eq!(removed, json!({"removed": [first, second]}));
     assert_eq!(callboard(&home, &["sessions"]).await.ok(), "");
 }
+
+#[tokio::test]
+async fn pruned_sessions_still_show_in_the_usage() {
+    let home = home();
+    callboard(&home, &["usage"]).await.fails(0, "no turn has run yet");
+    for agent in ["echo", "echo", "w"] {
+        callboard(&home, &["run", "-a", agent, "hi"]).await.ok();
+    }
+    let prune = async |more: &[&str]| callboard(&home, &[&["sessions", "prune", "--older-than"], more].concat()).await;
+    prune(&["30"]).await.fails(2, "s, m, h or d");
+    prune(&["30d"]).await.fails(0, "removed 0 sessions");
+    assert_eq!(prune(&["0s", "--dry-run"]).await.ok().lines().count(), 3);
+    assert_eq!(prune(&["0s", "--json"]).await.json()["removed"].as_array().unwrap().len(), 3);
+    callboard(&home, &["sessions", "list"]).await.fails(0, "there are no sessions");
+
+    assert_has(callboard(&home, &["usage"]).await.ok(), &["AGENT  TURNS", "echo   2", "total  3"]);
+    let rows = &callboard(&home, &["usage", "--by", "caller", "--since", "7d", "--json"]).await.json()["rows"];
+    assert!(rows[0]["key"] == "local" && rows[0]["turns"] == 3, "{rows}");
+    callboard(&home, &["usage", "--since", "7"]).await.fails(2, "such as 7d");
+}

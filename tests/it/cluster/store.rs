@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use callboard::{ErrorKind, SessionId, SessionInfo, TurnInput, async_trait, store::PostgresStore};
+use callboard::{Builder, ErrorKind, Runtime, SessionId, SessionInfo, TurnInput, async_trait, store::PostgresStore};
 use callboard_actors::store::{Changes, Command, Store, Submission, Taker};
 use futures::future::join_all;
 use serde_json::json;
@@ -17,6 +17,10 @@ use crate::{
 impl Backend for Database {
     async fn node(&self) -> Box<dyn Store> {
         Box::new(open(&self.url()).await)
+    }
+
+    async fn start(&self, builder: Builder) -> Runtime {
+        builder.store(open(&self.url()).await).start().await.unwrap()
     }
 }
 
@@ -41,6 +45,7 @@ fn submit(id: &SessionId, turn: &str) -> Command {
         taker: Some(Taker::default()),
         notify: None,
         steers: None,
+        lodges: false,
     })
 }
 

@@ -8,6 +8,7 @@ mod embedding;
 mod events;
 mod lagging;
 mod mcp;
+mod spending;
 
 use std::{net::SocketAddr, sync::Arc};
 

@@ -76,3 +76,16 @@ async fn a_request_larger_than_the_budget_is_not_made() {
     assert_warns(&turn, "the model was not asked");
     assert_eq!((turn.outcome.stop_reason, mock.requests().len()), (StopReason::Budget, 0));
 }
+
+#[tokio::test]
+async fn no_request_is_made_once_the_callers_quota_is_spent() {
+    let (wire, mock) = (Wire::Chat, Mock::start().await);
+    let config = json!({"providers": {"p": provider(wire, &mock, json!({"models": ["m"]}))}});
+    let runtime =
+        builder(config).await.tool(weather()).price("m", callboard::Price::new(1e6, 0.0)).start().await.unwrap();
+    let quota = callboard::Quota::default().with_max_cost_usd_per_day(20.0);
+    let caller = runtime.as_caller(callboard::Caller::named("ada").with_quota(quota));
+    mock.play([(); 3].map(|()| wire.says(Said::default().call("weather", json!({"city": "Oslo"})))));
+    assert_eq!(caller.delegate("assistant", "go").await.unwrap_err().reason(), "quota_exceeded");
+    assert_eq!((mock.requests().len(), runtime.usage(Default::default()).await.unwrap().rows[0].cost_usd), (2, 22.0));
+}

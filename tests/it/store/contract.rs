@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use callboard::{
-    Event, Result, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, async_trait, store::SqliteStore,
+    Builder, Event, Result, Runtime, SessionId, SessionInfo, StopReason, ToolCall, TurnId, TurnInput, async_trait,
+    store::SqliteStore,
 };
 use callboard_actors::{
     Occasion, Outcome, Subscription, now_ms,
@@ -15,11 +16,16 @@ use callboard_actors::{
 use futures::future::join_all;
 use serde_json::{from_value, json};
 
+pub use super::{removal::*, spending::*};
+
 /// An empty store.
 #[async_trait]
 pub trait Backend: Sync {
     /// A new node on it.
     async fn node(&self) -> Box<dyn Store>;
+
+    /// A runtime on a new node.
+    async fn start(&self, builder: Builder) -> Runtime;
 }
 
 /// Defines the contract's tests. `$backend` is an expression, which may await, that gives a fresh [`Backend`].
@@ -43,6 +49,16 @@ macro_rules! cases {
             a_notice_is_stored_with_its_event_and_one_node_gets_to_send_it
             only_an_idle_session_is_removed
             a_node_hears_of_anothers_write
+            usage_counts_children_once_and_outlives_sessions_and_nodes
+            a_days_quota_holds_on_every_node_and_counts_children
+            running_turns_share_what_is_left_of_a_quota
+            racing_nodes_admit_only_as_many_turns_as_the_quota_allows
+            children_wait_for_room_under_their_callers_quota
+            the_journal_says_who_prompted_decided_cancelled_and_closed
+            removal_takes_every_descendant_and_nothing_that_only_claims_to_be_one
+            pruning_leaves_what_is_running_waiting_unapplied_or_followed_up
+            a_prompt_that_races_with_pruning_is_refused_or_answered
+            retention_removes_the_oldest_until_the_store_fits_and_then_by_age
         );
     };
     (@cases $attributes:tt $backend:expr; $($case:ident)*) => {
@@ -59,12 +75,16 @@ macro_rules! cases {
 pub(crate) use cases;
 
 mod memory {
-    use super::{Backend, MemoryStore, Store, async_trait};
+    use super::{Backend, Builder, MemoryStore, Runtime, Store, async_trait};
 
     #[async_trait]
     impl Backend for MemoryStore {
         async fn node(&self) -> Box<dyn Store> {
             Box::new(self.join())
+        }
+
+        async fn start(&self, builder: Builder) -> Runtime {
+            builder.store(self.join()).start().await.unwrap()
         }
     }
 
@@ -72,7 +92,7 @@ mod memory {
 }
 
 mod sqlite {
-    use super::{Backend, SqliteStore, Store, async_trait};
+    use super::{Backend, Builder, Runtime, SqliteStore, Store, async_trait};
 
     struct File(tempfile::TempDir);
 
@@ -80,6 +100,10 @@ mod sqlite {
     impl Backend for File {
         async fn node(&self) -> Box<dyn Store> {
             Box::new(SqliteStore::open(self.0.path().join("db")).await.unwrap())
+        }
+
+        async fn start(&self, builder: Builder) -> Runtime {
+            builder.store(SqliteStore::open(self.0.path().join("db")).await.unwrap()).start().await.unwrap()
         }
     }
 
@@ -121,6 +145,7 @@ fn submission(turn: &str) -> Submission {
         taker: Some(Taker::default()),
         notify: None,
         steers: None,
+        lodges: false,
     }
 }
 
@@ -382,9 +407,9 @@ pub async fn only_an_idle_session_is_removed(backend: &impl Backend) {
     let a = backend.node().await;
     let id = create(&*a).await;
     let claim = running(&submit(&*a, &id, "t").await).unwrap();
-    assert!(!a.remove(&id).await.unwrap());
+    assert!(a.remove(&id).await.unwrap().is_none());
     finish(&*a, &id, &claim).await.unwrap();
-    assert!(a.remove(&id).await.unwrap() && !a.remove(&id).await.unwrap());
+    assert!(a.remove(&id).await.unwrap().is_some() && a.remove(&id).await.unwrap().is_none());
 
     let next = create(&*a).await;
     for id in [&id, &next] {
@@ -434,7 +459,7 @@ pub async fn a_parked_turn_is_left_alone_until_it_is_decided_or_overdue(backend:
     };
     let found = |id: &SessionId, holder| Unattended { session: id.clone(), agent_id: "agent".into(), holder };
     let (patient, _, overdue) = (park(None).await, park(Some(u64::MAX)).await, park(Some(0)).await);
-    assert!(!a.write(&patient, Command::Claim).await.unwrap().changed && !b.remove(&patient).await.unwrap());
+    assert!(!a.write(&patient, Command::Claim).await.unwrap().changed && b.remove(&patient).await.unwrap().is_none());
     assert_eq!(a.unattended().await.unwrap(), [found(&overdue, Holder::Overdue)]);
 
     b.write(&overdue, Command::Cancel(None)).await.unwrap();

@@ -142,6 +142,7 @@ fn command(act: Act, node: usize, step: usize, claim: Claim, model: &Model, sess
             taker: Some(Taker::default()),
             notify: None,
             steers: None,
+            lodges: false,
         }),
         Act::Adopt => Command::Adopt(id(model.open.first()), Taker::default()),
         Act::Claim => Command::Claim,

@@ -5,6 +5,8 @@ mod crashes;
 mod faults;
 mod formats;
 mod ledger;
+mod removal;
+mod spending;
 mod versions;
 
 use std::path::PathBuf;

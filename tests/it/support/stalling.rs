@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use callboard::{Entry, Result, SessionId, TurnId, async_trait};
 use callboard_actors::{
     NodeId,
-    store::{Applied, Changes, Command, Filter, Session, Store, TurnRecord, Unattended},
+    store::{Applied, Changes, Command, Filter, Session, Store, Tally, TurnRecord, Unattended},
 };
 use tokio::sync::{RwLock, RwLockWriteGuard};
 
@@ -88,7 +88,31 @@ impl<S: Store> Store for Stalling<S> {
         self.store().await.list(filter).await
     }
 
-    async fn remove(&self, session: &SessionId) -> Result<bool> {
+    async fn oldest(&self, after: &(u64, SessionId), before: u64, limit: usize) -> Result<Vec<Session>> {
+        self.store().await.oldest(after, before, limit).await
+    }
+
+    async fn children(&self, parent: &SessionId) -> Result<Vec<Session>> {
+        self.store().await.children(parent).await
+    }
+
+    async fn bytes(&self) -> Result<u64> {
+        self.store().await.bytes().await
+    }
+
+    async fn usage(&self, caller: Option<&str>, since: u64) -> Result<Vec<Tally>> {
+        self.store().await.usage(caller, since).await
+    }
+
+    async fn cost(&self, caller: &str, since: u64) -> Result<f64> {
+        self.store().await.cost(caller, since).await
+    }
+
+    async fn load(&self, caller: &str) -> Result<u32> {
+        self.store().await.load(caller).await
+    }
+
+    async fn remove(&self, session: &SessionId) -> Result<Option<u64>> {
         self.store().await.remove(session).await
     }
 

@@ -92,3 +92,15 @@ async fn a_finished_turn_that_passed_its_budget_keeps_its_ending_and_warns() {
         assert_has(turn.warnings.join("\n"), &[warning, "budget was spent"]);
     }
 }
+
+#[tokio::test]
+async fn a_quota_stops_a_worker_that_goes_on_and_not_one_that_has_finished() {
+    let rig = Rig::new(&[]).await;
+    let quota = callboard::Quota::default().with_max_cost_usd_per_day(0.05);
+    let caller = |name: &str| rig.runtime.as_caller(callboard::Caller::named(name).with_quota(quota));
+    let stopped = soon(caller("ada").delegate("w", play(json!([costs(0.1), "until cancelled"])))).await;
+    assert_eq!(stopped.unwrap_err().reason(), "quota_exceeded");
+    let finished = soon(caller("bob").delegate("w", play(json!(["ok", costs(0.1)])))).await.unwrap();
+    assert_eq!(finished.stop_reason, StopReason::EndTurn);
+    assert_eq!(rig.runtime.usage(Default::default()).await.unwrap().rows[0].cost_usd, 0.2);
+}

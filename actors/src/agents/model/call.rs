@@ -150,6 +150,9 @@ impl Target {
         let messages: Vec<&Message> = view.iter().map(|message| &**message).collect();
         let request = self.request(&round, &messages, &tools);
         // Other turns under the same budget may have spent some of it during the wait for a slot.
+        if let Err(refusal) = round.turn.afford().await {
+            return (Err(refusal), None);
+        }
         let allowance = allowance(&round.turn, &request);
         if allowance == Some(0) {
             round.turn.warn("the model was not asked, because the request alone would spend the rest of the budget");

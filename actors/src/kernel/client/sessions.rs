@@ -123,29 +123,4 @@ impl Kernel {
         let _ = self.command(session, Command::Close(None)).await?.idle.await;
         Ok(())
     }
-
-    pub async fn remove(&self, session: &SessionId) -> Result<()> {
-        match self.try_remove(session).await {
-            // Removing is how a full disk is cured, and it takes a write too.
-            Err(error) if error.is(Reason::StoreFailed) && self.core().store.make_room().await => {
-                self.try_remove(session).await
-            }
-            result => result,
-        }
-    }
-
-    async fn try_remove(&self, session: &SessionId) -> Result<()> {
-        self.visible(session).await?;
-        self.close(session, Some("removed")).await?;
-        if let Some(stopping) = self.visible(session).await.ok().and_then(|closed| closed.state.open.into_iter().next())
-        {
-            self.turn(session, &stopping.id).await?.wait(Some(SETTLE)).await?;
-        }
-        if self.core().store.remove(session).await? || self.core().store.session(session).await?.is_none() {
-            self.core().bells.ring(session);
-            return Ok(());
-        }
-        let message = format!("session {session} is closed, and its last turn is still stopping; try again shortly");
-        Err(Reason::SessionBusy.error(message).at(session, None))
-    }
 }

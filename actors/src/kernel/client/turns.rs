@@ -27,6 +27,8 @@ impl Kernel {
     pub async fn submit(&self, session: &SessionId, prompt: Prompt) -> Result<TurnHandle> {
         if self.caller.only().is_some() {
             self.visible(session).await?;
+        } else {
+            self.check_payer(session).await?;
         }
         self.accept(session, self.request(session, None, prompt, None)?).await
     }
@@ -69,8 +71,11 @@ impl Kernel {
         let allowance = if is_steering { &admission.control } else { &admission.turns };
         // Once the turn is held, it has a share of its own.
         let mut memory = self.memory();
+        let within_quota =
+            if self.caller.quota.is_empty() { Ok(()) } else { Box::pin(self.check_quota(!is_steering)).await };
         let accepted = match self
             .check_open()
+            .and(within_quota)
             .and_then(|()| memory.grow(request.input.bytes() * COPIES))
             .and_then(|()| self.admit(allowance))
         {
@@ -79,7 +84,7 @@ impl Kernel {
             Err(refusal) => Box::pin(self.repeated(id, &request)).await?.ok_or(refusal),
         };
         accepted.inspect_err(|error| {
-            if matches!(Reason::of(error), Some(Reason::Overloaded | Reason::ShuttingDown)) {
+            if matches!(Reason::of(error), Some(Reason::Overloaded | Reason::QuotaExceeded | Reason::ShuttingDown)) {
                 self.core().observers.tell(Measurement::Refused(error.reason()));
             }
         })
@@ -109,7 +114,10 @@ impl Kernel {
             (prompt.idempotency_key.take(), std::mem::take(&mut prompt.files), prompt.timeout_ms);
         let (background, steer) =
             (above.map(|above| above.background).or(prompt.background), prompt.steer && opening.is_none());
-        let input = Arc::new(prompt.into_input(&self.caller, above.map_or(0, |above| above.depth + 1)));
+        let lodges = prompt.lodges;
+        let mut input = prompt.into_input(&self.caller, above.map_or(0, |above| above.depth + 1));
+        above.inspect(|above| input.by.clone_from(&above.by));
+        let input = Arc::new(input);
         let turn = key.as_ref().map_or_else(TurnId::generate, |key| TurnId::for_key(id, key));
         let agent_id = opening.as_ref().map(|opening| opening.info.agent_id.as_str());
         let fingerprint = key.map(|_| input.fingerprint(agent_id, &files));
@@ -127,6 +135,7 @@ impl Kernel {
             background,
             steer,
             hooks,
+            lodges,
             parent,
             tried,
         }))

@@ -193,6 +193,7 @@ impl Acceptance<'_> {
             taker: None,
             notify: is_told.then(|| settings.couriers.iter().map(|courier| courier.subscription.clone()).collect()),
             steers: None,
+            lodges: request.lodges,
         })
     }
 }

@@ -71,6 +71,7 @@ pub(crate) struct Request {
     pub steer: bool,
     /// None if there is nobody to ask.
     pub hooks: Option<Box<crate::kernel::Hooks>>,
+    pub lodges: bool,
     pub parent: Option<Arc<Live>>,
     /// Whether an actor has begun to store it.
     pub tried: AtomicBool,

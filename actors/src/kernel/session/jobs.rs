@@ -84,7 +84,13 @@ pub(super) async fn control(
         if !allowed {
             core.visible(&id, &control.caller).await?;
         }
-        core.write(&id, control.command.clone()).await
+        let command = match control.command.clone() {
+            command @ (Command::Cancel(_) | Command::Close(_)) => {
+                Command::Signed(control.caller.label().to_owned(), Box::new(command))
+            }
+            command => command,
+        };
+        core.write(&id, command).await
     };
     let unrecorded =
         |cause: &str| format!("the running turn was stopped, but not any queued behind it, because {cause}");

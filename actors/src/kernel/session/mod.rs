@@ -166,9 +166,10 @@ impl State {
                 // whose session it is.
                 let is_own = |session: &Session| control.caller.sees(&session.info);
                 let allowed = control.caller.only().is_none() || self.stored.as_ref().is_some_and(is_own);
+                let by = Some(control.caller.label());
                 let stopped = match &control.command {
-                    Command::Cancel(turn) if allowed => self.cancel_running(turn.as_ref()),
-                    Command::Close(_) if allowed => self.cancel_running(None),
+                    Command::Cancel(turn) if allowed => self.cancel_running(turn.as_ref(), by),
+                    Command::Close(_) if allowed => self.cancel_running(None, by),
                     _ => false,
                 };
                 let (on_idle, idle) = oneshot::channel();
@@ -180,7 +181,7 @@ impl State {
             Call::Nudge(nudge, reply) => {
                 match nudge {
                     Nudge::Abort => {
-                        self.cancel_running(None);
+                        self.cancel_running(None, None);
                         self.queue(jobs::write(core, id, Command::Cancel(None)));
                     }
                     Nudge::Sync => self.stale = true,
@@ -198,9 +199,9 @@ impl State {
         self.held.iter().find(|held| held.live.id == *turn)
     }
 
-    fn cancel_running(&self, only: Option<&TurnId>) -> bool {
+    fn cancel_running(&self, only: Option<&TurnId>, by: Option<&str>) -> bool {
         let running = self.runner.as_ref().map(|(turn, _)| turn).filter(|turn| only.is_none_or(|only| only == *turn));
-        running.and_then(|turn| self.held(turn)).is_some_and(|held| held.live.stop(Ok(StopReason::Cancelled)))
+        running.and_then(|turn| self.held(turn)).is_some_and(|held| held.live.cancel(by))
     }
 
     fn time_out(&mut self, turn: TurnId) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Owed, Session, TurnRecord};
+use super::{Amount, Owed, Session, Tally, TurnRecord};
 use crate::{
     Decision, Entry, Error, Event, NodeId, Outcome, PermissionId, SessionId, SessionInfo, Subscription, TurnId,
     TurnInput,
@@ -48,6 +48,10 @@ pub enum Command {
     Decide(PermissionId, Decision),
     /// Cancels everything and takes no more prompts.
     Close(Option<String>),
+    /// Closes a session that has no unfinished turn, if it is still at this version.
+    Retire(u64),
+    /// A cancel or a close, with who asked for it.
+    Signed(String, Box<Command>),
     /// Interrupts or suspends the turn that a dead node was running, and frees the ones it had queued.
     Release(NodeId),
     /// Puts a label on the session, or takes it off.
@@ -112,6 +116,8 @@ pub struct Submission {
     pub notify: Option<Arc<[Subscription]>>,
     /// The turn that it steers. It is refused unless that is running.
     pub steers: Option<TurnId>,
+    /// Whether it runs in its parent's place, and so takes none of its caller's.
+    pub lodges: bool,
 }
 
 /// A node that is willing to run a turn.
@@ -138,6 +144,9 @@ pub struct Unsaved {
     pub text: String,
     /// How it ended.
     pub outcome: Outcome,
+    /// What it spent under that claim, without its children.
+    #[serde(default)]
+    pub own: Amount,
 }
 
 /// The right to write to a running turn.
@@ -162,6 +171,18 @@ pub struct Applied {
     pub entries: Vec<Entry>,
     /// Turns that ended, and left the inbox.
     pub finished: Vec<TurnRecord>,
+    /// What to add to the usage record.
+    pub tallies: Vec<Tally>,
+    /// Set if it adds a turn for a caller that may have only so many.
+    pub most_turns: Option<u32>,
+}
+
+impl Applied {
+    /// A command that did nothing to `session`.
+    pub fn nothing(session: Session) -> Self {
+        let (created, changed, entries, finished, tallies, most_turns) = Default::default();
+        Self { session, created, changed, entries, finished, tallies, most_turns }
+    }
 }
 
 impl Command {

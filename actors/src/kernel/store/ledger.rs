@@ -2,11 +2,12 @@
 
 mod late;
 mod outbox;
+mod spending;
 mod steering;
 
 use std::sync::Arc;
 
-use super::{Applied, Claim, Command, LastTurn, Pause, Session, SessionState, Submission, Taker, TurnRecord};
+use super::{Amount, Applied, Claim, Command, LastTurn, Pause, Session, SessionState, Submission, Taker, TurnRecord};
 use crate::{
     Decision, Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionId,
     SessionInfo, StopReason, TurnId, headline,
@@ -21,6 +22,8 @@ pub(crate) const BEGUN: &str = "callboard:begun";
 /// The most text in one journal entry, so that a page of a long answer is a small read.
 pub(crate) const PIECE_BYTES: usize = 32 << 10;
 const TITLE_CHARS: usize = 80;
+/// How many of its follow-ups a session remembers.
+const MAX_FOLLOWERS: usize = 64;
 /// How many nodes may die under a resumable turn that gets no further. The turn may be what kills them.
 const MAX_STRIKES: u32 = 3;
 /// The same for a turn that has reached no agent, which is far less likely to.
@@ -35,6 +38,10 @@ pub fn apply(
     node: &NodeId,
     now: u64,
 ) -> Result<Applied> {
+    let (by, command) = match command {
+        Command::Signed(by, command) => (Some(by), *command),
+        command => (None, command),
+    };
     let created = stored.is_none();
     let fresh = |info: &Arc<SessionInfo>| {
         let mut state = SessionState { last_activity_at: now, requires: info.requires(), ..SessionState::default() };
@@ -44,8 +51,8 @@ pub fn apply(
         Session { info: info.clone(), state }
     };
     let session = stored.or_else(|| command.creates().map(fresh)).ok_or_else(|| Error::session_not_found(id))?;
-    let applied = Applied { session, created, changed: created, entries: Vec::new(), finished: Vec::new() };
-    let mut ledger = Ledger { applied, node, now };
+    let applied = Applied { created, changed: created, ..Applied::nothing(session) };
+    let mut ledger = Ledger { applied, node, now, by };
     match command {
         Command::Create(_) => {}
         Command::Submit(submission) => ledger.submit(submission, earlier)?,
@@ -64,6 +71,8 @@ pub fn apply(
         Command::Expire => ledger.expire(),
         Command::Conclude(unsaved) => ledger.conclude(&unsaved, earlier),
         Command::Close(reason) => ledger.close(reason),
+        Command::Retire(version) => ledger.retire(version),
+        Command::Signed(..) => return Err(Error::internal("a command was signed twice")),
         Command::Release(dead) => ledger.release(&dead),
         Command::Label(label, on) => ledger.label(label, on),
         Command::Bequeath { heir, with_copy } => ledger.bequeath(heir, with_copy)?,
@@ -93,6 +102,8 @@ struct Ledger<'a> {
     applied: Applied,
     node: &'a NodeId,
     now: u64,
+    /// Who asked for the command, if it is signed.
+    by: Option<String>,
 }
 
 impl Ledger<'_> {
@@ -133,6 +144,9 @@ impl Ledger<'_> {
         if index > submission.max_queued {
             return self.refuse(Error::queue_full(&info.id, submission.max_queued));
         }
+        // A sequel's work is under way already.
+        let needs_place = !submission.lodges && !submission.input.sequel;
+        self.applied.most_turns = submission.input.quota.max_concurrent.filter(|_| needs_place);
         let turn = self.record_of(&submission);
         let state = self.state();
         if state.latest.replace(turn.id.clone()).is_none() {
@@ -170,12 +184,15 @@ impl Ledger<'_> {
             resumed: 0,
             strikes: 0,
             spent: None,
+            tallied: None,
+            lodges: submission.lodges,
             epoch: None,
             written: 0,
             notify: submission.notify.clone(),
             steers: submission.steers.clone(),
             steering: Vec::new(),
             cancel: false,
+            cancelled_by: None,
             activity: Some("queued".into()),
             permission: None,
             decision: None,
@@ -224,7 +241,14 @@ impl Ledger<'_> {
             turn.written += 1;
             match &event {
                 Event::Text { offset, text } => turn.text_len = offset + text.len() as u64,
-                Event::Usage { usage, cost_usd } => turn.spent.get_or_insert_default().spend(*usage, *cost_usd),
+                Event::Usage { usage, cost_usd, model, delegated } => {
+                    let so_far = turn.spent.get_or_insert_default();
+                    so_far.spend(*usage, *cost_usd);
+                    if !delegated {
+                        so_far.model = model.clone().or(so_far.model.take());
+                        self.charge(model.as_deref(), Amount::of(*usage, *cost_usd));
+                    }
+                }
                 Event::ToolResult(_) => turn.strikes = 0,
                 Event::Memo { key, value } if key == NEEDS => turn.needs = Some(Arc::new(value.clone())),
                 Event::Memo { key, .. } if key == BEGUN => {
@@ -266,6 +290,14 @@ impl Ledger<'_> {
 
     fn finish(&mut self, index: usize, mut outcome: Outcome) {
         self.leave_steering(index, &mut outcome);
+        let turn = &mut self.state().open[index];
+        let canceller = outcome.cancelled_by.take().or(turn.cancelled_by.take());
+        outcome.cancelled_by = canceller.filter(|_| outcome.stop_reason == StopReason::Cancelled);
+        turn.tallied.take_if(|_| outcome.failure.is_none());
+        // One that has an outcome is being ended a second time, by an answer that was saved late.
+        if turn.outcome.is_none() && (turn.epoch.is_some() || turn.resumed > 0) {
+            self.tally(outcome.model.as_deref(), Amount { turns: 1, ..Amount::default() });
+        }
         let Session { info, state } = &mut self.applied.session;
         let (turn, single_turn) = (&state.open[index], info.single_turn);
         outcome.failure = outcome.failure.map(|error| error.at(&info.id, Some(&turn.id)));
@@ -304,8 +336,11 @@ impl Ledger<'_> {
 
     fn cancel(&mut self, only: Option<&TurnId>) {
         let mut index = 0;
-        while let Some(turn) = self.state().open.get_mut(index) {
+        while let Some(turn) = self.applied.session.state.open.get_mut(index) {
             let chosen = only.is_none_or(|id| *id == turn.id);
+            if chosen && !turn.cancel {
+                turn.cancelled_by.clone_from(&self.by);
+            }
             if chosen && turn.epoch.is_none() {
                 self.give_up(index, Ok(StopReason::Cancelled));
                 continue;
@@ -349,7 +384,13 @@ impl Ledger<'_> {
             return;
         }
         self.cancel(None);
-        self.log(None, Event::Closed { reason });
+        self.log(None, Event::Closed { reason, by: self.by.clone() });
+    }
+
+    fn retire(&mut self, version: u64) {
+        if self.state().version == version && self.state().open.is_empty() {
+            self.close(Some("pruned".to_owned()));
+        }
     }
 
     fn label(&mut self, label: &str, on: bool) {
@@ -374,6 +415,9 @@ impl Ledger<'_> {
             }
         }
         self.log(None, Event::FollowedUp { session_id: heir.clone() });
+        let followers = &mut self.state().followers;
+        followers.drain(..followers.len().saturating_sub(MAX_FOLLOWERS - 1));
+        followers.push(heir.clone());
         if with_copy {
             self.close(Some(format!("its workspace has passed to session {heir}")));
             (self.state().heir, self.state().labels) = (Some(heir), Vec::new());
@@ -430,7 +474,7 @@ impl Ledger<'_> {
         if turn.cancel {
             return self.give_up(0, Ok(StopReason::Cancelled));
         }
-        (turn.epoch, turn.written) = (None, 0);
+        (turn.epoch, turn.written, turn.tallied) = (None, 0, None);
         turn.permission.take_if(|question| !question.gate);
         // What a parked turn waits for is still the decision.
         let activity = turn.activity.clone().filter(|_| turn.parked);

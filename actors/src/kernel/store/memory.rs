@@ -1,5 +1,5 @@
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     ops::Range,
     sync::{Arc, Mutex},
 };
@@ -8,13 +8,20 @@ use async_trait::async_trait;
 use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
 
-use super::{Applied, Changes, Command, Filter, Holder, Session, SessionState, Store, TurnRecord, Unattended, apply};
+use super::{
+    Account, Amount, Applied, Changes, Command, DAY_MS, Filter, HOUR_MS, Holder, Session, SessionState, Store, Tally,
+    TurnRecord, Unattended, apply,
+};
 use crate::{Entry, Error, Event, NodeId, Result, SessionId, TurnId, lock, now_ms};
 
 /// How many closed sessions stay readable.
 const CLOSED_KEPT: usize = 1000;
 /// The journal of a short task: accepted, started, text, usage, finished and closed.
 const TASK_ENTRIES: usize = 6;
+/// What an entry counts for beside its text.
+const ENTRY_BYTES: usize = 128;
+/// How many lines the usage record gains before it is summed up by the hour.
+const TALLIES_KEPT: usize = 20_000;
 
 /// A store that lasts as long as the process.
 pub struct MemoryStore {
@@ -35,12 +42,18 @@ struct Data {
     timeouts: BTreeSet<(u64, SessionId)>,
     /// Closed sessions whose last turn has ended, oldest first.
     closed: VecDeque<SessionId>,
+    /// Each session that names a parent, after that parent.
+    children: BTreeSet<(SessionId, SessionId)>,
+    usage: BTreeMap<Account, Amount>,
+    /// How many lines of `usage` were left when it was last folded.
+    folded: usize,
     nodes: HashMap<NodeId, Arc<Notify>>,
 }
 
 struct Kept {
     session: Session,
     journal: Vec<Entry>,
+    bytes: usize,
     finished: HashMap<TurnId, Box<TurnRecord>>,
     /// For each turn, the offset and journal index of each piece of its text.
     text: HashMap<TurnId, Vec<(u64, usize)>>,
@@ -73,12 +86,40 @@ impl Data {
         self.sessions.len() - self.closed.len()
     }
 
+    fn load(&self, caller: &str) -> u32 {
+        let busy = self.busy.iter().filter_map(|id| Some(&self.sessions.get(id)?.session));
+        let own = busy.filter(|session| session.info.principal.as_deref().unwrap_or_default() == caller);
+        own.map(|session| session.state.load()).sum()
+    }
+
+    fn forget(&mut self, id: &SessionId) -> Option<Box<Kept>> {
+        let kept = self.sessions.remove(id)?;
+        self.owing.remove(id);
+        if let Some(parent) = kept.session.info.parent() {
+            self.children.remove(&(parent.into(), id.clone()));
+        }
+        Some(kept)
+    }
+
+    fn tally(&mut self, tallies: &[Tally]) {
+        tallies.iter().for_each(|(account, amount)| *self.usage.entry(account.clone()).or_default() += *amount);
+        if self.usage.len() > self.folded + TALLIES_KEPT {
+            self.usage = summed(&self.usage, HOUR_MS);
+            self.folded = self.usage.len();
+        }
+    }
+
     fn save(&mut self, id: &SessionId, applied: &Applied) {
+        self.tally(&applied.tallies);
+        if let Some(parent) = applied.session.info.parent().filter(|_| applied.created) {
+            self.children.insert((parent.into(), id.clone()));
+        }
         let kept = self.sessions.entry(id.clone()).or_insert_with(|| {
             let session = Session { info: applied.session.info.clone(), state: SessionState::default() };
             Box::new(Kept {
                 session,
                 journal: Vec::with_capacity(if applied.session.info.single_turn { TASK_ENTRIES } else { 0 }),
+                bytes: 0,
                 finished: HashMap::default(),
                 text: HashMap::default(),
             })
@@ -98,6 +139,7 @@ impl Data {
             if let (Event::Text { offset, .. }, Some(turn)) = (&entry.event, &entry.request_id) {
                 kept.text.entry(turn.clone()).or_default().push((*offset, kept.journal.len()));
             }
+            kept.bytes += ENTRY_BYTES + entry.event.bytes();
             kept.journal.push(entry.clone());
         }
         kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), Box::new(turn.clone()))));
@@ -112,10 +154,18 @@ impl Data {
         if self.closed.len() > CLOSED_KEPT
             && let Some(oldest) = self.closed.pop_front()
         {
-            self.sessions.remove(&oldest);
-            self.owing.remove(&oldest);
+            self.forget(&oldest);
         }
     }
+}
+
+/// `tallies`, summed up over spans of so many milliseconds.
+fn summed<'a>(tallies: impl IntoIterator<Item = (&'a Account, &'a Amount)>, span: u64) -> BTreeMap<Account, Amount> {
+    let mut sums = BTreeMap::<_, Amount>::new();
+    for (account, amount) in tallies {
+        *sums.entry(Account { at: account.at - account.at % span, ..account.clone() }).or_default() += *amount;
+    }
+    sums
 }
 
 #[async_trait]
@@ -134,6 +184,10 @@ impl Store for MemoryStore {
                 "{} sessions are open (limits.maxSessions); close some with sessions_close, then try again",
                 data.capacity
             )));
+        }
+        let owner = applied.session.info.principal.as_deref().unwrap_or_default();
+        if let Some(most) = applied.most_turns.filter(|most| data.load(owner) >= *most) {
+            return Err(Error::too_many_turns(most));
         }
         if applied.changed {
             data.save(id, &applied);
@@ -188,14 +242,53 @@ impl Store for MemoryStore {
         Ok(found.into_iter().cloned().collect())
     }
 
-    async fn remove(&self, session: &SessionId) -> Result<bool> {
+    async fn oldest(&self, after: &(u64, SessionId), before: u64, limit: usize) -> Result<Vec<Session>> {
+        let data = lock(&self.data);
+        let all = data.sessions.iter().map(|(id, kept)| (kept.session.state.last_activity_at, id));
+        let mut found: Vec<_> = all.filter(|key| key.0 < before && *key > (after.0, &after.1)).collect();
+        if found.len() > limit {
+            found.select_nth_unstable(limit);
+            found.truncate(limit);
+        }
+        found.sort_unstable();
+        Ok(found.into_iter().map(|(_, id)| data.sessions[id].session.clone()).collect())
+    }
+
+    async fn children(&self, parent: &SessionId) -> Result<Vec<Session>> {
+        let data = lock(&self.data);
+        let own = data.children.range((parent.clone(), "".into())..).take_while(|(of, _)| of == parent);
+        Ok(own.filter_map(|(_, id)| Some(data.sessions.get(id)?.session.clone())).collect())
+    }
+
+    async fn remove(&self, session: &SessionId) -> Result<Option<u64>> {
         let mut data = lock(&self.data);
         if data.sessions.get(session).is_some_and(|kept| !kept.session.state.open.is_empty()) {
-            return Ok(false);
+            return Ok(None);
         }
         data.closed.retain(|id| id != session);
-        data.owing.remove(session);
-        Ok(data.sessions.remove(session).is_some())
+        Ok(data.forget(session).map(|kept| kept.bytes as u64))
+    }
+
+    async fn bytes(&self) -> Result<u64> {
+        Ok(lock(&self.data).sessions.values().map(|kept| kept.bytes as u64).sum())
+    }
+
+    async fn usage(&self, caller: Option<&str>, since: u64) -> Result<Vec<Tally>> {
+        let is_wanted = |account: &Account| account.at >= since && caller.is_none_or(|name| name == account.caller);
+        Ok(summed(lock(&self.data).usage.iter().filter(|(account, _)| is_wanted(account)), DAY_MS)
+            .into_iter()
+            .collect())
+    }
+
+    async fn cost(&self, caller: &str, since: u64) -> Result<f64> {
+        let first = Account { caller: caller.to_owned(), at: since, agent_id: String::new(), model: String::new() };
+        let data = lock(&self.data);
+        let own = data.usage.range(first..).take_while(|(account, _)| account.caller == caller);
+        Ok(own.map(|(_, amount)| amount.cost_usd).sum())
+    }
+
+    async fn load(&self, caller: &str) -> Result<u32> {
+        Ok(lock(&self.data).load(caller))
     }
 
     async fn unattended(&self) -> Result<Vec<Unattended>> {

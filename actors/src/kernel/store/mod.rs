@@ -11,6 +11,7 @@ mod ledger;
 mod listing;
 mod memory;
 mod records;
+mod tally;
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -23,6 +24,8 @@ pub use listing::{Filter, Listing};
 pub use memory::MemoryStore;
 pub(crate) use records::unknown_feature;
 pub use records::{LastTurn, NodeAgent, NodeInfo, Owed, Session, SessionState, TurnRecord};
+pub(crate) use tally::second_of;
+pub use tally::{Account, Amount, DAY_MS, HOUR_MS, Tally};
 
 pub use crate::SessionStatus;
 
@@ -35,6 +38,8 @@ pub trait Store: Send + Sync + 'static {
     fn node(&self) -> &NodeId;
 
     /// Runs `command` atomically. When this returns `Ok`, the change is committed.
+    ///
+    /// If [`Applied::most_turns`] is set, it is refused unless [`Store::load`] is below that, as one step with the write.
     async fn write(&self, session: &SessionId, command: Command) -> Result<Applied>;
 
     /// A session with its unfinished turns.
@@ -53,8 +58,38 @@ pub trait Store: Send + Sync + 'static {
     /// [`Filter::admits`] can rule out.
     async fn list(&self, filter: &Filter) -> Result<Vec<Session>>;
 
-    /// Deletes a session that has no unfinished turn. Returns whether it did.
-    async fn remove(&self, session: &SessionId) -> Result<bool>;
+    /// Up to `limit` sessions by activity and then by id, both ascending, that sort `after` these and were last active
+    /// `before` that time.
+    async fn oldest(&self, after: &(u64, SessionId), before: u64, limit: usize) -> Result<Vec<Session>>;
+
+    /// The sessions that name `parent` as theirs.
+    async fn children(&self, parent: &SessionId) -> Result<Vec<Session>>;
+
+    /// Deletes a session that has no unfinished turn. If it did, it says by how much [`Store::bytes`] has fallen.
+    async fn remove(&self, session: &SessionId) -> Result<Option<u64>>;
+
+    /// How much it holds, without the space that is free for reuse.
+    async fn bytes(&self) -> Result<u64>;
+
+    /// Erases what is left of deleted sessions, and gives their space back, in steps between which turns go on. It
+    /// says why if it has to keep some of that space.
+    async fn reclaim(&self, _how: Reclaim) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The usage record of one caller or of all, from the time `since` on, summed up by the day.
+    async fn usage(&self, caller: Option<&str>, since: u64) -> Result<Vec<Tally>>;
+
+    /// The US dollars in one caller's record, from the time `since` on.
+    async fn cost(&self, caller: &str, since: u64) -> Result<f64>;
+
+    /// Sums up the usage record by the hour, as far as it is from `before` that time.
+    async fn fold_usage(&self, _before: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// The sum of [`SessionState::load`] over the sessions of `caller`, which is empty for one without a name.
+    async fn load(&self, caller: &str) -> Result<u32>;
 
     /// The unfinished turns that no other living node looks after, once for each session and holder. Its cost must
     /// not grow with the number of turns that are parked.
@@ -134,6 +169,15 @@ pub trait Store: Send + Sync + 'static {
 
     /// Ends this node. Other nodes then see its unfinished turns as unattended.
     async fn close(&self);
+}
+
+/// Why space is being given back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reclaim {
+    /// Somebody waits for it, so a store that nothing else uses may take its time.
+    Asked,
+    /// It is routine.
+    Unasked,
 }
 
 /// A place outside the store that outlasts the process.

@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::Amount;
 use crate::{
     AgentInfo, Decision, FEATURES, JsonObject, NodeId, Outcome, Permission, PermissionId, SessionId, SessionInfo,
     SessionStatus, StopReason, Subscription, TurnId,
@@ -55,6 +56,9 @@ pub struct SessionState {
     /// The follow-up that its copy has passed to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heir: Option<SessionId>,
+    /// The latest follow-ups, which read its journal as a part of their own conversations.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub followers: Vec<SessionId>,
     /// The outbox: notices that were not delivered yet, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owed: Vec<Owed>,
@@ -159,6 +163,12 @@ pub struct TurnRecord {
     /// The usage and cost in its journal so far and, while it is suspended, the rest of its outcome so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent: Option<Box<Outcome>>,
+    /// What the usage record has of it under its latest claim, while an answer may still be saved late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tallied: Option<Box<Amount>>,
+    /// Whether it runs in its parent's place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lodges: bool,
     /// The receivers that hear of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notify: Option<Arc<[Subscription]>>,
@@ -171,6 +181,9 @@ pub struct TurnRecord {
     /// Whether a caller asked it to stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cancel: bool,
+    /// Who that was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
     /// What it is doing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub activity: Option<Cow<'static, str>>,
@@ -240,6 +253,11 @@ impl SessionState {
     /// An unfinished turn.
     pub fn turn(&self, id: &TurnId) -> Option<&TurnRecord> {
         self.open.iter().find(|turn| turn.id == *id)
+    }
+
+    /// How many of its turns count against its owner's `maxConcurrent`.
+    pub fn load(&self) -> u32 {
+        self.open.iter().map(|turn| u32::from(!turn.parked && !turn.lodges && turn.steers.is_none())).sum()
     }
 
     /// Whether a turn waits for a decision.

@@ -44,8 +44,9 @@ impl Turn {
         session.metadata.insert("parentSessionId".into(), parent.id.as_str().into());
         let id = prompt.idempotency_key.as_deref().map_or_else(SessionId::generate, |key| self.child_id(key));
 
-        let kernel = self.kernel()?;
-        let starting = kernel.submit_child(id.clone(), session, prompt, self.live.clone(), &self.input);
+        // It is kept until the child has ended.
+        let mut lent = None;
+        let starting = self.start_child(id.clone(), session, prompt, &mut lent);
         self.attend(id, starting).await
     }
 
@@ -102,7 +103,7 @@ impl Turn {
         leash.1 = None;
         // A child on another node could not pass on its spending as it went.
         if let Some(usage) = view.usage.filter(|_| fresh && !child.runs_here()) {
-            self.spend(usage, view.cost_usd);
+            self.spend_for_child(usage, view.cost_usd);
         }
         Ok(view)
     }
@@ -114,7 +115,7 @@ impl Turn {
         let name = self.session().principal.clone();
         let mut caller = Caller::default();
         (caller.name, caller.remote, caller.traceparent) = (name, self.input.remote, traceparent);
-        Ok(self.core.kernel()?.as_caller(caller))
+        Ok(self.core.kernel()?.as_caller(caller.with_quota(self.input.quota)))
     }
 
     /// The real place of `path`, after links, if it exists and this turn's caller may use it. Errors name `field`.

@@ -10,13 +10,16 @@ use std::{
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore};
 
-use super::seat::{Doings, Seat};
+use super::{
+    quota::Lodging,
+    seat::{Doings, Seat},
+};
 use crate::{
     Budget, Error, Event, Outcome, Reason, Result, SessionInfo, StopReason, TurnId,
     kernel::{
         Share,
         memory::COPIES,
-        store::{PIECE_BYTES, TurnRecord},
+        store::{Amount, PIECE_BYTES, TurnRecord},
     },
     lock,
     traces::TurnSpans,
@@ -46,6 +49,7 @@ pub(crate) struct Live {
     /// It is set at the start, unless the turn has none of its own.
     pub(super) budget: OnceLock<Budget>,
     pub(super) children: Semaphore,
+    pub(super) lodging: Lodging,
     state: Mutex<State>,
     /// Something that [`Live::until`] may wait for has changed.
     changed: Notify,
@@ -64,6 +68,8 @@ pub(crate) struct State {
     pub text: String,
     /// The outcome so far.
     pub draft: Outcome,
+    /// What it has spent in this process, without its children.
+    pub own: Amount,
     /// Why the latest write failed, until one succeeds.
     pub fault: Option<Error>,
     /// The agent is done, and only the last write remains.
@@ -110,6 +116,7 @@ impl Live {
             record,
             text,
             draft,
+            own: Amount::default(),
             fault: None,
             sealed: false,
             detached: false,
@@ -125,10 +132,23 @@ impl Live {
             was_allowed: false,
             steered_to: 0,
         };
-        let (changed, dirty, urgent, asking, spans) = Default::default();
+        let (changed, dirty, urgent, asking, spans, lodging) = Default::default();
         let budget = if budget.is_empty() { OnceLock::new() } else { budget.into() };
         let children = Semaphore::new(MAX_CHILDREN);
-        Self { session, id, parent, budget, children, state: Mutex::new(state), changed, dirty, urgent, asking, spans }
+        Self {
+            session,
+            id,
+            parent,
+            budget,
+            children,
+            lodging,
+            spans,
+            state: Mutex::new(state),
+            changed,
+            dirty,
+            urgent,
+            asking,
+        }
     }
 
     pub(super) fn budget(&self) -> Budget {
@@ -193,6 +213,14 @@ impl Live {
             }
             !state.sealed
         })
+    }
+
+    /// As [`Live::stop`], for a cancel. The outcome may be written before the command, so it has to name the caller.
+    pub fn cancel(&self, by: Option<&str>) -> bool {
+        if !self.is_stopped() {
+            self.amend(|outcome| outcome.cancelled_by = by.map(str::to_owned));
+        }
+        self.stop(Ok(StopReason::Cancelled))
     }
 
     /// Stops it so that it goes back into the store, unless it is being stopped for good.
@@ -292,7 +320,9 @@ impl Live {
     }
 
     pub(super) fn record(&self, event: Event) {
-        if !self.charge(serde_json::to_vec(&event).map_or(0, |json| json.len()).max(EVENT_BYTES)) {
+        let fits = self.charge(serde_json::to_vec(&event).map_or(0, |json| json.len()).max(EVENT_BYTES));
+        // A turn that is stopped for its size has been paid for all the same.
+        if !fits && !matches!(event, Event::Usage { .. }) {
             return;
         }
         self.add(|state| {

@@ -4,6 +4,7 @@ mod ask;
 mod children;
 mod judge;
 mod live;
+mod quota;
 mod retract;
 mod runner;
 mod seat;

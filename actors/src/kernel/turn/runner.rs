@@ -92,6 +92,7 @@ async fn work(agent: &dyn Agent, turn: &Turn, begun: &AtomicBool) {
     let live = &turn.live;
     let answering = async {
         live.seated().await;
+        turn.afford().await?;
         begun.store(true, Ordering::Relaxed);
         match &turn.core.settings.layer {
             Some(layer) => layer.answer(agent, turn).await,

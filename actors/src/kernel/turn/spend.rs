@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::{Live, Turn};
-use crate::{Event, Price, Result, StopReason, TurnId, Usage};
+use crate::{Event, Price, Result, StopReason, TurnId, Usage, kernel::store::Amount};
 
 impl Turn {
     /// Adds to the turn's token count and, if the model named by [`Turn::answered_by`] has a price, to its cost.
-    /// A turn whose budget this spends is stopped.
+    /// A turn whose budget this spends is stopped, and so is one whose caller's quota was spent before.
     pub fn add_usage(&self, usage: Usage) {
+        self.enforce_quota();
         self.spend(usage, self.price_of(usage, None));
     }
 
@@ -31,6 +32,12 @@ impl Turn {
                 "budget.maxCostUsd does not count {unpriced:?}, which is not under \"prices\" in the config"
             ));
         }
+        if cost.is_none() && self.input.quota.max_cost_usd_per_day.is_some() {
+            let unpriced = self.live.state().draft.model.clone().unwrap_or_else(|| self.session().agent_id.clone());
+            self.warn(format!(
+                "maxCostUsdPerDay does not count {unpriced:?}, which is not under \"prices\" in the config"
+            ));
+        }
         cost
     }
 
@@ -50,24 +57,37 @@ impl Turn {
 
     pub(crate) fn spend(&self, usage: Usage, cost_usd: Option<f64>) {
         self.account(usage, cost_usd);
-        self.enforce_budgets();
+        self.family().for_each(stop_if_spent);
+    }
+
+    /// Counts what a child has spent in another process, where it went into the usage record.
+    pub(super) fn spend_for_child(&self, usage: Usage, cost_usd: Option<f64>) {
+        self.family().for_each(|live| live.spend(usage, cost_usd, None, true));
+        self.family().for_each(stop_if_spent);
     }
 
     /// Counts what was spent, and stops nothing.
     pub(crate) fn account(&self, usage: Usage, cost_usd: Option<f64>) {
-        for live in self.family() {
-            live.amend(|outcome| outcome.spend(usage, cost_usd));
-            live.record(Event::Usage { usage, cost_usd });
+        let amount = Amount::of(usage, cost_usd);
+        self.wallet().inspect(|wallet| wallet.pay(amount.cost_usd));
+        let model = {
+            let mut state = self.live.state();
+            state.own += amount;
+            state.draft.model.clone()
+        };
+        for (depth, live) in self.family().enumerate() {
+            live.spend(usage, cost_usd, model.clone(), depth > 0);
         }
     }
 
-    /// Whether this turn or one above it has spent its budget.
+    /// Whether this turn or one above it has spent its budget, or its caller's quota.
     pub(crate) fn is_over_budget(&self) -> bool {
-        self.family().any(is_spent)
+        self.family().any(is_spent) || self.is_over_quota()
     }
 
     pub(crate) fn enforce_budgets(&self) {
         self.family().for_each(stop_if_spent);
+        self.enforce_quota();
     }
 
     /// For a turn that has finished its work, and so keeps its own ending.
@@ -83,6 +103,13 @@ impl Turn {
     /// This turn and those above it.
     pub(super) fn family(&self) -> impl Iterator<Item = &Arc<Live>> {
         std::iter::successors(Some(&self.live), |live| live.parent.as_ref())
+    }
+}
+
+impl Live {
+    fn spend(&self, usage: Usage, cost_usd: Option<f64>, model: Option<String>, delegated: bool) {
+        self.amend(|outcome| outcome.spend(usage, cost_usd));
+        self.record(Event::Usage { usage, cost_usd, model, delegated });
     }
 }
 

@@ -28,14 +28,16 @@ impl Ledger<'_> {
         // The outcome has all of the turn's cost, of which a part was counted with the interruption.
         let counted = turn.outcome.as_ref().and_then(|outcome| outcome.cost_usd).unwrap_or_default();
         state.cost_usd.iter_mut().for_each(|cost| *cost -= counted);
-        state.open.insert(0, TurnRecord { outcome: None, ..turn.clone() });
+        state.open.insert(0, turn.clone());
         self.finish_with(unsaved);
         if let Some(standing) = later {
             (self.state().failed, self.state().last) = standing;
         }
     }
 
-    fn finish_with(&mut self, Unsaved { text, outcome, .. }: &Unsaved) {
+    fn finish_with(&mut self, Unsaved { text, outcome, own, .. }: &Unsaved) {
+        let tallied = self.state().open[0].tallied.as_deref().copied().unwrap_or_default();
+        self.charge(outcome.model.as_deref(), own.less(tallied));
         let mut offset = self.state().open[0].text_len;
         while let Some(rest) = text.get(offset as usize..).filter(|rest| !rest.is_empty()) {
             let piece = &rest[..rest.floor_char_boundary(PIECE_BYTES)];
