@@ -36,13 +36,14 @@ pub(crate) struct Wallet {
     caller: Arc<str>,
     today: Arc<Mutex<Today>>,
     most: f64,
+    owed: f64,
 }
 
 impl Core {
     pub fn wallet(self: &Arc<Self>, caller: Option<&str>, most: f64) -> Wallet {
         let caller = caller.unwrap_or_default();
         let today = self.wallets.0.entry(caller.to_owned()).or_default().clone();
-        Wallet { core: self.clone(), caller: caller.into(), today, most }
+        Wallet { core: self.clone(), caller: caller.into(), today, most, owed: 0.0 }
     }
 }
 
@@ -84,10 +85,15 @@ impl Wallet {
         })
     }
 
+    /// The same, for a turn that has spent `usd` more than it has reported.
+    pub fn owing(self, usd: f64) -> Self {
+        Self { owed: usd, ..self }
+    }
+
     /// Fails if nothing is left, by what is known.
     pub fn check(&self) -> Result<()> {
         // Sums of prices are not exact, and ten cents ten times must be a dollar.
-        let spent = self.today(|today| today.spent);
+        let spent = self.today(|today| today.spent) + self.owed;
         if spent < self.most * (1.0 - 1e-9) { Ok(()) } else { Err(Error::day_is_spent(spent, self.most)) }
     }
 

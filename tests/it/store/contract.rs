@@ -48,6 +48,7 @@ macro_rules! cases {
             lists_are_filtered_by_what_each_write_leaves
             a_notice_is_stored_with_its_event_and_one_node_gets_to_send_it
             only_an_idle_session_is_removed
+            usage_is_tallied_once_through_a_repeated_write_a_death_and_a_late_answer
             a_node_hears_of_anothers_write
             usage_counts_children_once_and_outlives_sessions_and_nodes
             a_days_quota_holds_on_every_node_and_counts_children
@@ -401,6 +402,33 @@ pub async fn a_notice_is_stored_with_its_event_and_one_node_gets_to_send_it(back
     assert_eq!(tries.into_iter().filter(|applied| applied.as_ref().unwrap().changed).count(), 1);
     c.write(&id, Command::Post(owed().await.unwrap(), Posting::Over)).await.unwrap();
     assert!(owed().await.is_none());
+}
+
+pub async fn usage_is_tallied_once_through_a_repeated_write_a_death_and_a_late_answer(backend: &impl Backend) {
+    let (a, b) = (backend.node().await, backend.node().await);
+    let id = create(&*a).await;
+    let claim = running(&submit(&*a, &id, "t").await).unwrap();
+    let used = |delegated: bool| {
+        from_value(json!({"type": "usage", "inputTokens": 2, "costUsd": 2, "model": "m\0", "delegated": delegated}))
+            .unwrap()
+    };
+    for _ in 0..2 {
+        append(&*a, &id, &claim, 0, vec![used(false), used(true)]).await.unwrap();
+    }
+    let tallied = async || {
+        let tallies = b.usage(None, 0).await.unwrap().into_iter();
+        tallies.map(|(account, sum)| (account.model, sum.turns, sum.input_tokens, sum.cost_usd)).collect::<Vec<_>>()
+    };
+    a.close().await;
+    b.write(&id, Command::Release(a.node().clone())).await.unwrap();
+    assert_eq!(tallied().await, [("m\0".to_owned(), 1, 2, 2.0)]);
+
+    let (outcome, own) = (json!({"model": "m\0", "costUsd": 7}), json!({"inputTokens": 5, "costUsd": 5}));
+    let late = json!({"session": id, "claim": claim, "text": "late", "outcome": outcome, "own": own});
+    for _ in 0..2 {
+        b.write(&id, Command::Conclude(from_value(late.clone()).unwrap())).await.unwrap();
+    }
+    assert_eq!(tallied().await, [("m\0".to_owned(), 1, 5, 5.0)]);
 }
 
 pub async fn only_an_idle_session_is_removed(backend: &impl Backend) {

@@ -104,3 +104,14 @@ async fn a_quota_stops_a_worker_that_goes_on_and_not_one_that_has_finished() {
     assert_eq!(finished.stop_reason, StopReason::EndTurn);
     assert_eq!(rig.runtime.usage(Default::default()).await.unwrap().rows[0].cost_usd, 0.2);
 }
+
+#[tokio::test]
+async fn a_quota_stops_a_worker_by_the_price_of_its_context_before_it_reports_a_cost() {
+    let prices = json!({"prices": {"small": {"inputPerMillion": 100, "outputPerMillion": 0}}});
+    let rig = Rig::with(&["--options"], json!({}), prices).await;
+    let quota = callboard::Quota::default().with_max_cost_usd_per_day(2.5);
+    let caller = rig.runtime.as_caller(callboard::Caller::named("ada").with_quota(quota));
+    let mut steps: Vec<_> = ["1", "2", "3"].into_iter().flat_map(round).collect();
+    steps.extend(["until cancelled".into(), used(30_000, 0)]);
+    assert_eq!(soon(caller.delegate("w", play(steps.into()))).await.unwrap_err().reason(), "quota_exceeded");
+}

@@ -1,7 +1,7 @@
 //! What a worker's turn spends.
 //!
 //! Workers give their tokens only when a turn is over. Until then some give the size of their context, which is what
-//! the latest call of the model read and wrote. The sum of those is a lower bound that a budget can act on.
+//! the latest call of the model read and wrote. The sum of those is a lower bound that a budget or a quota can act on.
 
 use super::Cost;
 use crate::{Turn, Usage};
@@ -42,6 +42,7 @@ impl Meter {
             return;
         }
         let more = tokens.saturating_sub(std::mem::replace(&mut self.context, tokens));
+        turn.anticipate(more);
         if more > 0 && turn.tokens_left().is_some() {
             self.advance = self.advance.saturating_add(more);
             turn.account(Usage::new(more, 0), None);

@@ -70,6 +70,8 @@ pub(crate) struct State {
     pub draft: Outcome,
     /// What it has spent in this process, without its children.
     pub own: Amount,
+    /// The least that it has cost since it last reported a cost.
+    pub(super) owed_usd: f64,
     /// Why the latest write failed, until one succeeds.
     pub fault: Option<Error>,
     /// The agent is done, and only the last write remains.
@@ -117,6 +119,7 @@ impl Live {
             text,
             draft,
             own: Amount::default(),
+            owed_usd: 0.0,
             fault: None,
             sealed: false,
             detached: false,

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::Turn;
 use crate::{
-    NewSession, Prompt, Reason, Result, SessionId,
+    NewSession, Prompt, Reason, Result, SessionId, Usage,
     kernel::{TurnHandle, wallet::Wallet},
 };
 
@@ -27,7 +27,15 @@ pub(super) struct Lodging {
 impl Turn {
     pub(super) fn wallet(&self) -> Option<Wallet> {
         let most = self.input.quota.max_cost_usd_per_day?;
-        Some(self.core.wallet(self.live.session.principal.as_deref(), most))
+        Some(self.core.wallet(self.live.session.principal.as_deref(), most).owing(self.live.state().owed_usd))
+    }
+
+    /// Holds against the quota, until a cost is reported, the least that reading `tokens` costs by the config's price.
+    /// It is an estimate, and so stays out of the usage record.
+    pub(crate) fn anticipate(&self, tokens: u64) {
+        if let Some(price) = self.input.quota.max_cost_usd_per_day.and_then(|_| self.price()) {
+            self.live.state().owed_usd += price.of(Usage::new(tokens, 0).with_cache(tokens, 0));
+        }
     }
 
     /// Fails if the caller has spent all that it may today.

@@ -73,6 +73,9 @@ impl Turn {
         let model = {
             let mut state = self.live.state();
             state.own += amount;
+            if cost_usd.is_some() {
+                state.owed_usd = 0.0;
+            }
             state.draft.model.clone()
         };
         for (depth, live) in self.family().enumerate() {
