@@ -85,7 +85,7 @@ impl PendingTurn {
         &self.session
     }
 
-    /// Who sent it. For a child, that is the caller of the turn above.
+    /// Who sent it. For a child, that is the owner of the session above.
     pub fn caller(&self) -> &Caller {
         &self.caller
     }
@@ -116,7 +116,7 @@ impl PendingCall {
         &self.name
     }
 
-    /// Whom it is made for.
+    /// Whom it is made for. In a turn, that is the session's owner.
     pub fn caller(&self) -> &Caller {
         &self.origin.caller
     }

@@ -133,6 +133,11 @@ impl SessionInfo {
         self.cwd.clone().or_else(|| Some(self.folder(self.origin.as_ref()?.own.as_deref())))
     }
 
+    /// How the journal names the caller that created it. One with no name is taken to be local.
+    pub(crate) fn owner(&self) -> &str {
+        self.principal.as_deref().unwrap_or("local")
+    }
+
     /// The session whose turn started it.
     pub(crate) fn parent(&self) -> Option<&str> {
         self.metadata.get("parentSessionId")?.as_str()

@@ -11,7 +11,7 @@ async fn each_turn_that_fails_on_a_revoked_key_leaves_a_line_with_its_reason_and
     let revoked = (StatusCode::UNAUTHORIZED, r#"{"error": {"message": "the key sk-revoked-0123456789\nis no more"}}"#);
     let (url, _provider) = listen(axum::Router::new().fallback(async move || revoked)).await;
     let provider = json!({"type": "openai", "baseUrl": url, "apiKey": "sk-revoked-0123456789", "models": ["m"]});
-    let http = json!({"tokens": {"ada": {"token": "adas-token"}}});
+    let http = json!({"tokens": {"ada": {"token": "adas-token"}, "bo": {"token": "bos-token", "admin": true}}});
     let home = Home::new(json!({"providers": {"p": provider}, "agents": {"model": {}}, "http": http}));
     let node = Node::start(&mut home.command(&["serve", "--http", "0"])).await;
     let mut failed = Vec::new();
@@ -20,6 +20,11 @@ async fn each_turn_that_fails_on_a_revoked_key_leaves_a_line_with_its_reason_and
         failed.push(json!(["WARN", failure["data"]["reason"], "ada", "model", failure["requestId"]]));
     }
     assert_eq!(failed[0][1], "rejected_key");
+    // The line names who sent the prompt, and not whose session it is.
+    let session = node.post("/api/sessions", ADA, json!({"agentId": "model"})).await;
+    let prompts = format!("/api/sessions/{}/prompts", session["sessionId"].as_str().unwrap());
+    let failure = node.post(&prompts, "authorization: Bearer bos-token", json!({"prompt": "p"})).await;
+    failed.push(json!(["WARN", failure["data"]["reason"], "bo", "model", failure["requestId"]]));
     assert_eq!(node.task(ADA, json!({"agentId": "echo", "prompt": "fine"})).await["text"], "fine");
 
     let log = node.stop().await;
@@ -35,7 +40,7 @@ async fn a_turn_that_fails_before_it_runs_is_logged_too() {
     let model = Model::start().await;
     let home = Home::new(model.config(json!({})));
     let mut command = home.command(&["serve"]);
-    command.stderr(std::fs::File::create(home.path().join("log")).unwrap());
+    command.env("CALLBOARD_LOG", "").stderr(std::fs::File::create(home.path().join("log")).unwrap());
     let mut server = crate::support::Server::spawn(command);
     server.initialize(json!({})).await;
     let session = server.session("model").await;

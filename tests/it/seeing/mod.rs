@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr, Command},
 };
 
@@ -37,10 +37,13 @@ impl Node {
 
     /// The answer to a task, from a request with these headers.
     async fn task(&self, headers: &str, task: Value) -> Value {
-        use tokio::io::AsyncWriteExt;
-        let (address, body) = (self.url.trim_start_matches("http://"), task.to_string());
+        self.post("/api/tasks", headers, task).await
+    }
+
+    async fn post(&self, path: &str, headers: &str, body: Value) -> Value {
+        let (address, body) = (self.url.trim_start_matches("http://"), body.to_string());
         let mut socket = tokio::net::TcpStream::connect(address).await.unwrap();
-        let head = format!("POST /api/tasks HTTP/1.0\r\nhost: {address}\r\ncontent-length: {}\r\n", body.len());
+        let head = format!("POST {path} HTTP/1.0\r\nhost: {address}\r\ncontent-length: {}\r\n", body.len());
         socket.write_all(format!("{head}{headers}\r\n\r\n{body}").as_bytes()).await.unwrap();
         let mut response = String::new();
         soon(socket.read_to_string(&mut response)).await.unwrap();

@@ -186,6 +186,7 @@ impl Ledger<'_> {
             spent: None,
             tallied: None,
             lodges: submission.lodges,
+            by: submission.input.by.clone().filter(|by| by != self.applied.session.info.owner()),
             epoch: None,
             written: 0,
             notify: submission.notify.clone(),

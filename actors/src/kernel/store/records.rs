@@ -169,6 +169,9 @@ pub struct TurnRecord {
     /// Whether it runs in its parent's place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lodges: bool,
+    /// Who sent it, if that was not the session's owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
     /// The receivers that hear of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notify: Option<Arc<[Subscription]>>,

@@ -77,8 +77,10 @@ impl Drop for EndSpans<'_> {
 pub(crate) fn log_failure(session: &SessionInfo, turn: &TurnRecord) {
     let Some(error) = turn.outcome.as_ref().and_then(|outcome| outcome.failure.as_ref()) else { return };
     tracing::warn!(
+        // Alerts and filters name it, so it does not move with the code.
+        target: "callboard::failures",
         reason = error.reason(),
-        caller = session.principal.as_deref().unwrap_or("unnamed"),
+        caller = turn.by.as_deref().unwrap_or(session.owner()),
         agent = session.agent_id,
         session = session.id.as_str(),
         turn = turn.id.as_str(),
