@@ -19,6 +19,9 @@
 //! # }
 //! ```
 
+// Parts of the lower layers are there for one edge alone. The full build finds what none of them uses.
+#![cfg_attr(not(all(feature = "http", feature = "tui")), allow(dead_code, unused_imports))]
+
 #[cfg(feature = "cli")]
 mod acp_server;
 mod api;
@@ -53,7 +56,7 @@ pub use callboard_actors::{
     Agent, AgentCounts, AgentInfo, AgentStatus, Attachment, BackendKind, BackendState, BackendStatus, Budget, Builder,
     Caller, Decision, Detail, Effort, Entry, Error, ErrorKind, Event, FilePart, FnAgent, Health, ImageUrl, JsonObject,
     Limits, ListQuery, Message, NewSession, NodeSummary, Opaque, Outcome, Part, Permission, PermissionId,
-    PermissionPolicy, PermissionRequest, PlanStep, Price, Prompt, ProviderInfo, Prune, Pruned, Quota, Reply,
+    PermissionPolicy, PermissionRequest, PlanStep, Price, Prompt, ProviderInfo, Prune, Pruned, Quota, Reach, Reply,
     RequestCounts, Result, Retention, RunnerStatus, Runtime, RuntimeEvent, RuntimeParams, SessionCounts, SessionId,
     SessionInfo, SessionPage, SessionSummary, SessionView, StatusQuery, StopReason, ToolCall, ToolResult, Turn,
     TurnHandle, TurnId, TurnInput, TurnView, Until, Usage, UsageBy, UsageQuery, UsageReport, UsageRow, WaitQuery,

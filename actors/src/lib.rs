@@ -19,5 +19,5 @@ pub use kernel::{
     agent_fn, store,
 };
 pub use kernel::{Hook, PendingCall, PendingTurn};
-pub use runtime::{Builder, Runtime, Schedule};
+pub use runtime::{Builder, Item, Runtime, Schedule, Sort};
 pub use values::*;

@@ -110,7 +110,7 @@ pub(crate) async fn serve(
                     .await;
             }
             Incoming::Oversize(_) => {
-                let message = format!("the line is longer than {} MiB", MAX_LINE_BYTES >> 20);
+                let message = format!("the line is longer than {} MiB, or has too many values", MAX_LINE_BYTES >> 20);
                 peer.answer(Value::Null, Err(Refusal::new(INVALID_REQUEST, message))).await;
             }
         }

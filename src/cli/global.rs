@@ -35,10 +35,24 @@ pub(crate) struct Global {
 impl Global {
     /// Sets the variables of `--env-file`. The environment wins over a file, and a later file over an earlier one.
     pub fn read_env_files(&mut self) -> Result<()> {
+        self.from_files = env_file::export(self.env_files()?)?;
+        Ok(())
+    }
+
+    fn env_files(&self) -> Result<indexmap::IndexMap<String, String>> {
         let files: Vec<_> =
             self.env_file.iter().map(|path| text::read(path, env_file::parse)).collect::<Result<_>>()?;
-        self.from_files = env_file::export(files.into_iter().flatten().collect())?;
-        Ok(())
+        Ok(files.into_iter().flatten().collect())
+    }
+
+    /// The config at `path` as its files are now, those of `--env-file` too. Its warnings are left in it.
+    #[cfg(feature = "http")]
+    pub fn reread(&self, path: PathBuf) -> Result<Config> {
+        let is_ours = |name: &String| self.from_files.contains(name) || std::env::var_os(name).is_none();
+        let read =
+            self.env_files()?.into_iter().filter(|(name, _)| is_ours(name)).map(|(name, value)| (name, Some(value)));
+        let variables = self.from_files.iter().map(|name| (name.clone(), None)).chain(read).collect();
+        Self { config: Some(path), ..self.clone() }.read(Files::with_variables(variables))
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -48,6 +62,12 @@ impl Global {
 
     /// The config of exactly these flags, where a file that is among `files` is not read again.
     pub fn config_from(&self, files: Files) -> Result<Config> {
+        let mut config = self.read(files)?;
+        config.warnings.drain(..).for_each(super::terminal::warn);
+        Ok(config)
+    }
+
+    fn read(&self, files: Files) -> Result<Config> {
         let mut config = match &self.config {
             Some(path) => Config::from_files(path, files.clone())?,
             None => Config::detected(),
@@ -57,9 +77,9 @@ impl Global {
         // They are for the config, and not for every program that it starts.
         config.secret_variables.extend_from_slice(&self.from_files);
         config.env_paths.clone_from(&self.env_file);
-        config.warnings.drain(..).for_each(super::terminal::warn);
         for path in &self.mcp_config {
-            config.read_mcp_config(path)?.iter().for_each(super::terminal::warn);
+            let warnings = config.read_mcp_config(path)?;
+            config.warnings.extend(warnings);
         }
         Ok(config)
     }

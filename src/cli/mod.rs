@@ -35,7 +35,6 @@ mod store;
 mod telemetry;
 mod terminal;
 mod tools;
-#[cfg_attr(not(feature = "tui"), allow(dead_code))]
 mod transcript;
 #[cfg(feature = "tui")]
 mod tui;

@@ -35,7 +35,11 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     #[cfg(feature = "http")]
     if let Some(address) = args.http {
-        return http::run(http::Options { address, no_auth: args.no_auth, tools: args.tools }, global.config()?).await;
+        return http::run(
+            http::Options { address, no_auth: args.no_auth, tools: args.tools, global: global.clone() },
+            global.config()?,
+        )
+        .await;
     }
     let signal = termination();
     let config = global.config()?;

@@ -1,6 +1,7 @@
 //! The texts that a config was made from.
 
 use std::{
+    collections::HashMap,
     ffi::OsString,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -15,18 +16,33 @@ use crate::Result;
 /// Each file as it was when it was first read. A background runner is given these, and so has the config that its
 /// starter has, whatever an agent or an editor has done to the files since.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Files(Arc<Mutex<Vec<Source>>>);
+#[serde(transparent)]
+pub(crate) struct Files {
+    sources: Arc<Mutex<Vec<Source>>>,
+    /// What `--env-file` says now, where the environment has what it said at the start. `None` unsets.
+    #[serde(skip)]
+    variables: Arc<HashMap<String, Option<String>>>,
+}
 
 /// A failure is kept too, since a file that was missing may be there by now.
 type Source = (OsString, Result<String>);
 
 impl Files {
+    pub fn with_variables(variables: HashMap<String, Option<String>>) -> Self {
+        Self { variables: variables.into(), ..Self::default() }
+    }
+
+    /// An environment variable, as the config sees it.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(name).cloned().unwrap_or_else(|| std::env::var(name).ok())
+    }
+
     /// As [`text::read`].
     pub fn read<T>(&self, path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-        let known = lock(&self.0).iter().find(|(known, _)| known == path).map(|(_, source)| source.clone());
+        let known = lock(&self.sources).iter().find(|(known, _)| known == path).map(|(_, source)| source.clone());
         let source = known.unwrap_or_else(|| {
             let source = text::text_of(path);
-            lock(&self.0).push((path.into(), source.clone()));
+            lock(&self.sources).push((path.into(), source.clone()));
             source
         });
         source.and_then(|source| parse(&source)).map_err(|error| text::in_file(path, error))
@@ -34,7 +50,7 @@ impl Files {
 
     /// Every file that was asked for.
     pub fn paths(&self) -> Vec<PathBuf> {
-        lock(&self.0).iter().map(|(path, _)| path.into()).collect()
+        lock(&self.sources).iter().map(|(path, _)| path.into()).collect()
     }
 }
 

@@ -1,13 +1,18 @@
 //! The `http` section.
 
-#![cfg_attr(not(feature = "http"), allow(dead_code))]
-
-use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::{
+    num::{NonZeroU32, NonZeroU64, NonZeroUsize},
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::expand;
+use crate::{Caller, Error, Quota, Reach, Result};
 
 /// Settings for `serve --http`.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -15,6 +20,8 @@ use serde::Deserialize;
 pub(crate) struct HttpConfig {
     /// Bearer tokens, by the name of their holder. Each sees only the sessions created under its name.
     pub tokens: IndexMap<String, TokenConfig>,
+    /// An issuer whose access tokens are accepted too.
+    pub oauth: Option<OAuthConfig>,
     /// Names that the `Host` header may have, besides `localhost` and IP addresses. "*" allows any.
     pub allowed_hosts: Vec<String>,
     /// Values that the `Origin` header may have, besides the request's own host, such as "https://example.com".
@@ -30,6 +37,12 @@ pub(crate) struct HttpConfig {
     pub client_timeout_ms: Option<NonZeroU64>,
     /// How long running turns may go on after SIGTERM. The default is 25000.
     pub drain_ms: Option<u64>,
+    /// Why a token was left out. It is an error only for a server.
+    #[serde(skip)]
+    pub unset: Option<Error>,
+    /// Where relative roots start.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 /// A bearer token.
@@ -39,9 +52,64 @@ pub(crate) struct TokenConfig {
     /// The secret, best given as "${VARIABLE}".
     #[schemars(with = "String")]
     pub token: SecretString,
-    /// Whether it sees every session and may restart workers.
+    /// Whether it sees every session, and may restart workers and reload the config.
     #[serde(default)]
     pub admin: bool,
+    #[serde(flatten)]
+    pub reach: Reach,
+    #[serde(flatten)]
+    pub quota: Quota,
+}
+
+/// Single sign-on. The bounds hold for each of its users.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "SignOnConfig")]
+pub(crate) struct OAuthConfig {
+    /// The authorization server, exactly as a token's `iss` has it.
+    pub issuer: String,
+    /// What a token's `aud` must have. Best is the address of this server's `/mcp`.
+    pub audience: String,
+    /// The address of this server's `/mcp`, if the audience is some other address.
+    pub resource: Option<String>,
+    /// The scopes that a token must have.
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// The claim that names the user. The default is "sub".
+    pub name_claim: Option<String>,
+    /// The names of the users who are admins.
+    #[serde(default)]
+    pub admins: Vec<String>,
+    #[serde(flatten)]
+    pub reach: Reach,
+    #[serde(flatten)]
+    pub quota: Quota,
+}
+
+impl TokenConfig {
+    /// Its holder, whose relative roots start at `folder`.
+    pub fn caller(&self, name: &str, folder: &Path) -> Result<Caller> {
+        let caller = Caller::named(name).with_quota(self.quota).within(self.reach.clone().starting_at(folder)?);
+        Ok(if self.admin { caller.admin() } else { caller })
+    }
+}
+
+impl OAuthConfig {
+    pub fn caller(&self, name: &str) -> Caller {
+        let caller = Caller::named(name).with_quota(self.quota).within(self.reach.clone());
+        if self.admins.iter().any(|admin| admin == name) { caller.admin() } else { caller }
+    }
+}
+
+/// Takes out of a config the tokens whose variables are not set, and says why for the first. Whoever only lists
+/// sessions should not need their colleagues' tokens.
+pub(super) fn take_unset(config: &mut Value, lookup: expand::Lookup) -> Option<Error> {
+    let mut first = None;
+    config.pointer_mut("/http/tokens")?.as_object_mut()?.retain(|name, entry| {
+        let expanded = expand::tree(&mut json!({"http": {"tokens": {name: entry}}}), lookup);
+        expanded.map_err(|fault| _ = first.get_or_insert(fault)).is_ok()
+    });
+    first
 }
 
 impl HttpConfig {

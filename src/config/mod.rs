@@ -63,7 +63,6 @@ pub struct Config {
     /// Commands and webhooks that are told when a turn ends or needs a decision.
     pub(crate) notify: Vec<notify::NotifyConfig>,
     /// Settings for `serve --http`.
-    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(crate) http: http::HttpConfig,
     /// Where sessions are kept: "sqlite", "memory" or a postgres:// URL.
     #[schemars(with = "Option<String>")]
@@ -84,9 +83,11 @@ pub struct Config {
     pub(crate) path: Option<PathBuf>,
     #[serde(skip)]
     pub(crate) files: files::Files,
+    /// Its JSON with the variables filled in, by which a reload sees what has changed.
+    #[serde(skip)]
+    pub(crate) expanded: serde_json::Value,
     /// The flags of the command that read it, from which a background runner makes it again.
     #[serde(skip)]
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) flags: serde_json::Value,
     /// The files that MCP servers were added from.
     #[serde(skip)]
@@ -142,10 +143,18 @@ impl Config {
 
     fn parse(source: &str, path: Option<&Path>, files: files::Files) -> Result<Self> {
         let mut value = text::parse(source)?;
-        let secret_variables = expand::tree(&mut value, &|name| std::env::var(name).ok())?;
-        let mut config =
-            Self { secret_variables, files, path: path.map(Path::to_owned), ..Self::from_expanded(value)? };
+        let lookup = |name: &str| files.variable(name);
+        let unset = http::take_unset(&mut value, &lookup);
+        let secret_variables = expand::tree(&mut value, &lookup)?;
+        let mut config = Self {
+            secret_variables,
+            files,
+            path: path.map(Path::to_owned),
+            expanded: value.clone(),
+            ..Self::from_expanded(value)?
+        };
         let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
+        (config.http.unset, config.http.folder) = (unset, folder.to_owned());
         for (name, server) in config.mcp_servers.iter_mut().filter(|(_, server)| !server.disabled) {
             server
                 .resolve(folder, &config.files)

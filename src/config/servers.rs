@@ -64,7 +64,6 @@ pub(crate) struct ServerConfig {
     pub imported: bool,
     /// Why its entry in that file could not be used.
     #[serde(skip)]
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub left_out: Option<String>,
 }
 

@@ -111,12 +111,19 @@ pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> Result<T> {
 fn explain(message: &str) -> String {
     if let Some(rest) = message.strip_prefix("unknown field ") {
         let mut names = rest.split('`').skip(1).step_by(2);
-        let typed = names.next().unwrap_or_default().to_lowercase();
+        let written = names.next().unwrap_or_default();
+        let typed = written.to_lowercase();
         let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(&typed, &known.to_lowercase()));
-        return nearest
-            .map_or("unknown key".to_owned(), |known| format!("unknown key; the nearest known one is {known:?}"));
+        // For a struct with flattened fields, serde gives neither the known keys nor a place that ends in this one.
+        return nearest.map_or(format!("unknown key {written:?}"), |known| {
+            format!("unknown key; the nearest known one is {known:?}")
+        });
     }
     let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    // serde would take a list for a struct, if it had every field in order.
+    if found.starts_with("invalid length") && expected.starts_with("struct ") {
+        return "found a list, expected an object between { and }".to_owned();
+    }
     let found = if found.starts_with("invalid type: string") { "found text in quotes" } else { found };
     let expected = match expected {
         "u16" => "a whole number up to 65535, with no point",
@@ -136,6 +143,7 @@ mod tests {
     fn a_slip_of_the_hand_or_the_clipboard_is_named() {
         for (file, cause) in [
             ("```json\n{}\n```", "remove the ``` lines"),
+            (r#"{"checks": {"test": ["make"]}}"#, "checks.test: found a list, expected an object"),
             ("{“store”: “memory”}", "use straight quotes"),
             (r#"{"limits": {"maxDepth": "2"}}"#, "limits.maxDepth: found text in quotes, expected a whole number"),
             (r#"{"limits": {"maxDepth": 2.0}}"#, "`2.0`, expected a whole number from 0, with no point"),

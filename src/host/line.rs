@@ -58,7 +58,9 @@ impl fmt::Display for Trouble {
             Self::Locked(cause) => write!(f, "was not asked, since {cause}"),
             Self::Cut(cause) => write!(f, "dropped the connection: {cause}"),
             Self::Foreign(what) => write!(f, "did not answer in MCP: {what}"),
-            Self::TooLarge => write!(f, "sent a message longer than {} MiB", MAX_MESSAGE_BYTES >> 20),
+            Self::TooLarge => {
+                write!(f, "sent a message longer than {} MiB or with too many values", MAX_MESSAGE_BYTES >> 20)
+            }
         }
     }
 }

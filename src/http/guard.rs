@@ -1,4 +1,4 @@
-//! The door: which hosts, origins and tokens get in, and how much they may send.
+//! The door: which hosts and origins get in, and how much they may send.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -9,22 +9,27 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use callboard_actors::{Share, headline, weigh_json};
+use callboard_actors::{Latest, Share, headline, weigh_json};
 use futures::TryStreamExt;
-use secrecy::{ExposeSecret, SecretString};
-use subtle::ConstantTimeEq;
+use secrecy::SecretString;
 use tracing::Instrument;
 
-use super::{App, refusal::Refusal};
+use super::{App, holders::Holders, refusal::Refusal};
 use crate::{Caller, Error, Reason, Result, config::http::HttpConfig, wire::http::header};
 
 pub(super) struct Guard {
-    tokens: Vec<(SecretString, Caller)>,
-    open: bool,
-    hosts: Vec<String>,
-    origins: Vec<Origin>,
+    pub door: Latest<Door>,
+    /// Whether it asks for no token.
+    pub open: bool,
     max_body: usize,
     timeout: Duration,
+}
+
+/// What a reload can change.
+pub(super) struct Door {
+    pub holders: Holders,
+    hosts: Vec<String>,
+    origins: Vec<Origin>,
 }
 
 /// A scheme, a host in lower case and a port.
@@ -43,25 +48,8 @@ impl Origin {
     }
 }
 
-impl Guard {
-    pub fn new(settings: &HttpConfig, given: Vec<(SecretString, Caller)>, open: bool, max_body: usize) -> Result<Self> {
-        let configured = settings.tokens.iter().map(|(name, entry)| {
-            let caller = if entry.admin { Caller::named(name).admin() } else { Caller::named(name) };
-            (format!("http.tokens.{name}"), entry.token.clone(), caller)
-        });
-        let given = given.into_iter().map(|(token, caller)| ("the server's token".to_owned(), token, caller));
-        let mut tokens: Vec<(SecretString, Caller)> = Vec::new();
-        for (place, token, caller) in given.chain(configured) {
-            // One that was read from a file often ends in a line break.
-            let token = token.expose_secret().trim();
-            if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(Error::config(format!("{place} must be printable ASCII with no spaces, and not empty")));
-            }
-            if tokens.iter().any(|(other, _)| other.expose_secret() == token) {
-                return Err(Error::config(format!("{place} is the same as another token; give each holder its own")));
-            }
-            tokens.push((token.into(), caller));
-        }
+impl Door {
+    pub fn changed_to(&self, settings: &HttpConfig) -> Result<Self> {
         let host = |name: &String| match name.parse::<Authority>() {
             Ok(authority) if name == "*" || !name.contains('*') => Ok(authority.host().to_ascii_lowercase()),
             _ => Err(Error::config(format!("http.allowedHosts: {name:?} is not a name such as \"example.com\""))),
@@ -72,12 +60,7 @@ impl Guard {
         };
         let hosts = settings.allowed_hosts.iter().map(host).collect::<Result<_>>()?;
         let origins = settings.allowed_origins.iter().map(origin).collect::<Result<_>>()?;
-        Ok(Self { tokens, open, hosts, origins, max_body, timeout: settings.client_timeout() })
-    }
-
-    /// Those who have a token.
-    pub fn callers(&self) -> impl Iterator<Item = &Caller> {
-        self.tokens.iter().map(|(_, caller)| caller)
+        Ok(Self { holders: self.holders.changed_to(settings)?, hosts, origins })
     }
 
     /// Keeps out web pages of other sites, also when their name has been pointed at this machine.
@@ -105,14 +88,13 @@ impl Guard {
             || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || self.hosts.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(host))
     }
+}
 
-    fn holder(&self, headers: &HeaderMap) -> Option<&Caller> {
-        let (scheme, sent) = header(headers, "authorization")?.split_once(' ')?;
-        let sent = sent.trim().as_bytes();
-        let holder = self.tokens.iter().fold(None, |found, (token, caller)| {
-            if token.expose_secret().as_bytes().ct_eq(sent).into() { Some(caller) } else { found }
-        });
-        holder.filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+impl Guard {
+    pub fn new(settings: &HttpConfig, given: Vec<(SecretString, Caller)>, open: bool, max_body: usize) -> Result<Self> {
+        let door =
+            Door { holders: Holders::given(given)?, hosts: Vec::new(), origins: Vec::new() }.changed_to(settings)?;
+        Ok(Self { door: Latest::new(door), open, max_body, timeout: settings.client_timeout() })
     }
 
     /// A whole body, if it comes in time and is not too large. It counts against `memory` for as long as it is kept.
@@ -158,7 +140,9 @@ pub(super) async fn screen(State(app): State<Arc<App>>, request: Request, next: 
     let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
     let traceparent = header(request.headers(), "traceparent");
     let span = tracing::info_span!("http", method = %request.method(), route, traceparent);
-    let mut response = match app.guard.check_site(request.uri(), request.headers()) {
+    // A request that kept the door would keep revoked tokens standing.
+    let site = app.guard.door.get().check_site(request.uri(), request.headers());
+    let mut response = match site {
         Ok(()) => next.run(request).instrument(span.clone()).await,
         Err(error) => Refusal::from(error).into_response(),
     };
@@ -168,22 +152,6 @@ pub(super) async fn screen(State(app): State<Arc<App>>, request: Request, next: 
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
-}
-
-/// Finds out who is calling, and leaves the [`Caller`] in the request.
-pub(super) async fn authenticate(
-    State(app): State<Arc<App>>,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
-    let known = request.extensions().get::<Caller>().or_else(|| app.guard.holder(request.headers()));
-    let Some(caller) = known.or(app.guard.open.then(|| app.runtime.caller())) else {
-        let message = "the token is missing or wrong; send the header \"Authorization: Bearer TOKEN\"";
-        return Err(Reason::BadToken.error(message).into());
-    };
-    let caller = header(request.headers(), "traceparent").into_iter().fold(caller.clone().remote(), Caller::traced);
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
 }
 
 #[cfg(test)]
@@ -215,7 +183,7 @@ mod tests {
         ] {
             let mut headers = HeaderMap::from_iter([(header::HOST, HeaderValue::from_static(host))]);
             headers.extend(origin.map(|origin| (header::ORIGIN, HeaderValue::from_static(origin))));
-            let error = guard.check_site(&Uri::from_static("/"), &headers).err();
+            let error = guard.door.get().check_site(&Uri::from_static("/"), &headers).err();
             assert_eq!(error.as_ref().map(Error::reason), refused, "{host} {origin:?}");
         }
     }

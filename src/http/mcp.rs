@@ -12,6 +12,7 @@ use axum::{
     http::{HeaderValue, request::Parts},
     response::Response,
 };
+use callboard_actors::Latest;
 use dashmap::DashMap;
 use futures::{SinkExt, StreamExt, channel::mpsc};
 use rmcp::{
@@ -30,6 +31,7 @@ const SESSION_ID: &str = "mcp-session-id";
 
 pub(super) struct Endpoint {
     service: StreamableHttpService<Server, NeverSessionManager>,
+    server: Arc<Latest<Server>>,
     calls: DashMap<Call, CancellationToken>,
 }
 
@@ -67,8 +69,15 @@ impl Endpoint {
             .disable_allowed_hosts()
             .with_max_request_body_bytes(usize::MAX)
             .with_cancellation_token(closing);
-        let service = StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), config);
-        Self { service, calls: DashMap::new() }
+        let server = Arc::new(Latest::new(server));
+        let latest = server.clone();
+        let service = StreamableHttpService::new(move || Ok(Server::clone(&latest.get())), Arc::default(), config);
+        Self { service, server, calls: DashMap::new() }
+    }
+
+    /// The tools' descriptions name the recipes and the checks.
+    pub fn describe_anew(&self) {
+        self.server.set(self.server.get().described_anew());
     }
 
     pub async fn handle(self: Arc<Self>, app: Arc<App>, request: Request) -> Result<Response, Refusal> {

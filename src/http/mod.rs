@@ -20,11 +20,14 @@ mod api;
 mod dashboard;
 mod events;
 mod guard;
+mod holders;
 mod listener;
 mod mcp;
 mod metrics;
 mod openapi;
 mod refusal;
+mod reload;
+mod sign_on;
 mod upkeep;
 
 use std::sync::Arc;
@@ -34,7 +37,7 @@ use axum::{
     extract::State,
     http::StatusCode,
     middleware::from_fn_with_state,
-    routing::{any, get},
+    routing::{any, get, post},
 };
 use secrecy::SecretString;
 use tokio::net::TcpListener;
@@ -60,6 +63,7 @@ pub struct Server {
     tokens: Vec<(SecretString, Caller)>,
     open: bool,
     tools: Vec<ToolSet>,
+    reloader: Option<reload::Reloader>,
 }
 
 impl std::fmt::Debug for Server {
@@ -74,12 +78,21 @@ struct App {
     guard: Guard,
     metrics: Metrics,
     streams: events::Streams,
+    mcp: Arc<mcp::Endpoint>,
+    reloader: Option<reload::Reloader>,
 }
 
 impl Server {
     /// A server with the core tools and the default limits, which answers to `localhost` and to IP addresses.
     pub fn new(runtime: Runtime) -> Self {
-        Self { runtime, settings: HttpConfig::default(), tokens: Vec::new(), open: false, tools: vec![ToolSet::Core] }
+        Self {
+            runtime,
+            settings: HttpConfig::default(),
+            tokens: Vec::new(),
+            open: false,
+            tools: vec![ToolSet::Core],
+            reloader: None,
+        }
     }
 
     /// A server as the `http` section of `config` describes it.
@@ -116,6 +129,15 @@ impl Server {
         Self { tools: sets.into_iter().collect(), ..self }
     }
 
+    /// Lets an admin have the config that was `applied` replaced by what `read` gives.
+    pub(crate) fn reloading(
+        self,
+        applied: crate::setup::reload::Applied,
+        read: impl Fn() -> Result<Config> + Send + Sync + 'static,
+    ) -> Self {
+        Self { reloader: Some(reload::Reloader { read: Box::new(read), applied: applied.into() }), ..self }
+    }
+
     /// The routes, to nest in an axum service under any path. Limits on connections are then the host's to set.
     ///
     /// Event streams end when the runtime shuts down.
@@ -138,24 +160,28 @@ impl Server {
     }
 
     fn routes(self, closing: CancellationToken) -> Result<Router> {
-        let Self { runtime, settings, tokens, open, tools } = self;
+        let Self { runtime, settings, tokens, open, tools, reloader } = self;
         let max_body = settings.max_body_bytes.map_or_else(|| max_request_bytes(runtime.limits()), usize::from);
         let guard = Guard::new(&settings, tokens, open, max_body)?;
-        runtime.expect_callers(guard.callers());
+        runtime.expect_callers(guard.door.get().holders.callers());
         let app = Arc::new(App {
             guard,
             metrics: Metrics::observe(&runtime),
             streams: events::Streams::new(settings.max_event_streams(), closing.clone()),
+            mcp: Arc::new(mcp::Endpoint::new(crate::mcp::Server::new(runtime.clone(), &tools), closing)),
+            reloader,
             runtime: runtime.clone(),
         });
-        let mcp = Arc::new(mcp::Endpoint::new(crate::mcp::Server::new(runtime.clone(), &tools), closing));
         let private = api::routes(&runtime, tools)
-            .route("/mcp", any(move |State(app), request| mcp.clone().handle(app, request)))
+            .route("/mcp", any(|State::<Arc<App>>(app), request| app.mcp.clone().handle(app, request)))
+            .route(reload::PATH, post(reload::reload))
             .route("/metrics", get(metrics::show))
-            .route_layer(from_fn_with_state(app.clone(), guard::authenticate));
+            .route_layer(from_fn_with_state(app.clone(), holders::authenticate));
         Ok(private
             .route("/", get(dashboard::page))
             .route("/healthz", get(alive))
+            .route(sign_on::METADATA, get(sign_on::metadata))
+            .route(&format!("{}/{{*resource}}", sign_on::METADATA), get(sign_on::metadata))
             .fallback(refusal::no_route)
             .method_not_allowed_fallback(refusal::no_method)
             .layer(from_fn_with_state(app.clone(), guard::screen))

@@ -19,6 +19,7 @@ pub(super) fn document(routes: &[Route]) -> Value {
     });
     let mut paths = json!({EVENTS: {"get": events()}, RESTART: {"post": restart()}});
     (paths[USAGE]["get"], paths[REMOVE]["post"]) = (usage(&mut types), remove());
+    paths[super::reload::PATH]["post"] = reload(&mut types);
     for route in routes {
         paths[&route.path][route.method.as_str().to_ascii_lowercase()] = tool(route, &mut types);
     }
@@ -148,5 +149,14 @@ fn restart() -> Value {
         "description": "Replace a worker's processes. Turns that run on them fail. It needs an admin token.",
         "parameters": [path_id("The worker.")],
         "responses": responses("application/json", receipt("restarted", "workerId")),
+    })
+}
+
+fn reload(types: &mut SchemaGenerator) -> Value {
+    json!({
+        "operationId": "config_reload",
+        "summary": "Reload the config",
+        "description": "Apply the config file to this node, or none of it if it has a fault. It needs an admin token.",
+        "responses": responses("application/json", types.subschema_for::<crate::setup::reload::Reloaded>().into()),
     })
 }

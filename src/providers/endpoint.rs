@@ -20,7 +20,7 @@ use crate::wire::{
 };
 
 /// Looks up an environment variable.
-type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The version that Anthropic's SDKs ask for.
 pub(super) const ANTHROPIC_VERSION: &str = "2026-10-21";

@@ -44,7 +44,10 @@ pub use callboard_actors::model::{
 };
 pub use files::{Files, UploadedFile};
 
-use self::{adapter::Adapter, endpoint::Endpoint};
+use self::{
+    adapter::Adapter,
+    endpoint::{Endpoint, Env},
+};
 pub use crate::config::providers::{ProviderConfig, ProviderType};
 use crate::{Builder, Result, Runtime};
 
@@ -54,8 +57,12 @@ const MAX_REMEMBERED: usize = 1024;
 impl ProviderConfig {
     /// Adds this provider to `builder` as `id`. A mistake in it is reported when the runtime starts.
     pub fn add_to(self, builder: Builder, id: impl Into<String>) -> Builder {
-        let id = id.into();
-        match self.build(&id) {
+        self.add_under(builder, id.into(), &environment)
+    }
+
+    /// As [`Self::add_to`], with the variables of `env`.
+    pub(crate) fn add_under(self, builder: Builder, id: String, env: Env) -> Builder {
+        match self.build(&id, env) {
             Ok((adapter, settings)) => builder.provider(id, adapter, settings),
             Err(error) => builder.fail(error),
         }
@@ -63,12 +70,28 @@ impl ProviderConfig {
 
     /// Adds this provider to a `runtime` that is already running, as `id`.
     pub fn add_to_running(self, runtime: &Runtime, id: &str) -> Result<()> {
-        let (adapter, settings) = self.build(id)?;
+        let (adapter, settings) = self.build(id, &environment)?;
         runtime.add_provider(id, adapter, settings)
     }
 
-    fn build(self, id: &str) -> Result<(Adapter, ProviderSettings)> {
-        let adapter = Adapter::new(Endpoint::new(id, &self, &environment)?);
+    /// Puts this provider in the place of `id`, as [`Runtime::replace_provider`] does.
+    pub fn replace_in(self, runtime: &Runtime, id: &str) -> Result<()> {
+        let (adapter, settings) = self.build(id, &environment)?;
+        runtime.replace_provider(id, adapter, settings)
+    }
+
+    /// The values of the variables that it would read, such as its key.
+    pub(crate) fn variables(&self, id: &str, env: Env) -> Vec<Option<String>> {
+        let read = std::cell::RefCell::new(Vec::new());
+        let _ = Endpoint::new(id, self, &|name| {
+            read.borrow_mut().push(env(name));
+            env(name)
+        });
+        read.into_inner()
+    }
+
+    fn build(self, id: &str, env: Env) -> Result<(Adapter, ProviderSettings)> {
+        let adapter = Adapter::new(Endpoint::new(id, &self, env)?);
         let mut settings = ProviderSettings::default();
         (settings.models, settings.defaults) = (self.models, self.defaults);
         (settings.max_concurrent, settings.max_retries) = (self.max_concurrent, self.max_retries);

@@ -5,11 +5,15 @@ pub(crate) mod detect;
 mod fuzz;
 pub(crate) mod presets;
 mod profile;
+#[cfg(feature = "http")]
+pub(crate) mod reload;
 mod store;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
+use callboard_actors::Sort;
+use serde_json::Value;
 
 pub(crate) use self::store::select_store;
 use crate::{
@@ -24,6 +28,8 @@ use crate::{
 
 /// The agent that stands in when providers are configured and no agent is.
 const DEFAULT_AGENT: &str = "assistant";
+
+type Wanted<'a> = &'a dyn Fn(Sort, &str) -> bool;
 
 /// Where isolated sessions have their copies.
 pub(crate) fn copies_folder() -> Result<std::path::PathBuf> {
@@ -52,25 +58,31 @@ impl Config {
 
     /// A builder with everything that is configured, and the store opened. Add agents of your own, then start it.
     pub async fn builder(&self) -> Result<Builder> {
-        let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits));
+        let mut builder = Runtime::builder().limits(|limits| limits.clone_from(&self.limits)).retention(self.retention);
+        builder = self.add_parts(profile::of(self).into_iter().fold(builder, Builder::profile), &|_, _| true)?;
+        builder = builder.specialists(self.specialists.iter().map(|(name, definition)| definition.clone().named(name)));
+        builder =
+            presets::PRESETS.iter().fold(builder, |builder, it| builder.remedy(it.id, it.remedy(), it.lacks_adapter()));
+        builder = crate::notify::add(builder, self)?;
+        // Last, so that a fault above leaves no store open.
+        select_store(builder, self).await
+    }
+
+    /// Adds the settings that can change while it runs, and the parts that are `wanted`.
+    fn add_parts(&self, mut builder: Builder, wanted: Wanted) -> Result<Builder> {
         builder = self.default_agent_id.iter().fold(builder, Builder::default_agent);
-        builder = profile::of(self).into_iter().fold(builder, Builder::profile);
-        builder = self.roots.iter().fold(builder.retention(self.retention), Builder::root);
+        builder = self.roots.iter().fold(builder, Builder::root);
         builder = self.prices.iter().fold(builder, |builder, (model, price)| builder.price(model, *price));
         // Work that names no agent goes to the first one added, so model agents come before workers.
-        builder = self.add_models(builder.builtin_tools(Builtins::withholding(&self.secret_variables)));
-        for (id, worker) in &self.workers {
+        builder = self.add_models(builder.builtin_tools(Builtins::withholding(&self.secret_variables)), wanted);
+        for (id, worker) in self.workers.iter().filter(|(id, _)| wanted(Sort::Worker, id)) {
             builder = builder.worker(Worker::configured(id, worker, self)?);
         }
         builder = self.stand_in().into_iter().fold(builder, |builder, (worker, model)| builder.stand_in(worker, model));
-        builder =
-            presets::PRESETS.iter().fold(builder, |builder, it| builder.remedy(it.id, it.remedy(), it.lacks_adapter()));
-        builder = self.add_recipes(self.add_specialists(self.add_mcp_servers(builder)))?;
+        builder = builder.specialists(self.integrations.clone().withholding(self.secret_variables.clone()));
+        builder = self.add_recipes(self.add_mcp_servers(builder, wanted), wanted)?;
         builder = builder.workspaces(Workspaces::configured(copies_folder().ok(), self));
-        builder = crate::notify::add(builder, self)?;
-        builder = self.keep_private(builder.reserve_decisions(self.approvals == Approvals::Person));
-        // Last, so that a fault above leaves no store open.
-        select_store(builder, self).await
+        Ok(self.keep_private(builder.reserve_decisions(self.approvals == Approvals::Person)))
     }
 
     /// The first worker and the first model agent, if the latter would be the default and has no model to answer with.
@@ -106,20 +118,23 @@ impl Config {
         states.into_iter().chain(configs).fold(builder, Builder::hide)
     }
 
-    fn add_models(&self, builder: Builder) -> Builder {
-        let builder =
-            self.providers.iter().fold(builder, |builder, (id, provider)| provider.clone().add_to(builder, id));
+    fn add_models(&self, mut builder: Builder, wanted: Wanted) -> Builder {
+        for (id, provider) in self.providers.iter().filter(|(id, _)| wanted(Sort::Provider, id)) {
+            builder = provider.clone().add_under(builder, id.clone(), &|name| self.files.variable(name));
+        }
         if self.agents.is_empty() && !self.providers.is_empty() {
             return builder.model_agent(DEFAULT_AGENT, ModelAgent::default());
         }
         self.agents.iter().fold(builder, |builder, (id, agent)| builder.model_agent(id, agent.clone()))
     }
 
-    fn add_mcp_servers(&self, builder: Builder) -> Builder {
+    fn add_mcp_servers(&self, builder: Builder, wanted: Wanted) -> Builder {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        self.mcp_servers.keys().fold(builder, |builder, id| match self.mcp_server(id) {
-            Some(server) => builder.mcp_server(server),
-            None => builder.tool_source(id, Disabled),
+        self.mcp_servers.keys().filter(|id| wanted(Sort::Server, id)).fold(builder, |builder, id| {
+            match self.mcp_server(id) {
+                Some(server) => builder.mcp_server(server),
+                None => builder.tool_source(id, Disabled),
+            }
         })
     }
 
@@ -130,13 +145,19 @@ impl Config {
         Some(crate::store::state_dir().into_iter().fold(server, |server, state| server.logins(state.join("logins"))))
     }
 
-    fn add_specialists(&self, builder: Builder) -> Builder {
-        let own = self.specialists.iter().map(|(name, definition)| definition.clone().named(name));
-        builder.specialists(self.integrations.clone().withholding(self.secret_variables.clone())).specialists(own)
+    fn folder(&self) -> &Path {
+        self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
-    fn add_recipes(&self, builder: Builder) -> Result<Builder> {
-        let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+    fn recipe(&self, name: &str, recipe: &RecipeConfig) -> Result<Value> {
+        let json = match recipe {
+            RecipeConfig::File(path) => self.files.read(&self.folder().join(path), text::parse),
+            RecipeConfig::Whole(fields) => Ok(fields.clone().into()),
+        };
+        json.map_err(|error| error.map_message(|cause| format!("workflows.{name}: {cause}")))
+    }
+
+    fn add_recipes(&self, mut builder: Builder, wanted: Wanted) -> Result<Builder> {
         if let Some(name) =
             self.integrations.act.allow_workflows.iter().find(|name| !self.workflows.contains_key(*name))
         {
@@ -144,16 +165,11 @@ impl Config {
                 "integrations.act.allowWorkflows: there is no {name:?} under \"workflows\""
             )));
         }
-        let schedules = self.schedules.iter().map(|(name, schedule)| (name, schedule.clone().starting_at(folder)));
-        let builder = schedules.fold(builder, |builder, (name, schedule)| builder.schedule(name, schedule));
-        self.workflows.iter().try_fold(builder, |builder, (name, recipe)| {
-            let json = match recipe {
-                RecipeConfig::File(path) => self.files.read(&folder.join(path), text::parse),
-                RecipeConfig::Whole(fields) => Ok(fields.clone().into()),
-            };
-            let json = json.map_err(|error| error.map_message(|cause| format!("workflows.{name}: {cause}")))?;
-            Ok(builder.recipe(name, json))
-        })
+        for (name, schedule) in self.schedules.iter().filter(|(name, _)| wanted(Sort::Schedule, name)) {
+            builder = builder.schedule(name, schedule.clone().starting_at(self.folder()));
+        }
+        let mut recipes = self.workflows.iter().filter(|(name, _)| wanted(Sort::Recipe, name));
+        recipes.try_fold(builder, |builder, (name, recipe)| Ok(builder.recipe(name, self.recipe(name, recipe)?)))
     }
 }
 

@@ -153,7 +153,8 @@ async fn write(asker: &Asker, File { path, content, append }: File) -> Result<Op
 /// The real place of a file inside the roots, and whether it exists.
 async fn locate(turn: &Turn, path: &Path) -> Result<(PathBuf, bool)> {
     let no_roots = || Error::config("act writes only inside \"roots\", and the config has none; add the folder there");
-    let first_root = turn.roots().first().ok_or_else(no_roots)?;
+    let roots = turn.roots();
+    let first_root = roots.first().ok_or_else(no_roots)?;
     let whole = turn.session().cwd.as_ref().unwrap_or(first_root).join(path);
     let mut existing = whole.as_path();
     while fs::symlink_metadata(existing).await.is_err()

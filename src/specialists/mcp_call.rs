@@ -76,6 +76,7 @@ pub(super) fn specialist(allowed: McpCallConfig, withheld: Vec<String>) -> Speci
 
 async fn run(call: Call, allowed: &McpCallConfig, withheld: &[String]) -> Result<Value> {
     let Input { server, tool, arguments } = call.parse()?;
+
     let result = match server {
         Value::String(url) if url.contains("://") => {
             visit(&call, Supplied { url: Some(url), ..Supplied::default() }, allowed, withheld, &tool, arguments)

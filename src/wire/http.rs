@@ -56,7 +56,7 @@ fn build(base: &Url, headers: HeaderMap) -> Result<Client, Box<dyn std::error::E
     Ok(if is_local(base) { builder.no_proxy() } else { builder }.build()?)
 }
 
-fn is_local(url: &Url) -> bool {
+pub(crate) fn is_local(url: &Url) -> bool {
     url.host_str().is_some_and(|host| is_loopback(host.trim_matches(['[', ']'])))
 }
 

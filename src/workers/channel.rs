@@ -208,7 +208,13 @@ impl Drop for Channel {
 
 impl Shared {
     async fn read(&self, mut inbox: Inbox, listener: &impl Listener) {
-        let too_long = || format!("worker {:?} sent a message longer than {} MiB", self.id, MAX_LINE_BYTES >> 20);
+        let too_long = || {
+            format!(
+                "worker {:?} sent a message longer than {} MiB or with too many values",
+                self.id,
+                MAX_LINE_BYTES >> 20
+            )
+        };
         let is_update = |head: &str| head.starts_with('{') && head.contains("\"session/update\"");
         while let Some(incoming) = inbox.next().await {
             match incoming {

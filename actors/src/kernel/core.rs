@@ -32,7 +32,7 @@ use super::{
     watcher::Offers,
 };
 use crate::{
-    Caller, Error, Event, Limits, Price, Result, RuntimeEvent, SessionId, Table, TurnId, TurnInput,
+    Caller, Error, Event, Latest, Limits, Price, Result, RuntimeEvent, SessionId, Table, TurnId, TurnInput,
     supervision::Children,
 };
 
@@ -40,27 +40,17 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Settings {
     pub limits: Limits,
-    pub default_agent: Option<String>,
-    /// The default agent for work that names a model or a provider, if that is another.
-    pub default_for_models: Option<String>,
+    pub terms: Latest<Terms>,
     /// How to get an agent that is not there, by its id.
     pub remedies: HashMap<String, String>,
     /// Those of them that are worth telling a user who has no agent at all.
     pub advice: Vec<String>,
-    /// With links resolved.
-    pub roots: Arc<[PathBuf]>,
-    /// By `provider/model` or by model.
-    pub prices: HashMap<String, Price>,
     /// Which other processes' work this one may take up.
     pub profile: Option<Arc<str>>,
     /// The folder of this process, if it can be stored.
     pub here: Option<PathBuf>,
     /// Whether to leave alone the turns that other processes left queued.
     pub adopts_nothing: bool,
-    /// Whether only a person may answer a request for permission.
-    pub reserves_decisions: bool,
-    /// What sandboxes hide of the runtime itself.
-    pub private: crate::rules::Private,
     /// How long to leave them alone at first, unless a caller brings work.
     pub adopts_after: Duration,
     /// Something else for health to warn of.
@@ -73,6 +63,22 @@ pub(crate) struct Settings {
     pub runner: Option<Arc<dyn Runner>>,
     /// One for each receiver of notices.
     pub couriers: Vec<Courier>,
+}
+
+/// The settings that can change while it runs.
+#[derive(Clone, Default)]
+pub(crate) struct Terms {
+    pub default_agent: Option<String>,
+    /// The default agent for work that names a model or a provider, if that is another.
+    pub default_for_models: Option<String>,
+    /// With links resolved.
+    pub roots: Arc<[PathBuf]>,
+    /// By `provider/model` or by model.
+    pub prices: HashMap<String, Price>,
+    /// Whether only a person may answer a request for permission.
+    pub reserves_decisions: bool,
+    /// What sandboxes hide of the runtime itself.
+    pub private: crate::rules::Private,
 }
 
 pub(crate) struct Core {
@@ -224,8 +230,15 @@ impl Core {
         self.handle.get().ok_or_else(Error::shutting_down)?.upgrade()
     }
 
-    pub fn access(&self, remote: bool) -> Access {
-        Access { roots: self.settings.roots.clone(), remote }
+    pub fn terms(&self) -> Arc<Terms> {
+        self.settings.terms.get()
+    }
+
+    pub fn access(&self, caller: &Caller) -> Access {
+        match &caller.reach().roots {
+            Some(roots) => Access { roots: roots.clone(), remote: true },
+            None => Access { roots: self.terms().roots.clone(), remote: caller.remote },
+        }
     }
 
     /// Stops every running turn in one pass, so that no parent takes its child's interruption for a failure.

@@ -25,7 +25,7 @@ mod unsaved;
 mod wallet;
 mod watcher;
 
-pub(crate) use self::core::Settings;
+pub(crate) use self::core::{Settings, Terms};
 pub use agent::{Agent, AgentInfo, AgentStatus, FnAgent, ProviderInfo, Reply, agent_fn};
 pub(crate) use agent::{ECHO, echo};
 pub use background::{Reservation, Runner, RunnerStatus};

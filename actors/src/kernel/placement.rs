@@ -7,7 +7,7 @@ use super::{
     core::Core,
     store::{NodeAgent, Taker, TurnRecord, unknown_feature},
 };
-use crate::{Error, NewSession, Origin, Reason, Result, RuntimeParams, SessionInfo, Workspace, headline};
+use crate::{Caller, Error, NewSession, Origin, Reason, Result, RuntimeParams, SessionInfo, Use, Workspace, headline};
 
 /// Where a turn can run.
 #[derive(Clone)]
@@ -29,14 +29,17 @@ impl Place {
         if let Self::Here(agent) = self { Some(agent) } else { None }
     }
 
-    /// Refuses an internal agent, through which a prompt would reach tools that its caller may not have been offered.
-    pub fn for_prompts(self) -> Result<Self> {
-        let internal = match &self {
+    pub fn is_internal(&self) -> bool {
+        match self {
             Self::Here(agent) => agent.is_internal(),
             Self::Elsewhere(agent) => agent.internal,
-        };
+        }
+    }
+
+    /// Refuses an internal agent, through which a prompt would reach tools that its caller may not have been offered.
+    pub fn for_prompts(self) -> Result<Self> {
         let refusal = || format!("the agent {:?} only serves other tools; see agents_discover", self.agent_id());
-        if internal { Err(Error::invalid(refusal())) } else { Ok(self) }
+        if self.is_internal() { Err(Error::invalid(refusal())) } else { Ok(self) }
     }
 
     pub fn workspace(&self) -> Workspace {
@@ -58,7 +61,8 @@ impl Core {
     /// This node's agent `id`, or its default one.
     pub fn agent(&self, id: Option<&str>) -> Result<Arc<dyn Agent>> {
         let listed = || self.agents.all().into_iter().filter(|agent| !agent.is_internal());
-        let Some(id) = id.or(self.settings.default_agent.as_deref()) else {
+        let terms = id.is_none().then(|| self.terms());
+        let Some(id) = id.or(terms.as_ref().and_then(|terms| terms.default_agent.as_deref())) else {
             let message =
                 "no agent is configured; add a provider or a worker to the config, or name the agent \"echo\"";
             return listed()
@@ -74,17 +78,30 @@ impl Core {
 
     /// The agent for work with these settings that names none, if it is not the default one.
     pub fn default_for(&self, new: &NewSession, params: &RuntimeParams) -> Option<String> {
-        let agent = self.settings.default_for_models.as_ref()?;
+        let agent = self.terms().default_for_models.clone()?;
         let own = new.metadata.get("runtimeParams");
         let in_session = new.metadata.contains_key("provider")
             || own.is_some_and(|own| own.get("model").or(own.get("provider")).is_some());
-        (in_session || params.model.is_some() || params.provider.is_some()).then(|| agent.clone())
+        (in_session || params.model.is_some() || params.provider.is_some()).then_some(agent)
+    }
+
+    /// The first agent that `caller` may use, if it may not use `default`.
+    pub fn in_reach(&self, caller: &Caller, default: Option<&str>) -> Option<String> {
+        let reach = Some(caller.reach()).filter(|reach| reach.limits(Use::Agent))?;
+        if self.place(default, None).is_ok_and(|place| reach.allows(Use::Agent, place.agent_id())) {
+            return None;
+        }
+        let usable = |agent: &&Arc<dyn Agent>| {
+            !agent.is_internal() && agent.id() != ECHO && reach.allows(Use::Agent, agent.id())
+        };
+        self.agents.all().iter().find(usable).map(|agent| agent.id().to_owned())
     }
 
     /// Where the agent `id`, or the default one, can take a session that is bound to `machine`, if to any.
     pub fn place(&self, id: Option<&str>, machine: Option<&str>) -> Result<Place> {
         let Some(ours) = self.store.machine() else { return self.agent(id).map(Place::Here) };
-        let id = id.or(self.settings.default_agent.as_deref());
+        let terms = self.terms();
+        let id = id.or(terms.default_agent.as_deref());
         let local = match machine.filter(|machine| *machine != ours) {
             None => self.agent(id),
             Some(machine) => Err(machine_gone(id.unwrap_or_default(), machine)),
@@ -110,11 +127,12 @@ impl Core {
     }
 
     /// Where a new session at `place` begins: where its `parent` did, or else here.
-    pub fn origin(&self, place: &Place, remote: bool, parent: Option<&SessionInfo>) -> Option<Arc<Origin>> {
+    pub fn origin(&self, place: &Place, caller: &Caller, parent: Option<&SessionInfo>) -> Option<Arc<Origin>> {
+        let super::files::Access { roots, remote } = self.access(caller);
         let (here, root) = match parent {
             Some(parent) => parent.origin.as_ref().map(|origin| (origin.here.as_ref(), origin.root.as_ref()))?,
             None => {
-                let (here, roots) = (self.settings.here.as_ref(), &self.settings.roots);
+                let here = self.settings.here.as_ref();
                 let inside = here.filter(|here| roots.iter().any(|root| here.starts_with(root)));
                 (here, inside.or(roots.first()).filter(|root| remote && root.to_str().is_some()))
             }

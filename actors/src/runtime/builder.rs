@@ -6,7 +6,7 @@ use ractor::ActorCell;
 
 use super::{Catalog, Runtime, Schedule, removal, schedules};
 use crate::{
-    Error, Limits, Price, Result, Retention, Subscription, Table,
+    Error, Latest, Limits, Price, Put, Result, Retention, Subscription, Table,
     agents::{
         flow::{self, Recipe, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -15,19 +15,21 @@ use crate::{
         workspace::{IntoWorkshop, Workshop},
     },
     kernel::{
-        Agent, Courier, ECHO, Kernel, Receiver, Runner, Settings, echo,
+        Agent, Courier, ECHO, Kernel, Receiver, Runner, Settings, Terms, echo,
         store::{MemoryStore, Store},
     },
+    lock,
     supervision::Children,
 };
 
-type Install = Box<dyn FnOnce(&Runtime) -> Result<()> + Send>;
+type Install = Box<dyn FnOnce(&Catalog, Put) -> Result<()> + Send>;
 
 /// Describes a [`Runtime`]. With nothing set it has the agent `echo` and keeps its sessions in memory.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
     settings: Settings,
+    terms: Terms,
     store: Option<Arc<dyn Store>>,
     roots: Vec<PathBuf>,
     parent: Option<ActorCell>,
@@ -52,42 +54,42 @@ enum Stage {
 impl Builder {
     /// Adds an agent.
     pub fn agent(self, agent: impl Agent) -> Self {
-        self.install(Stage::Agents, |runtime| runtime.add_agent(agent))
+        self.install(Stage::Agents, |catalog, put| catalog.add_agent(Arc::new(agent), put))
     }
 
     /// Adds an agent that answers with the runtime's providers and tools.
     pub fn model_agent(self, id: impl Into<String>, agent: ModelAgent) -> Self {
         let id = id.into();
-        self.install(Stage::Agents, move |runtime| runtime.add_model_agent(&id, agent))
+        self.install(Stage::Agents, |catalog, put| catalog.add_model_agent(id, agent, put))
     }
 
     /// Adds an agent that runs in another process. An in-process agent with the same id wins over it.
     pub fn worker(self, worker: impl IntoWorker) -> Self {
-        self.install(Stage::Workers, |Runtime { catalog, .. }| {
+        self.install(Stage::Workers, |catalog, put| {
             let spec = worker.into_spec()?;
             if catalog.agents.get(&spec.id).is_some() && catalog.workers.get(&spec.id).is_none() {
                 tracing::warn!("the worker {:?} is not used, since an in-process agent has the same id", spec.id);
                 return Ok(());
             }
-            catalog.add_worker(spec)
+            catalog.add_worker(spec, put)
         })
     }
 
     /// Adds a provider for model agents to use.
     pub fn provider(self, id: impl Into<String>, provider: impl Provider, settings: ProviderSettings) -> Self {
         let id = id.into();
-        self.install(Stage::Backends, move |runtime| runtime.add_provider(&id, provider, settings))
+        self.install(Stage::Backends, move |catalog, put| catalog.add_provider(&id, provider, settings, put))
     }
 
     /// Adds a tool for model agents to call. Tools added this way make up the source `native`.
     pub fn tool(self, tool: impl Tool) -> Self {
-        self.install(Stage::Backends, |runtime| runtime.add_tool(tool))
+        self.install(Stage::Backends, |catalog, _| catalog.tools.sources.add_tool(Arc::new(tool)))
     }
 
     /// Gives the runtime the built-in tools, which a model agent then has if its [`tools`](ModelAgent::tools) list them.
     pub fn builtin_tools(self, toolkit: impl crate::model::Toolkit) -> Self {
-        self.install(Stage::Backends, |runtime| {
-            runtime.catalog.tools.sources.toolkit.get_or_init(|| Arc::new(toolkit));
+        self.install(Stage::Backends, |catalog, _| {
+            *lock(&catalog.tools.sources.toolkit) = Some(Arc::new(toolkit));
             Ok(())
         })
     }
@@ -95,17 +97,17 @@ impl Builder {
     /// Adds a source of tools. An agent's [`mcp_servers`](ModelAgent::mcp_servers) chooses among sources by id.
     pub fn tool_source(self, id: impl Into<String>, source: impl ToolSource) -> Self {
         let id = id.into();
-        self.install(Stage::Backends, move |runtime| runtime.add_tool_source(&id, source))
+        self.install(Stage::Backends, move |catalog, put| catalog.tools.add_source(&id, Arc::new(source), put))
     }
 
     /// Adds an MCP server whose tools model agents may call. It is started when it is first needed.
     pub fn mcp_server(self, server: impl IntoServer) -> Self {
-        self.install(Stage::Backends, |runtime| runtime.add_mcp_server(server))
+        self.install(Stage::Backends, |catalog, put| catalog.tools.add(server.into_spec()?, &catalog.backends, put))
     }
 
     /// Adds a specialist. It replaces one of the twelve that reason, if it has that name.
     pub fn specialist(self, specialist: Specialist) -> Self {
-        self.install(Stage::Backends, |runtime| runtime.catalog.specialists.add(specialist))
+        self.install(Stage::Backends, |catalog, put| catalog.specialists.add(specialist, put))
     }
 
     /// Adds several specialists.
@@ -116,14 +118,14 @@ impl Builder {
     /// Adds a recipe under a name. It is checked when it is run.
     pub fn recipe(self, name: impl Into<String>, recipe: impl Into<Recipe>) -> Self {
         let (name, recipe) = (name.into(), recipe.into());
-        self.install(Stage::Backends, move |runtime| runtime.catalog.add_recipe(&name, recipe))
+        self.install(Stage::Backends, move |catalog, put| catalog.add_recipe(&name, recipe, put))
     }
 
     /// Starts a named recipe at set times, unless [`Builder::adopt_queued_turns`] is off. Each time gets one run, however
     /// many runtimes on the store have a schedule of this name.
     pub fn schedule(self, name: impl Into<String>, schedule: Schedule) -> Self {
         let name = name.into();
-        self.install(Stage::Schedules, move |runtime| schedules::add(&runtime.catalog, name, schedule))
+        self.install(Stage::Schedules, |catalog, put| schedules::add(catalog, name, schedule, put))
     }
 
     /// Has `hook` see each prompt and tool call first. Several are asked in the order that they were added.
@@ -142,15 +144,14 @@ impl Builder {
 
     /// Names the agent for work that names none. Otherwise it is the first one added, in-process agents first.
     pub fn default_agent(mut self, id: impl Into<String>) -> Self {
-        (self.settings.default_agent, self.settings.default_for_models) = (Some(id.into()), None);
+        (self.terms.default_agent, self.terms.default_for_models) = (Some(id.into()), None);
         self
     }
 
     /// Makes `worker` the default in place of `model_agent`, which still gets the work that names a model or provider.
     #[doc(hidden)]
     pub fn stand_in(mut self, worker: &str, model_agent: &str) -> Self {
-        (self.settings.default_agent, self.settings.default_for_models) =
-            (Some(worker.into()), Some(model_agent.into()));
+        (self.terms.default_agent, self.terms.default_for_models) = (Some(worker.into()), Some(model_agent.into()));
         self
     }
 
@@ -187,7 +188,7 @@ impl Builder {
 
     /// Sets what a model costs, for `costUsd` and budgets. Name it as `model` or as `provider/model`.
     pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
-        self.settings.prices.insert(model.into(), price);
+        self.terms.prices.insert(model.into(), price);
         self
     }
 
@@ -235,21 +236,21 @@ impl Builder {
     /// Reserves the answers to requests for permission for people. A [model](crate::Caller::model), such as an MCP
     /// client's, is refused.
     pub fn reserve_decisions(mut self, reserve: bool) -> Self {
-        self.settings.reserves_decisions = reserve;
+        self.terms.reserves_decisions = reserve;
         self
     }
 
     /// Hides a file or folder from every sandbox, as the store and the copies of other sessions are.
     pub fn hide(mut self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        self.settings.private.hidden.push(std::path::absolute(&path).unwrap_or(path));
+        self.terms.private.hidden.push(std::path::absolute(&path).unwrap_or(path));
         self
     }
 
     /// Lets sandboxes read a folder that is inside a hidden one.
     #[doc(hidden)]
     pub fn show(mut self, path: PathBuf) -> Self {
-        self.settings.private.shown.push(std::path::absolute(&path).unwrap_or(path));
+        self.terms.private.shown.push(std::path::absolute(&path).unwrap_or(path));
         self
     }
 
@@ -262,45 +263,54 @@ impl Builder {
     /// Makes [`Builder::start`] fail, for a mistake in a part that was to be added.
     #[doc(hidden)]
     pub fn fail(self, error: Error) -> Self {
-        self.install(Stage::Backends, |_| Err(error))
+        self.install(Stage::Backends, |_, _| Err(error))
     }
 
-    fn install(mut self, stage: Stage, install: impl FnOnce(&Runtime) -> Result<()> + Send + 'static) -> Self {
+    fn install(mut self, stage: Stage, install: impl FnOnce(&Catalog, Put) -> Result<()> + Send + 'static) -> Self {
         self.installs.push((stage, Box::new(install)));
         self
     }
 
-    /// Starts the actors on the current tokio runtime. Nothing is contacted until it is needed.
-    pub async fn start(self) -> Result<Runtime> {
-        let Self { mut settings, store, roots, parent, workshop, retention, mut installs } = self;
-        let workshop = Arc::new(workshop);
-        settings.layer = Some(workshop.clone());
-        settings.limits.check()?;
-        retention.check()?;
-        settings.prices.iter().try_for_each(|(model, price)| price.check(model))?;
+    /// The settings that can change while it runs, checked.
+    pub(super) fn take_terms(&mut self) -> Result<(Terms, Workshop)> {
+        let mut terms = std::mem::take(&mut self.terms);
+        terms.prices.iter().try_for_each(|(model, price)| price.check(model))?;
         let real =
             |root: &PathBuf| root.canonicalize().map_err(|error| Error::config(format!("roots: {root:?}: {error}")));
-        settings.roots = roots.iter().map(real).collect::<Result<_>>()?;
+        terms.roots = self.roots.iter().map(real).collect::<Result<_>>()?;
+        Ok((terms, std::mem::take(&mut self.workshop)))
+    }
+
+    pub(super) fn install_in(mut self, catalog: &Catalog, put: Put) -> Result<()> {
+        self.installs.sort_by_key(|(stage, _)| *stage);
+        self.installs.into_iter().try_for_each(|(_, install)| install(catalog, put))?;
+        catalog.agents.get(ECHO).map_or_else(|| catalog.add_agent(Arc::new(echo()), put), |_| Ok(()))
+    }
+
+    /// Starts the actors on the current tokio runtime. Nothing is contacted until it is needed.
+    pub async fn start(mut self) -> Result<Runtime> {
+        let (mut settings, parent) = (std::mem::take(&mut self.settings), self.parent.take());
+        settings.limits.check()?;
+        let retention = self.retention;
+        retention.check()?;
+        let (mut terms, workshop) = self.take_terms()?;
         settings.profile.get_or_insert_with(|| "default".into());
         settings.here = std::env::current_dir().ok().filter(|here| here.to_str().is_some());
-        let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new(settings.limits.max_sessions)));
+        let store = self.store.take().unwrap_or_else(|| Arc::new(MemoryStore::new(settings.limits.max_sessions)));
         let copies = workshop.copies.iter().map(|copies| copies.root().to_owned());
-        settings.private.hidden.extend(store.files().into_iter().chain(copies));
+        terms.private.hidden.extend(store.files().into_iter().chain(copies));
         // In a cluster, the default agent may be another node's.
-        let must_exist = settings.default_agent.is_some() && store.machine().is_none();
-
-        let is_lasting = !settings.adopts_nothing;
+        let must_exist = terms.default_agent.is_some() && store.machine().is_none();
+        let (workshop, is_lasting) = (Arc::new(Latest::new(workshop)), !settings.adopts_nothing);
+        settings.layer = Some(workshop.clone());
+        settings.terms = Latest::new(terms);
 
         let (agents, backends) = (Arc::<Table<dyn Agent>>::default(), Children::default());
         let kernel = Kernel::start(settings, store, agents.clone(), backends.clone(), parent).await?;
         let catalog = Arc::new(Catalog::new(&kernel, agents, backends, workshop));
-        flow::agents(catalog.clone()).into_iter().try_for_each(|agent| catalog.add_agent(agent))?;
+        flow::agents(catalog.clone()).into_iter().try_for_each(|agent| catalog.add_agent(agent, Put::Add))?;
         let runtime = Runtime { kernel, catalog };
-        installs.sort_by_key(|(stage, _)| *stage);
-        installs.into_iter().try_for_each(|(_, install)| install(&runtime))?;
-        if runtime.catalog.agents.get(ECHO).is_none() {
-            runtime.add_agent(echo())?;
-        }
+        self.install_in(&runtime.catalog, Put::Add)?;
         if must_exist {
             runtime.find_agent(None).map_err(|error| Error::config(format!("defaultAgentId: {error}")))?;
         }

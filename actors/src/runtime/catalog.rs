@@ -7,9 +7,12 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::schedules::Timetable;
+use super::{
+    Item, Sort,
+    schedules::{Clock, Kept},
+};
 use crate::{
-    Error, Limits, Reason, Result, SessionId, Table, Turn,
+    Error, Latest, Limits, Put, Reach, Reason, Result, SessionId, Table, Turn, Use,
     agents::{
         flow::{Directory, Recipe, Specialists},
         model::{Assistant, ModelAgent, Provider, ProviderSettings, Providers},
@@ -34,17 +37,22 @@ pub(super) struct Catalog {
     pub tools: ToolServers,
     pub specialists: Specialists,
     pub recipes: Table<Recipe>,
-    pub schedules: Table<Timetable>,
-    /// The task that starts their runs, in a process that lasts.
-    pub timekeeper: OnceLock<Child>,
+    pub schedules: Table<Kept>,
+    /// Only a process that lasts has one, and keeps the schedules.
+    pub clock: OnceLock<Clock>,
+    pub workshop: Arc<Latest<Workshop>>,
     /// The task that removes old sessions.
     pub sweeper: OnceLock<Child>,
-    pub workshop: Arc<Workshop>,
 }
 
 impl Catalog {
-    pub fn new(kernel: &Kernel, agents: Arc<Table<dyn Agent>>, backends: Children, workshop: Arc<Workshop>) -> Self {
-        let (workers, providers, tools, specialists, recipes, schedules, timekeeper) = Default::default();
+    pub fn new(
+        kernel: &Kernel,
+        agents: Arc<Table<dyn Agent>>,
+        backends: Children,
+        workshop: Arc<Latest<Workshop>>,
+    ) -> Self {
+        let (workers, providers, tools, specialists, recipes, schedules, clock) = Default::default();
         let (limits, kernel) = (kernel.limits().clone(), kernel.downgrade());
         Self {
             kernel,
@@ -57,42 +65,87 @@ impl Catalog {
             specialists,
             recipes,
             schedules,
-            timekeeper,
+            clock,
             sweeper: OnceLock::new(),
             workshop,
         }
     }
 
-    pub fn add_agent(&self, agent: Arc<dyn Agent>) -> Result<()> {
-        self.add_agent_with(agent.id(), || agent.clone())
+    /// A copy on which to try a change. Nothing supervises its backends, so none of them starts.
+    pub fn understudy(&self) -> Self {
+        let (specialists, schedules, clock, backends) = Default::default();
+        Self {
+            kernel: self.kernel.clone(),
+            limits: self.limits.clone(),
+            backends,
+            agents: Arc::new(Table::clone(&self.agents)),
+            workers: self.workers.clone(),
+            providers: Arc::new(Providers::clone(&self.providers)),
+            tools: self.tools.understudy(),
+            specialists,
+            recipes: self.recipes.clone(),
+            schedules,
+            clock,
+            sweeper: OnceLock::new(),
+            workshop: self.workshop.clone(),
+        }
     }
 
-    /// `start` runs only if the id is free.
-    fn add_agent_with(&self, id: &str, start: impl FnOnce() -> Arc<dyn Agent>) -> Result<()> {
+    pub fn add_agent(&self, agent: Arc<dyn Agent>, put: Put) -> Result<()> {
+        self.add_agent_with(agent.id(), put, || agent.clone())?;
+        self.workers.remove(agent.id());
+        Ok(())
+    }
+
+    /// `start` runs only if the agent gets its place.
+    fn add_agent_with(&self, id: &str, put: Put, start: impl FnOnce() -> Arc<dyn Agent>) -> Result<()> {
         if id.trim().is_empty() {
             return Err(Error::config("an agent has an empty id; give it a name"));
         }
         let taken = || Error::config(format!("two agents have the id {id:?}; rename one"));
-        self.agents.add(id, start).then_some(()).ok_or_else(taken)
+        let is_internal = self.agents.get(id).is_some_and(|agent| agent.is_internal());
+        (!is_internal && self.agents.put(id, put, start)).then_some(()).ok_or_else(taken)
     }
 
-    pub fn add_model_agent(&self, id: String, agent: ModelAgent) -> Result<()> {
-        self.add_agent(Arc::new(Assistant::new(id, agent, self.providers.clone(), self.tools.sources.clone())?))
+    pub fn add_model_agent(&self, id: String, agent: ModelAgent, put: Put) -> Result<()> {
+        self.add_agent(Arc::new(Assistant::new(id, agent, self.providers.clone(), self.tools.sources.clone())?), put)
     }
 
-    pub fn add_provider(&self, id: &str, provider: impl Provider, settings: ProviderSettings) -> Result<()> {
-        self.providers.add(id, provider, settings, &self.backends, &self.limits)
+    pub fn add_provider(&self, id: &str, provider: impl Provider, settings: ProviderSettings, put: Put) -> Result<()> {
+        self.providers.add(id, provider, settings, &self.backends, &self.limits, put)
     }
 
-    pub fn add_worker(&self, spec: WorkerSpec) -> Result<()> {
-        let (id, kernel) = (spec.id.clone(), self.kernel.upgrade()?);
+    pub fn add_worker(&self, spec: WorkerSpec, put: Put) -> Result<()> {
+        let (id, terms) = (spec.id.clone(), self.kernel.upgrade()?.terms());
         spec.sandbox.fault().map_or(Ok(()), |fault| Err(Error::config(format!("workers.{id}.sandbox: {fault}"))))?;
-        let policy = spec.footing().policy(&crate::SessionInfo::trial(&id), None, kernel.private())?;
-        self.add_agent_with(&id, || {
+        let policy = spec.footing().policy(&crate::SessionInfo::trial(&id), None, &terms.private)?;
+        self.add_agent_with(&id, put, || {
             let worker = Arc::new(WorkerAgent::start(&self.backends, spec, &policy));
             self.workers.replace(&id, worker.clone());
             worker
         })
+    }
+
+    /// Takes a part out, and says whether it was there. Turns that use it keep it until they end.
+    pub fn forget(&self, (sort, id): &Item) -> bool {
+        match sort {
+            Sort::Provider => self.providers.remove(id),
+            Sort::Server => self.tools.remove(id),
+            Sort::Agent => self.agents.remove(id).is_some(),
+            // An in-process agent may have its id.
+            Sort::Worker => self.workers.remove(id).and_then(|_| self.agents.remove(id)).is_some(),
+            Sort::Recipe => self.recipes.remove(id).is_some(),
+            Sort::Schedule => self.schedules.remove(id).is_some(),
+        }
+    }
+
+    pub fn arrange(&self, order: &[Item]) {
+        let ids = |sorts: &[Sort]| {
+            order.iter().filter(|(sort, _)| sorts.contains(sort)).map(|(_, id)| id.as_str()).collect::<Vec<_>>()
+        };
+        self.providers.arrange(&ids(&[Sort::Provider]));
+        self.tools.sources.table.arrange(&ids(&[Sort::Server]));
+        self.agents.arrange(&ids(&[Sort::Agent, Sort::Worker]));
     }
 
     pub fn worker(&self, id: &str) -> Result<Arc<WorkerAgent>> {
@@ -110,9 +163,9 @@ impl Catalog {
         existed
     }
 
-    pub fn add_recipe(&self, name: &str, recipe: Recipe) -> Result<()> {
+    pub fn add_recipe(&self, name: &str, recipe: Recipe, put: Put) -> Result<()> {
         let taken = || Error::config(format!("two recipes have the name {name:?}; rename one"));
-        self.recipes.add(name, || Arc::new(recipe.or_named(name))).then_some(()).ok_or_else(taken)
+        self.recipes.put(name, put, || Arc::new(recipe.or_named(name))).then_some(()).ok_or_else(taken)
     }
 
     /// Drops what the host gave, which may itself hold a handle to the runtime.
@@ -138,7 +191,7 @@ impl Directory for Catalog {
     }
 
     fn check_names(&self) -> Vec<String> {
-        self.workshop.checks.iter().flat_map(|checks| checks.names()).collect()
+        self.workshop.get().checks.iter().flat_map(|checks| checks.names()).collect()
     }
 
     async fn check(&self, turn: &Turn, name: &str, input: CheckInput, session: Option<&SessionId>) -> Result<Ran> {
@@ -162,7 +215,7 @@ impl Directory for Catalog {
         if info.workspace.is_shared() {
             Ok(None)
         } else {
-            self.workshop.copies()?.patch(info.copy(), &[]).await.map(Some)
+            self.workshop.get().copies()?.patch(info.copy(), &[]).await.map(Some)
         }
     }
 
@@ -171,10 +224,11 @@ impl Directory for Catalog {
     }
 
     async fn tools(&self) -> Result<ToolList> {
-        self.tools.list().await
+        self.tools.list(Reach::ALL).await
     }
 
     async fn call_tool(&self, server: &str, tool: &str, arguments: Value, turn: &Turn) -> Result<CallResult> {
+        turn.input().reach().admit(Use::Server, server)?;
         self.tools.call(server, tool, arguments, Some(Asker::of(turn)), &turn.hooks()?).await
     }
 }

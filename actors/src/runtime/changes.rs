@@ -18,18 +18,18 @@ pub(super) struct Changes<'a> {
     id: &'a SessionId,
     /// The session that the copy is named after.
     copy: SessionId,
-    copies: &'a dyn Copies,
+    copies: std::sync::Arc<dyn Copies>,
     title: String,
     busy: bool,
 }
 
 impl<'a> Changes<'a> {
     pub async fn of(runtime: &'a Runtime, id: &'a SessionId) -> Result<Self> {
-        let (caller, workshop) = (runtime.caller(), &runtime.catalog.workshop);
+        let (caller, workshop) = (runtime.caller(), runtime.catalog.workshop.get());
         let session = match runtime.kernel.visible(id).await {
             // A copy outlives a store in memory, and its owner must still be able to get at it.
             Err(error) if error.is(Reason::SessionNotFound) && caller.only().is_none() && !caller.remote => {
-                let copies = workshop.copies().map_err(|_| error.clone())?;
+                let copies = workshop.copies().map_err(|_| error.clone())?.clone();
                 copies.files(id, &[]).await.ok().flatten().ok_or(error)?;
                 return Ok(Self { runtime, id, copy: id.clone(), copies, title: String::new(), busy: false });
             }
@@ -55,7 +55,7 @@ impl<'a> Changes<'a> {
                     runtime,
                     id,
                     copy: session.info.copy().clone(),
-                    copies: workshop.copies()?,
+                    copies: workshop.copies()?.clone(),
                     title,
                     busy,
                 });
@@ -137,7 +137,7 @@ impl<'a> Changes<'a> {
 /// Adds to an isolated session where its copy is, and whether that has changes.
 pub(super) fn locate(runtime: &Runtime, session: &mut SessionSummary) {
     let copy = session.copy.as_ref().filter(|_| !AGENTS.contains(&session.agent_id.as_str()));
-    let path = runtime.catalog.workshop.copies.as_ref().zip(copy).map(|(copies, copy)| copies.path(copy));
+    let path = copy.and_then(|copy| Some(runtime.catalog.workshop.get().copies.as_ref()?.path(copy)));
     session.workspace = path.map(|path| serde_json::json!({"path": path.to_string_lossy()}));
     session.unapplied = session.labels.iter().any(|label| label == UNAPPLIED);
 }

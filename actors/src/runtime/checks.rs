@@ -15,7 +15,8 @@ pub(super) async fn run(
     input: CheckInput,
     session: Option<&SessionId>,
 ) -> Result<Ran> {
-    let (checks, check) = (catalog.workshop.checks()?, Check::from(name));
+    let workshop = catalog.workshop.get();
+    let (checks, check) = (workshop.checks()?, Check::from(name));
     let Some(id) = session else {
         return checks.run(&check, &turn.session().folder(None), input, turn.confinement()).await;
     };
@@ -26,11 +27,12 @@ pub(super) async fn run(
     let footing = catalog.agents.get(&info.agent_id).ok_or_else(absent)?.footing();
     let folder = info.folder(footing.folder.as_deref());
     // The check runs what the agent wrote, so it is held as the agent was.
-    let held = |info: &SessionInfo, copy| footing.policy(info, copy, kernel.private()).map(|policy| policy.confinement);
+    let held =
+        |info: &SessionInfo, copy| footing.policy(info, copy, &kernel.terms().private).map(|policy| policy.confinement);
     if info.workspace.is_shared() {
         return checks.run(&check, &folder, input, held(&info, None)?.as_ref()).await;
     }
-    let (copies, copy) = (catalog.workshop.copies()?, info.copy());
+    let (copies, copy) = (workshop.copies()?, info.copy());
     // Opening a copy that is not there would make a new one, and the check would pass on files that nobody worked on.
     copies.files(copy, &[]).await?.ok_or_else(absent)?;
     if !copies.has_unapplied(copy).await? {

@@ -1,5 +1,6 @@
 //! The handle that every front end calls. All of its methods are here, and each only passes the call on.
 
+mod amend;
 mod builder;
 mod catalog;
 mod changes;
@@ -13,14 +14,15 @@ use std::{sync::Arc, time::Duration};
 use futures::Stream;
 use serde_json::Value;
 
+pub use amend::{Item, Sort};
 pub use builder::Builder;
 use catalog::Catalog;
 use changes::Changes;
 pub use schedules::Schedule;
 
 use crate::{
-    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Prune, Pruned, Result,
-    RuntimeEvent, SessionId, SessionInfo, StatusQuery, TurnId, UsageQuery, UsageReport, WaitQuery,
+    Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Prune, Pruned, Put,
+    Reason, Result, RuntimeEvent, SessionId, SessionInfo, StatusQuery, TurnId, UsageQuery, UsageReport, Use, WaitQuery,
     agents::{
         flow::{self, Directory, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -54,7 +56,8 @@ impl Runtime {
         Builder::default()
     }
 
-    /// The same runtime, acting for `caller`.
+    /// The same runtime, acting for `caller`. Its sessions, prompts and tool calls are held to what `caller` may see and
+    /// [use](crate::Reach). A named caller that is no admin cannot add, replace, check, restart or remove anything.
     #[must_use]
     pub fn as_caller(&self, caller: Caller) -> Self {
         Self { kernel: self.kernel.as_caller(caller), catalog: self.catalog.clone() }
@@ -63,6 +66,24 @@ impl Runtime {
     /// Who this handle acts for.
     pub fn caller(&self) -> &Caller {
         self.kernel.caller()
+    }
+
+    /// The catalog, to change it or to reach a backend that all callers share.
+    fn administer(&self) -> Result<&Arc<Catalog>> {
+        let refusal = |name| {
+            Reason::AdminOnly.error(format!("the caller {name:?} is not an admin, and only an admin may do this"))
+        };
+        self.caller().only().map_or(Ok(&self.catalog), |name| Err(refusal(name)))
+    }
+
+    /// Has the router run a call to the hosted servers, or to one `server` of them.
+    async fn call_servers<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        server: Option<&str>,
+        call: impl FnOnce(Arc<Catalog>, Caller) -> F,
+    ) -> Result<T> {
+        server.into_iter().try_for_each(|server| self.caller().reach().admit(Use::Server, server))?;
+        self.kernel.call_backend(call(self.catalog.clone(), self.caller().clone())).await
     }
 
     /// Keeps room for each of `callers` from now on, so that none of them can take all of a bound.
@@ -296,28 +317,28 @@ impl Runtime {
 
     /// Adds an agent while running.
     pub fn add_agent(&self, agent: impl Agent) -> Result<()> {
-        self.catalog.add_agent(Arc::new(agent))
+        self.administer()?.add_agent(Arc::new(agent), Put::Add)
     }
 
     /// Adds a model agent while running.
     pub fn add_model_agent(&self, id: &str, agent: ModelAgent) -> Result<()> {
-        self.catalog.add_model_agent(id.to_owned(), agent)
+        self.administer()?.add_model_agent(id.to_owned(), agent, Put::Add)
     }
 
     /// Adds a worker while running. [`Runtime::remove_agent`] removes it.
     pub fn add_worker(&self, worker: impl IntoWorker) -> Result<()> {
-        self.catalog.add_worker(worker.into_spec()?)
+        self.administer()?.add_worker(worker.into_spec()?, Put::Add)
     }
 
-    /// Removes an agent or a worker, and stops its processes. Its sessions stay readable. Returns whether it existed.
+    /// Removes an agent or a worker, and stops its processes. Its sessions stay readable. Returns whether it did.
     pub async fn remove_agent(&self, id: &str) -> bool {
-        self.catalog.remove_agent(id).await
+        self.administer().is_ok() && self.catalog.remove_agent(id).await
     }
 
     /// Replaces a worker's processes, also when it is unavailable. Turns that run on them fail with
     /// `worker_crashed`, and sessions are restored at their next prompt.
     pub async fn restart_worker(&self, id: &str) -> Result<()> {
-        let worker = self.catalog.worker(id)?;
+        let worker = self.administer()?.worker(id)?;
         self.kernel.call_backend(async move { worker.restart().await }).await
     }
 
@@ -330,34 +351,61 @@ impl Runtime {
     /// As [`check_worker`](Self::check_worker), with the warnings that a turn would have.
     #[doc(hidden)]
     pub async fn worker_warnings(&self, id: &str) -> Result<Vec<String>> {
-        let worker = self.catalog.worker(id)?;
+        let worker = self.administer()?.worker(id)?;
         self.kernel.call_backend(async move { worker.check().await }).await
     }
 
     /// Adds a provider while running. Agents that list no providers of their own can use it from their next turn.
     pub fn add_provider(&self, id: &str, provider: impl Provider, settings: ProviderSettings) -> Result<()> {
-        self.catalog.add_provider(id, provider, settings)
+        self.administer()?.add_provider(id, provider, settings, Put::Add)
+    }
+
+    /// Puts a provider in the place of `id`, or adds it. Running turns finish with the one that they began with.
+    pub fn replace_provider(&self, id: &str, provider: impl Provider, settings: ProviderSettings) -> Result<()> {
+        self.administer()?.add_provider(id, provider, settings, Put::Replace)
+    }
+
+    /// Removes a provider, and returns whether there was one. Running turns finish with it.
+    pub fn remove_provider(&self, id: &str) -> Result<bool> {
+        Ok(self.administer()?.forget(&(Sort::Provider, id.to_owned())))
+    }
+
+    /// Changes several parts at once. `parts` is called for a rehearsal first, and after a fault nothing has changed.
+    #[doc(hidden)]
+    pub fn amend(&self, parts: &dyn Fn() -> Result<Builder>, gone: &[Item], order: &[Item]) -> Result<()> {
+        amend::amend(self, parts, gone, order)
     }
 
     /// Contacts the provider `id` now, and returns its models or the reason why it does not work.
     pub async fn check_provider(&self, id: &str) -> Result<Vec<String>> {
-        let (catalog, id) = (self.catalog.clone(), id.to_owned());
+        let (catalog, id) = (self.administer()?.clone(), id.to_owned());
         self.kernel.call_backend(async move { catalog.providers.check(&id).await }).await
     }
 
     /// Adds a tool while running. Agents see it from their next turn.
     pub fn add_tool(&self, tool: impl Tool) -> Result<()> {
-        self.catalog.tools.sources.add_tool(Arc::new(tool))
+        self.administer()?.tools.sources.add_tool(Arc::new(tool))
     }
 
     /// Adds a source of tools while running.
     pub fn add_tool_source(&self, id: &str, source: impl ToolSource) -> Result<()> {
-        self.catalog.tools.sources.add(id, || Arc::new(source))
+        self.administer()?.tools.add_source(id, Arc::new(source), Put::Add)
     }
 
     /// Adds an MCP server while running. Agents that list no servers of their own see it from their next turn.
     pub fn add_mcp_server(&self, server: impl IntoServer) -> Result<()> {
-        self.catalog.tools.add(server.into_spec()?, &self.catalog.backends)
+        self.administer()?.tools.add(server.into_spec()?, &self.catalog.backends, Put::Add)
+    }
+
+    /// Puts an MCP server in the place of the one with its name, or adds it. The earlier one stops when the turns and
+    /// calls that use it have ended.
+    pub fn replace_mcp_server(&self, server: impl IntoServer) -> Result<()> {
+        self.administer()?.tools.add(server.into_spec()?, &self.catalog.backends, Put::Replace)
+    }
+
+    /// Removes an MCP server or a source of tools in the same way, and returns whether there was one.
+    pub fn remove_mcp_server(&self, id: &str) -> Result<bool> {
+        Ok(self.administer()?.forget(&(Sort::Server, id.to_owned())))
     }
 
     /// Makes `servers` all that `session` has of its own, in this process and in memory only. A model agent uses them
@@ -375,7 +423,7 @@ impl Runtime {
 
     /// Replaces the process or connection of an MCP server. Calls under way fail, and are not repeated.
     pub async fn restart_mcp_server(&self, id: &str) -> Result<()> {
-        let (catalog, id) = (self.catalog.clone(), id.to_owned());
+        let (catalog, id) = (self.administer()?.clone(), id.to_owned());
         self.kernel.call_backend(async move { catalog.tools.restart(&id).await }).await
     }
 
@@ -383,14 +431,13 @@ impl Runtime {
     ///
     /// It is an error for two servers to have a tool of the same name, unless one came from another program's file.
     pub async fn tools(&self) -> Result<ToolList> {
-        let catalog = self.catalog.clone();
-        self.kernel.call_backend(async move { catalog.tools.list().await }).await
+        self.call_servers(None, |catalog, caller| async move { catalog.tools.list(caller.reach()).await }).await
     }
 
     /// The tools of one server. No other is started.
     pub async fn server_tools(&self, server: &str) -> Result<Vec<HostedTool>> {
-        let (catalog, server) = (self.catalog.clone(), server.to_owned());
-        self.kernel.call_backend(async move { catalog.tools.list_of(&server).await }).await
+        let id = server.to_owned();
+        self.call_servers(Some(server), |catalog, _| async move { catalog.tools.list_of(&id).await }).await
     }
 
     /// Calls a tool by its name in [`Runtime::tools`]. See [`Runtime::call_server_tool`].
@@ -415,27 +462,27 @@ impl Runtime {
         arguments: Value,
         asker: Option<Asker>,
     ) -> Result<CallResult> {
-        let (catalog, server, tool) = (self.catalog.clone(), server.map(str::to_owned), tool.to_owned());
         let hooks = self.kernel.hooks();
-        let calling = async move {
-            match server {
-                Some(server) => catalog.tools.call(&server, &tool, arguments, asker, &hooks).await,
-                None => catalog.tools.call_by_name(&tool, arguments, asker, &hooks).await,
+        let (id, tool) = (server.map(str::to_owned), tool.to_owned());
+        let calling = |catalog: Arc<Catalog>, caller: Caller| async move {
+            match id {
+                Some(id) => catalog.tools.call(&id, &tool, arguments, asker, &hooks).await,
+                None => catalog.tools.call_by_name(caller.reach(), &tool, arguments, asker, &hooks).await,
             }
         };
-        self.kernel.call_backend(calling).await
+        self.call_servers(server, calling).await
     }
 
     /// The prompts of every MCP server that answers.
     pub async fn prompts(&self) -> Result<Vec<HostedPrompt>> {
-        let catalog = self.catalog.clone();
-        self.kernel.call_backend(async move { Ok(catalog.tools.prompts().await) }).await
+        self.call_servers(None, |catalog, caller| async move { Ok(catalog.tools.prompts(caller.reach()).await) }).await
     }
 
     /// A prompt of one server, filled in with `arguments`, which are strings.
     pub async fn server_prompt(&self, server: &str, name: &str, arguments: crate::JsonObject) -> Result<Prompt> {
-        let (catalog, server, name) = (self.catalog.clone(), server.to_owned(), name.to_owned());
-        self.kernel.call_backend(async move { catalog.tools.prompt(&server, &name, arguments).await }).await
+        let (id, name) = (server.to_owned(), name.to_owned());
+        self.call_servers(Some(server), |catalog, _| async move { catalog.tools.prompt(&id, &name, arguments).await })
+            .await
     }
 
     /// The specialists that have no scope.
@@ -452,6 +499,7 @@ impl Runtime {
 
     /// Starts a call of a specialist. The turn's `output` is the specialist's, and its text is that as JSON.
     pub async fn submit_specialist(&self, name: &str, input: Value, options: Options) -> Result<TurnHandle> {
+        self.caller().reach().admit(Use::Specialist, name)?;
         let (session, prompt) = flow::specialist_task(&*self.catalog, name, input, options)?;
         self.submit_task(session, prompt).await
     }
@@ -463,7 +511,7 @@ impl Runtime {
         self.submit_task(session, prompt).await
     }
 
-    /// The names of the recipes that it was started with.
+    /// The names of its recipes.
     pub fn recipe_names(&self) -> Vec<String> {
         self.catalog.recipes.ids()
     }
@@ -502,7 +550,7 @@ impl Runtime {
     /// Checks a run and starts it. Its id is the turn's session id, and the finished turn has the fields `run_id`,
     /// `steps` and `result`.
     pub async fn submit_run(&self, run: Run) -> Result<TurnHandle> {
-        let (session, prompt) = run.opening(&*self.catalog)?;
+        let (session, prompt) = run.opening(&*self.catalog, self.caller().reach())?;
         self.kernel.submit_new(session, prompt, false).await
     }
 

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Attachment, Bounds, Budget, Checking, JsonObject, Quota, Result, RuntimeParams, SessionId, Workspace, ids::digest,
-    parse_at,
+    Attachment, Bounds, Budget, Checking, JsonObject, Quota, Reach, Result, RuntimeParams, SessionId, Workspace,
+    ids::digest, parse_at,
 };
 
 /// What a stored turn or session may require of a process, and this version has. Whatever changes how or where work
 /// is done gets a name here, which a process that lacks it takes as the sign to leave that work alone.
 pub(crate) const FEATURES: &[&str] =
-    &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, QUOTA, RECIPE_2, SEQUEL, WORKSPACE];
+    &[BACKGROUND, BOUNDS, CHECK, EFFORT, FOLLOW_UP, JOB, QUOTA, REACH, RECIPE_2, SEQUEL, WORKSPACE];
 const BACKGROUND: &str = "background";
 const BOUNDS: &str = "bounds";
 const CHECK: &str = "check";
@@ -22,6 +22,7 @@ const EFFORT: &str = "effort";
 const FOLLOW_UP: &str = "fromSessionId";
 const JOB: &str = "job";
 const QUOTA: &str = "quota";
+const REACH: &str = "reach";
 /// A recipe with more than the first release could read.
 pub(crate) const RECIPE_2: &str = "recipe-2";
 const SEQUEL: &str = "sequel";
@@ -208,6 +209,9 @@ pub struct TurnInput {
     /// The caller's W3C trace context.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<Arc<str>>,
+    /// What its caller may use, if not everything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reach: Option<Arc<Reach>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Job>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -250,6 +254,10 @@ impl TurnInput {
         self.prompt.len() + self.attachments.iter().map(Attachment::bytes).sum::<usize>()
     }
 
+    pub(crate) fn reach(&self) -> &Reach {
+        self.reach.as_deref().unwrap_or(Reach::ALL)
+    }
+
     /// A prompt with nothing else.
     pub fn new(prompt: impl Into<String>) -> Self {
         Self { prompt: prompt.into(), ..Self::default() }
@@ -280,6 +288,7 @@ impl TurnInput {
             (EFFORT, self.runtime_params.effort.is_some()),
             (JOB, self.job.is_some()),
             (QUOTA, !self.quota.is_empty()),
+            (REACH, self.reach.is_some()),
             (SEQUEL, self.sequel),
         ];
         in_use(used).into_iter().chain(self.job.iter().flat_map(Job::requires)).collect()

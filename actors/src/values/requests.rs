@@ -18,7 +18,7 @@ const MAX_PARTS: usize = 1000;
 const MAX_DEPTH: usize = 100;
 
 /// On whose behalf a [`Runtime`](crate::Runtime) handle acts. The default is a local caller that sees everything.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Caller {
     pub(crate) name: Option<String>,
     admin: bool,
@@ -27,6 +27,7 @@ pub struct Caller {
     pub(crate) is_model: bool,
     pub(crate) quota: Quota,
     pub(crate) traceparent: Option<Arc<str>>,
+    pub(crate) reach: Option<Arc<super::Reach>>,
 }
 
 impl Caller {
@@ -35,7 +36,7 @@ impl Caller {
         Self { name: Some(name.into()), ..Self::default() }
     }
 
-    /// Lets a named caller see every session.
+    /// Lets a named caller see every session, and add, replace, restart and remove agents and backends.
     #[must_use]
     pub fn admin(self) -> Self {
         Self { admin: true, ..self }
@@ -52,6 +53,12 @@ impl Caller {
     #[must_use]
     pub fn with_quota(self, quota: Quota) -> Self {
         Self { quota: quota.finite(), ..self }
+    }
+
+    /// Bounds what it may use.
+    #[must_use]
+    pub fn within(self, reach: super::Reach) -> Self {
+        Self { reach: (reach != *super::Reach::ALL).then(|| reach.into()), ..self }
     }
 
     /// Cuts the text of turns into pages of `limits.maxResultChars`.
@@ -83,6 +90,10 @@ impl Caller {
     /// The one name whose sessions it sees, unless it sees all.
     pub fn only(&self) -> Option<&str> {
         self.name.as_deref().filter(|_| !self.admin)
+    }
+
+    pub(crate) fn reach(&self) -> &super::Reach {
+        self.reach.as_deref().unwrap_or(super::Reach::ALL)
     }
 
     /// How the journal names it.
@@ -347,6 +358,7 @@ impl Prompt {
             remote,
             depth,
             traceparent,
+            reach: caller.reach.clone(),
             job,
             checking,
             sequel,

@@ -21,6 +21,19 @@ impl<T: ?Sized> Default for Table<T> {
     }
 }
 
+/// What to do about an entry that has the id already.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Put {
+    Add,
+    Replace,
+}
+
+impl<T: ?Sized> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        Self { entries: lock(&self.entries).clone().into(), edition: AtomicU64::default() }
+    }
+}
+
 impl<T: ?Sized> Table<T> {
     /// Adds what `make` gives, and returns true, unless the id is taken. Only then does `make` run.
     #[must_use]
@@ -29,6 +42,23 @@ impl<T: ?Sized> Table<T> {
             Entry::Vacant(place) => Some(place.insert(make())).is_some(),
             Entry::Occupied(_) => false,
         })
+    }
+
+    /// As [`Self::add`] or [`Self::replace`].
+    #[must_use]
+    pub fn put(&self, id: &str, put: Put, make: impl FnOnce() -> Arc<T>) -> bool {
+        if put == Put::Add {
+            return self.add(id, make);
+        }
+        self.replace(id, make());
+        true
+    }
+
+    /// Moves the entries with `ids` to the front, in that order.
+    pub fn arrange(&self, ids: &[&str]) {
+        self.change(|entries| {
+            entries.sort_by_cached_key(|id, _| ids.iter().position(|one| one == id).unwrap_or(ids.len()))
+        });
     }
 
     /// Puts `entry` in the place of the one that has the id, or else at the end.

@@ -10,10 +10,11 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
     Caller, Config, Error, Result, Runtime,
-    cli::logging,
+    cli::{Global, logging},
     http::Server,
     mcp::ToolSet,
     platform::{net, signals::termination},
+    setup::reload::Applied,
 };
 
 /// Below the 30 s after which Kubernetes kills a pod.
@@ -25,6 +26,7 @@ pub(super) struct Options {
     pub address: String,
     pub no_auth: bool,
     pub tools: Vec<ToolSet>,
+    pub global: Global,
 }
 
 /// The other commands have one caller and one thread. A server for a team uses every core.
@@ -39,7 +41,7 @@ pub(super) async fn run(options: Options, config: Config) -> Result<ExitCode> {
     serving.await.map_err(|error| Error::internal(error.to_string()))?
 }
 
-async fn serve(Options { address, no_auth, tools }: Options, config: Config) -> Result<ExitCode> {
+async fn serve(Options { address, no_auth, tools, global }: Options, config: Config) -> Result<ExitCode> {
     let signal = termination();
     let address = resolve(&address).await?;
     if no_auth && !address.ip().is_loopback() {
@@ -57,9 +59,13 @@ async fn serve(Options { address, no_auth, tools }: Options, config: Config) -> 
     }
 
     let given = std::env::var_os("CALLBOARD_TOKEN").filter(|token| !token.is_empty());
-    let made = (!no_auth && given.is_none() && config.http.tokens.is_empty()).then(make_token);
+    let made =
+        (!no_auth && given.is_none() && config.http.tokens.is_empty() && config.http.oauth.is_none()).then(make_token);
     let runtime = config.builder().await?.concern(logging::dropped).start().await?;
     let mut server = Server::from_config(runtime.clone(), &config).tools(tools);
+    if let Some(path) = config.path.clone() {
+        server = server.reloading(Applied::of(&config)?, move || global.reread(path.clone()));
+    }
     if no_auth {
         server = server.without_auth();
     } else if let Some(token) = given.map(|token| token.to_string_lossy().into_owned()).or(made.clone()) {

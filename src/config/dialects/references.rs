@@ -25,7 +25,7 @@ pub(super) fn expand(
     files: &Files,
     remarks: &mut Vec<String>,
 ) -> Result<Vec<String>> {
-    let lookup = |name: &str| editor_variable(name, file).or_else(|| std::env::var(name).ok());
+    let lookup = |name: &str| editor_variable(name, file).or_else(|| files.variable(name));
     match dialect {
         Dialect::Dollars => from_dollars(own, &lookup, remarks),
         Dialect::Codex => from_codex(own, theirs, &lookup),

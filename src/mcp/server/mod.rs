@@ -38,12 +38,17 @@ client; sessions_wait waits for several, and sessions_list finds earlier work.";
 pub(crate) struct Server {
     runtime: Runtime,
     operations: Arc<[Operation]>,
+    sets: Arc<[ToolSet]>,
     forms: Arc<tasks::Forms>,
 }
 
 impl Server {
     pub fn new(runtime: Runtime, sets: &[ToolSet]) -> Self {
-        Self { operations: api::operations(&runtime, sets).into(), runtime, forms: Arc::default() }
+        Self { operations: api::operations(&runtime, sets).into(), sets: sets.into(), runtime, forms: Arc::default() }
+    }
+
+    pub fn described_anew(&self) -> Self {
+        Self { operations: api::operations(&self.runtime, &self.sets).into(), ..self.clone() }
     }
 
     pub fn runtime(&self) -> &Runtime {

@@ -12,13 +12,13 @@ use tokio::{
 use super::{Client, Response};
 use crate::support::{Home, example, soon, until};
 
-struct Node {
+pub(super) struct Node {
     child: Child,
     log: Lines<BufReader<ChildStderr>>,
 }
 
 impl Node {
-    async fn start(command: &mut Command) -> (Self, Client) {
+    pub async fn start(command: &mut Command) -> (Self, Client) {
         let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut node = Self { log: BufReader::new(child.stderr.take().unwrap()).lines(), child };
         let address = node.word_after("listening on http://").await.parse().unwrap();

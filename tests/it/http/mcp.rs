@@ -3,15 +3,15 @@ use serde_json::{Value, json};
 use super::{COUNTER, Client, Response, Rig};
 use crate::support::until;
 
-fn speaking(client: &Client) -> Client {
+pub(super) fn speaking(client: &Client) -> Client {
     client.with("accept", "application/json, text/event-stream")
 }
 
-fn request(method: &str, params: Value) -> String {
+pub(super) fn request(method: &str, params: Value) -> String {
     json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string()
 }
 
-fn tool_call(tool: &str, arguments: Value) -> String {
+pub(super) fn tool_call(tool: &str, arguments: Value) -> String {
     request("tools/call", json!({"name": tool, "arguments": arguments}))
 }
 

@@ -8,11 +8,17 @@ mod embedding;
 mod events;
 mod lagging;
 mod mcp;
+mod reach;
+#[cfg(target_os = "linux")]
+mod reload;
+mod sign_on;
 mod spending;
+#[cfg(target_os = "linux")]
+mod steady;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use callboard::{Builder, Caller, Config, PermissionRequest, Runtime, agent_fn, http::Server};
+use callboard::{Builder, Caller, Config, PermissionRequest, Runtime, agent_fn, http::Server, mcp::ToolSet};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -37,7 +43,11 @@ impl Rig {
         Self::built(config, |builder| builder).await
     }
 
-    async fn built(mut config: Value, change: impl FnOnce(Builder) -> Builder) -> Self {
+    async fn built(config: Value, change: impl FnOnce(Builder) -> Builder) -> Self {
+        Self::serving(&[ToolSet::Core], config, change).await
+    }
+
+    async fn serving(tools: &[ToolSet], mut config: Value, change: impl FnOnce(Builder) -> Builder) -> Self {
         config["store"] = "memory".into();
         let config: Config = config.to_string().parse().unwrap();
         let release = Arc::new(Semaphore::new(0));
@@ -65,7 +75,8 @@ impl Rig {
         let runtime =
             change(config.builder().await.unwrap()).agent(held).agent(asker).agent(counter).start().await.unwrap();
         let (listener, client) = listen().await;
-        let server = Server::from_config(runtime.clone(), &config).token("root", Caller::default());
+        let server =
+            Server::from_config(runtime.clone(), &config).token("root", Caller::default()).tools(tools.to_vec());
         let serving = tokio::spawn(server.serve(listener, std::future::pending()));
         Self { runtime, client, release, _serving: AbortOnDropHandle::new(serving) }
     }

@@ -6,7 +6,12 @@ use std::{
     time::Duration,
 };
 
-use axum::{Json, Router, body::Body, http::StatusCode, routing::post};
+use axum::{
+    Json, Router,
+    body::Body,
+    http::{HeaderMap, StatusCode},
+    routing::post,
+};
 use futures::{StreamExt, future::OptionFuture, stream};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +21,7 @@ pub struct Model {
     /// One clone is inside every response that is still open.
     open: Arc<()>,
     heard: Arc<Mutex<Vec<String>>>,
+    keys: Arc<Mutex<Vec<String>>>,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -27,7 +33,12 @@ impl Model {
     pub async fn start() -> Self {
         let (open, heard) = (Arc::new(()), Arc::new(Mutex::new(Vec::new())));
         let (weak, log) = (Arc::downgrade(&open), heard.clone());
-        let answer = async move |Json(request): Json<Value>| {
+        let keys = Arc::new(Mutex::new(Vec::new()));
+        let sent = keys.clone();
+        let answer = async move |headers: HeaderMap, Json(request): Json<Value>| {
+            sent.lock()
+                .unwrap()
+                .extend(headers.get("authorization").map(|key| key.to_str().unwrap().replace("Bearer ", "")));
             let messages = request["messages"].as_array().unwrap();
             let said: Vec<&str> = messages.iter().filter_map(|message| message["content"].as_str()).collect();
             let prompt = *said.last().unwrap();
@@ -70,7 +81,7 @@ impl Model {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
-        Self { url, open, heard, _server: AbortOnDropHandle::new(server) }
+        Self { url, open, heard, keys, _server: AbortOnDropHandle::new(server) }
     }
 
     /// Ten bytes, with characters of every width.
@@ -90,6 +101,11 @@ impl Model {
     /// Responses that have neither ended nor lost their connection.
     pub fn open(&self) -> usize {
         Arc::strong_count(&self.open) - 1
+    }
+
+    /// The key of every request so far.
+    pub fn keys(&self) -> Vec<String> {
+        self.keys.lock().unwrap().clone()
     }
 
     /// The prompt of every request so far.

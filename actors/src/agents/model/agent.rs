@@ -55,7 +55,7 @@ impl Assistant {
         defaults.system_prompt = defaults.system_prompt.or(own_prompt);
         let place = format!("agents.{id}");
         let misconfigured = |error| Error::config(format!("{place}.{error}"));
-        let kit = Kit::new(&settings.tools, sources.toolkit.get()).map_err(misconfigured)?;
+        let kit = Kit::new(&settings.tools, crate::lock(&sources.toolkit).clone().as_ref()).map_err(misconfigured)?;
         let rules = settings.all_rules()?.into();
         let agent = Self { id, settings, defaults, providers, sources, busy: TaskTracker::new(), rules, kit };
         agent.check().map_err(misconfigured)?;

@@ -53,6 +53,7 @@ impl Target {
             Some(model) => model.clone(),
             None => backend.default_model().await?,
         };
+        turn.input().reach().admit(crate::Use::Model, &model)?;
         let mut params = backend.settings.defaults.clone().merge(params);
         (params.provider, params.model) = (Some(backend.id.to_string()), Some(model.clone()));
         let options = params.provider_specific.take().unwrap_or_default().into();

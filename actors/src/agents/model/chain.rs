@@ -1,6 +1,6 @@
 //! The provider that a turn is using, and those that may take over. One that took over keeps the turn.
 
-use std::{slice, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration, vec};
 
 use super::{
     Fallback, ModelAgent, Providers,
@@ -8,7 +8,7 @@ use super::{
     call::Target,
     round::{Failed, Round, Said},
 };
-use crate::{Error, Reason, Result, RuntimeParams, Turn};
+use crate::{Error, Reason, Result, RuntimeParams, Turn, Use};
 
 /// The longest pause that a call sits out, and the longest when another provider could take over.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -16,22 +16,32 @@ const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(5);
 
 pub(super) struct Chain<'a> {
     settings: &'a ModelAgent,
-    providers: &'a Providers,
     params: RuntimeParams,
     target: Result<Target>,
-    rest: slice::Iter<'a, Fallback>,
+    /// Looked up at the start, since a provider may be replaced while the turn runs.
+    rest: vec::IntoIter<(Arc<Backend>, Option<String>)>,
 }
 
 impl<'a> Chain<'a> {
     pub async fn new(
         settings: &'a ModelAgent,
-        providers: &'a Providers,
+        providers: &Providers,
         (backend, model): (Arc<Backend>, Option<&String>),
         params: RuntimeParams,
         turn: &Turn,
     ) -> Self {
+        let usable = |fallback: &Fallback| {
+            let (id, model) = fallback.parts();
+            let backend = providers.find(id)?;
+            let model = model.or(backend.first_model()).cloned();
+            model
+                .as_ref()
+                .is_none_or(|model| turn.input().reach().allows(Use::Model, model))
+                .then_some((backend, model))
+        };
+        let rest: Vec<_> = settings.fallback.iter().filter_map(usable).collect();
         let target = Target::new(backend, model, &params, settings.compaction, turn).await;
-        Self { settings, providers, params, target, rest: settings.fallback.iter() }
+        Self { settings, params, target, rest: rest.into_iter() }
     }
 
     pub async fn ask(&mut self, round: &Round) -> Result<Said> {
@@ -60,14 +70,11 @@ impl<'a> Chain<'a> {
 
     /// The next fallback that is not what has just failed.
     fn next(&mut self) -> Option<(Arc<Backend>, Option<String>)> {
-        self.rest.find_map(|fallback| {
-            let (id, model) = fallback.parts();
-            let backend = self.providers.find(id)?;
-            let model = model.or(backend.first_model()).cloned();
+        self.rest.find(|(backend, model)| {
             let same = |failed: &Target| {
-                *failed.backend.id == *id && model.as_ref().is_none_or(|model| *model == failed.model)
+                failed.backend.id == backend.id && model.as_ref().is_none_or(|model| *model == failed.model)
             };
-            (!self.target.as_ref().is_ok_and(same)).then_some((backend, model))
+            !self.target.as_ref().is_ok_and(same)
         })
     }
 }

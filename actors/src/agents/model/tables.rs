@@ -8,12 +8,12 @@ use std::{
 use async_trait::async_trait;
 
 use super::{Provider, ProviderSettings, Tool, ToolSource, backend::Backend};
-use crate::{Error, Limits, Reason, Result, SessionId, Table, headline, lock, supervision::Children};
+use crate::{Error, Limits, Put, Reason, Result, SessionId, Table, headline, lock, supervision::Children};
 
 /// The id of the source that holds the tools added one by one.
 const NATIVE: &str = "native";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Providers(Table<Backend>);
 
 impl Providers {
@@ -25,6 +25,7 @@ impl Providers {
         settings: ProviderSettings,
         supervisor: &Children,
         limits: &Limits,
+        put: Put,
     ) -> Result<()> {
         settings.defaults.check(&format!("providers.{id}.defaults")).map_err(|error| Error::config(error.message()))?;
         if settings.max_concurrent == 0 || settings.context_tokens == Some(0) {
@@ -32,7 +33,7 @@ impl Providers {
             return Err(Error::config(format!("providers.{id}.{key} is 0; it must be at least 1")));
         }
         let start = || Arc::new(Backend::start(supervisor, limits, id, provider, settings));
-        if id.trim().is_empty() || !self.0.add(id, start) {
+        if id.trim().is_empty() || !self.0.put(id, put, start) {
             return Err(Error::config(format!("the provider id {id:?} is empty or taken; give each provider its own")));
         }
         Ok(())
@@ -41,6 +42,14 @@ impl Providers {
     pub async fn check(&self, id: &str) -> Result<Vec<String>> {
         let message = || format!("there is no provider {:?}; bridge_health lists the providers", headline(id, 80));
         self.find(id).ok_or_else(|| Reason::UnknownProvider.error(message()))?.check().await
+    }
+
+    pub fn remove(&self, id: &str) -> bool {
+        self.0.remove(id).is_some()
+    }
+
+    pub fn arrange(&self, ids: &[&str]) {
+        self.0.arrange(ids);
     }
 
     pub fn clear(&self) {
@@ -62,23 +71,27 @@ type Named = Vec<(String, Arc<dyn ToolSource>)>;
 #[derive(Default)]
 pub(crate) struct ToolSources {
     pub table: Table<dyn ToolSource>,
-    pub toolkit: std::sync::OnceLock<Arc<dyn super::Toolkit>>,
+    pub toolkit: Mutex<Option<Arc<dyn super::Toolkit>>>,
     native: Arc<Table<dyn Tool>>,
     /// Sources that one session alone has. Whoever lends them bounds their number.
     lent: Mutex<HashMap<SessionId, Named>>,
 }
 
 impl ToolSources {
-    /// Adds the source that `make` gives, if the id is free.
-    pub fn add(&self, id: &str, make: impl FnOnce() -> Arc<dyn ToolSource>) -> Result<()> {
+    /// A copy that can be changed by itself.
+    pub fn understudy(&self) -> Self {
+        Self { table: self.table.clone(), toolkit: lock(&self.toolkit).clone().into(), ..Self::default() }
+    }
+
+    pub fn add(&self, id: &str, put: Put, make: impl FnOnce() -> Arc<dyn ToolSource>) -> Result<()> {
         let taken = || Error::config(format!("two MCP servers or tool sources have the id {id:?}; rename one"));
-        self.table.add(id, make).then_some(()).ok_or_else(taken)
+        self.table.put(id, put, make).then_some(()).ok_or_else(taken)
     }
 
     pub fn add_tool(&self, tool: Arc<dyn Tool>) -> Result<()> {
         // The source is listed only once it has a tool, and the one that is there may be an earlier tool's.
         let native: Arc<dyn ToolSource> = self.native.clone();
-        self.add(NATIVE, || native.clone()).or_else(|taken| {
+        self.add(NATIVE, Put::Add, || native.clone()).or_else(|taken| {
             self.table.get(NATIVE).filter(|there| Arc::ptr_eq(there, &native)).map(drop).ok_or(taken)
         })?;
         let name = tool.spec().name();

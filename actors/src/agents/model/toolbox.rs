@@ -38,11 +38,13 @@ pub(super) struct Toolbox<'a> {
     bench: Option<&'a Bench<'a>>,
     pub tools: Arc<[Arc<dyn Tool>]>,
     /// The source of each of them but the built-in ones, by its name.
-    sources: HashMap<String, String>,
+    origins: HashMap<String, String>,
     /// Whether the turn has used its rounds. Calls are then answered, and not run.
     pub is_spent: bool,
     /// What goes after the system prompt, about those tools.
     guidance: String,
+    /// A server that has been replaced or removed stays up while it is held.
+    _sources: Vec<(String, Arc<dyn ToolSource>)>,
 }
 
 impl<'a> Toolbox<'a> {
@@ -71,12 +73,12 @@ impl<'a> Toolbox<'a> {
         let (reserved, mut tools): (Vec<_>, Vec<_>) =
             builtins.iter().map(|(which, tool)| (which.name(), tool.clone())).unzip();
         keep_apart(&mut offered, &reserved).into_iter().for_each(|warning| turn.warn(warning));
-        let (mut owners, mut sources) = (HashMap::new(), HashMap::new());
+        let (mut owners, mut origins) = (HashMap::new(), HashMap::new());
         for (id, tool) in &offered {
             let name = tool.spec().name();
             match owners.insert(&tool.spec().shown().0.name, id) {
                 None => {
-                    sources.insert(name.to_owned(), (*id).clone());
+                    origins.insert(name.to_owned(), (*id).clone());
                     tools.push(tool.clone());
                 }
                 Some(first) if first == id => {
@@ -91,7 +93,7 @@ impl<'a> Toolbox<'a> {
                 }
             }
         }
-        Ok(Self { turn, settings, bench, tools: tools.into(), sources, is_spent: false, guidance })
+        Ok(Self { turn, settings, bench, tools: tools.into(), origins, is_spent: false, guidance, _sources: sources })
     }
 
     /// `params`, with what the model must know of its tools after the system prompt, which may be one of `defaults`.
@@ -192,7 +194,7 @@ impl<'a> Toolbox<'a> {
     ) -> Result<ToolOutput> {
         let unfit = |error: Error| error.map_message(|faults| format!("the tool was not run: {faults}"));
         // The journal keeps what the model wrote, since that is what it must be sent back.
-        let source = self.sources.get(&call.name).map(String::as_str);
+        let source = self.origins.get(&call.name).map(String::as_str);
         let judged = self.turn.hooks()?.before_tool_call(source, &call.name, call.arguments.clone()).await;
         let arguments = judged.inspect_err(|_| self.turn.decided(&call.name, false)).map_err(unfit)?;
         tool.spec().check(&arguments).map_err(unfit)?;

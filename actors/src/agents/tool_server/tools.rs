@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Asker, CallResult, HostedPrompt, ServerSpec, call_directly, server::Server};
 use crate::{
-    Error, JsonObject, Prompt, Reason, Result, SessionId, Table, headline,
+    Error, JsonObject, Prompt, Put, Reach, Reason, Result, SessionId, Table, Use, headline,
     kernel::Hooks,
     model::{Tool, ToolContext, ToolSource, ToolSources, keep_apart},
     supervision::{Children, catch_panic},
@@ -60,9 +60,25 @@ pub(crate) struct ToolServers {
 }
 
 impl ToolServers {
-    pub fn add(&self, spec: ServerSpec, supervisor: &Children) -> Result<()> {
+    /// A copy that can be changed by itself.
+    pub fn understudy(&self) -> Self {
+        Self { sources: self.sources.understudy().into(), servers: self.servers.clone() }
+    }
+
+    pub fn add_source(&self, id: &str, source: Arc<dyn ToolSource>, put: Put) -> Result<()> {
+        self.sources.add(id, put, || source)?;
+        self.servers.remove(id);
+        Ok(())
+    }
+
+    pub fn remove(&self, id: &str) -> bool {
+        self.servers.remove(id);
+        self.sources.table.remove(id).is_some()
+    }
+
+    pub fn add(&self, spec: ServerSpec, supervisor: &Children, put: Put) -> Result<()> {
         let id = spec.id.clone();
-        self.sources.add(&id, || {
+        self.sources.add(&id, put, || {
             let server = Arc::new(Server::start(supervisor, spec));
             self.servers.replace(&id, server.clone());
             server
@@ -79,8 +95,9 @@ impl ToolServers {
         self.servers.get(id).ok_or_else(|| self.no_such_server(id))?.restart().await
     }
 
-    pub async fn list(&self) -> Result<ToolList> {
-        let sources = self.sources.select(None);
+    pub async fn list(&self, reach: &Reach) -> Result<ToolList> {
+        let mut sources = self.sources.select(None);
+        sources.retain(|(id, _)| reach.allows(Use::Server, id));
         let lists = join_all(sources.iter().map(|(id, source)| catch_panic(id, source.tools()))).await;
         let (mut all, mut offered) = (ToolList::default(), Vec::new());
         for ((id, _), list) in sources.iter().zip(lists) {
@@ -109,8 +126,9 @@ impl ToolServers {
     }
 
     /// The prompts of the servers that answer.
-    pub async fn prompts(&self) -> Vec<HostedPrompt> {
-        let servers = self.servers.all();
+    pub async fn prompts(&self, reach: &Reach) -> Vec<HostedPrompt> {
+        let ids = self.servers.ids().into_iter().filter(|id| reach.allows(Use::Server, id));
+        let servers: Vec<_> = ids.filter_map(|id| self.servers.get(&id)).collect();
         join_all(servers.iter().map(|server| server.prompts())).await.into_iter().flatten().flatten().collect()
     }
 
@@ -121,12 +139,13 @@ impl ToolServers {
 
     pub async fn call_by_name(
         &self,
+        reach: &Reach,
         name: &str,
         arguments: Value,
         asker: Option<Asker>,
         hooks: &Hooks,
     ) -> Result<CallResult> {
-        let ToolList { tools, failures, .. } = self.list().await?;
+        let ToolList { tools, failures, .. } = self.list(reach).await?;
         // A name that a clash gave must still work while the other server is down.
         let prefixed = || tools.iter().find(|tool| format!("{}__{}", tool.server, tool.name) == name);
         match tools.iter().find(|tool| tool.name == name).or_else(prefixed) {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{ChangedFile, UNAPPLIED, Workshop, advice, check};
 use crate::{
-    Agent, Reason, Result, SessionInfo, StopReason, Turn,
+    Agent, Latest, Reason, Result, SessionInfo, StopReason, Turn,
     kernel::{Labels, Layer},
     rules::Copied,
     section,
@@ -14,8 +14,23 @@ use crate::{
 /// How much of a copy's patch an agent is shown when the work is handed over to it.
 const HANDED_PATCH_BYTES: usize = 64 << 10;
 
+/// A turn keeps the workshop that it began with.
 #[async_trait]
-impl Layer for Workshop {
+impl Layer for Latest<Workshop> {
+    async fn create_session(&self, agent: &dyn Agent, session: &SessionInfo) -> Result<()> {
+        self.get().create_session(agent, session).await
+    }
+
+    async fn answer(&self, agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
+        self.get().answer(agent, turn).await
+    }
+
+    async fn close_session(&self, session: &SessionInfo, labels: Labels) -> Result<()> {
+        self.get().close_session(session, labels).await
+    }
+}
+
+impl Workshop {
     async fn create_session(&self, agent: &dyn Agent, session: &SessionInfo) -> Result<()> {
         if session.workspace.is_shared() {
             return Ok(());
@@ -51,9 +66,7 @@ impl Layer for Workshop {
         }
         Ok(())
     }
-}
 
-impl Workshop {
     async fn wrap(&self, agent: &dyn Agent, turn: &Turn) -> Result<StopReason> {
         let (session, checking) = (turn.session(), turn.input().checking.as_deref());
         let mut folder = session.folder(agent.footing().folder.as_deref());

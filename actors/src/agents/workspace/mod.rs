@@ -33,8 +33,8 @@ pub trait IntoWorkshop {
 }
 
 impl Workshop {
-    pub(crate) fn copies(&self) -> Result<&dyn Copies> {
-        self.copies.as_deref().ok_or_else(|| unequipped("has nowhere to keep isolated workspaces"))
+    pub(crate) fn copies(&self) -> Result<&Arc<dyn Copies>> {
+        self.copies.as_ref().ok_or_else(|| unequipped("has nowhere to keep isolated workspaces"))
     }
 
     pub(crate) fn checks(&self) -> Result<&dyn Checks> {

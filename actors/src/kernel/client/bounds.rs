@@ -4,16 +4,10 @@ use std::sync::Arc;
 
 use super::Kernel;
 use crate::{
-    Error, NewSession, PermissionId, Reason, Result, SessionId, SessionInfo,
-    kernel::PermissionRequest,
-    rules::{Private, Verdict},
+    Error, NewSession, PermissionId, Reason, Result, SessionId, SessionInfo, kernel::PermissionRequest, rules::Verdict,
 };
 
 impl Kernel {
-    pub fn private(&self) -> &Private {
-        &self.core().settings.private
-    }
-
     /// What would happen to `request` in such a session. None is made.
     pub async fn explain(&self, session: NewSession, request: PermissionRequest) -> Result<Verdict> {
         let opening = self.opening(SessionId::generate(), session, true, false, None)?;
@@ -22,7 +16,8 @@ impl Kernel {
             info = SessionInfo { cwd: Some(opening.access.folder(cwd).await?), ..info };
         }
         let elsewhere = || Error::invalid(format!("agent {:?} and its rules are on another node", info.agent_id));
-        let policy = opening.place.here().ok_or_else(elsewhere)?.footing().policy(&info, None, self.private())?;
+        let policy =
+            opening.place.here().ok_or_else(elsewhere)?.footing().policy(&info, None, &self.terms().private)?;
         let weighing = tokio::task::spawn_blocking(move || policy.verdict(&request.0));
         self.read(|_| async move { weighing.await.map_err(|error| Error::internal(error.to_string())) }).await
     }
@@ -36,7 +31,7 @@ impl Kernel {
         let stored = self.visible(session).await?;
         let open = stored.state.open.first().and_then(|turn| turn.permission.as_ref());
         let is_reserved = open.is_some_and(|open| open.reserved && open.permission_id == *permission);
-        if !is_reserved && !self.core().settings.reserves_decisions {
+        if !is_reserved && !self.terms().reserves_decisions {
             return Ok(());
         }
         let message = format!(

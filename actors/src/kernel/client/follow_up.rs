@@ -47,7 +47,7 @@ impl Kernel {
         metadata.append(&mut new.metadata);
 
         let (place, home) = (core.place(Some(&agent_id), state.machine.as_deref())?, info.home());
-        let access = core.access(self.caller.remote);
+        let access = core.access(&self.caller);
         if let Some((named, home)) = new.cwd.clone().zip(home.clone())
             && access.clone().folder(named).await? != access.folder(home.clone()).await?
         {
@@ -57,7 +57,7 @@ impl Kernel {
             )));
         }
         // Any folder but the one that this caller would get unasked is named, and so held against the roots.
-        let origin = core.origin(&place, self.caller.remote, parent);
+        let origin = core.origin(&place, &self.caller, parent);
         let unasked = SessionInfo { cwd: None, origin, ..SessionInfo::clone(info) }.home();
         let cwd = home.filter(|home| info.cwd.is_some() || Some(home) != unasked.as_ref()).or(new.cwd.take());
 

@@ -172,7 +172,7 @@ impl Kernel {
     }
 
     pub async fn agents(&self, capability: Option<&str>, refresh: bool) -> Result<Vec<AgentInfo>> {
-        let capability = capability.map(str::to_owned);
+        let (capability, caller) = (capability.map(str::to_owned), self.caller.clone());
         self.read(|core| async move {
             let mut agents = core.describe_agents(capability.as_deref(), refresh).await?;
             let default = core.place(None, None).ok();
@@ -183,7 +183,10 @@ impl Kernel {
                     agents.push(NodeAgent { info: AgentInfo { default, ..remote.info.clone() }, ..*remote });
                 }
             }
-            Ok(agents.into_iter().filter(|agent| !agent.internal).map(|agent| agent.info).collect())
+            let own_default = core.in_reach(&caller, None);
+            agents.retain(|agent| !agent.internal && caller.reach().allows(crate::Use::Agent, &agent.info.id));
+            agents.iter_mut().for_each(|agent| agent.info.default |= own_default.as_ref() == Some(&agent.info.id));
+            Ok(agents.into_iter().map(|agent| agent.info).collect())
         })
         .await
     }

@@ -31,7 +31,7 @@ impl Kernel {
         };
         let folder = match query.cwd {
             // Sessions outlast their folders, so one that cannot be resolved is taken as it is written.
-            Some(cwd) => Some(self.core().access(self.caller.remote).folder(cwd.clone()).await.unwrap_or(cwd)),
+            Some(cwd) => Some(self.core().access(&self.caller).folder(cwd.clone()).await.unwrap_or(cwd)),
             None => None,
         };
         let filter = Filter {

@@ -31,7 +31,7 @@ pub use views::{SessionPage, SessionSummary, SessionView, TurnView};
 pub use wait::{WaitedSession, WaitedSessions};
 
 use super::{
-    Agent, Labels, Measurement, Settings, Share,
+    Agent, Labels, Measurement, Settings, Share, Terms,
     admission::{Allowance, Permit},
     core::Core,
     store::{Session, Store},
@@ -110,6 +110,19 @@ impl Kernel {
 
     pub fn limits(&self) -> &Limits {
         &self.core().settings.limits
+    }
+
+    pub fn terms(&self) -> Arc<Terms> {
+        self.core().terms()
+    }
+
+    pub fn set_terms(&self, terms: Terms) {
+        self.core().settings.terms.set(terms);
+    }
+
+    /// Whether other nodes may have agents that this one lacks.
+    pub fn spans_machines(&self) -> bool {
+        self.core().store.machine().is_some()
     }
 
     pub fn node(&self) -> &NodeId {

@@ -29,6 +29,12 @@ impl Kernel {
         self.core().ask(|reply| RouterMsg::Session(id.clone(), call(reply))).await.map(Into::into)
     }
 
+    /// The agent for this caller's work that names none, if it is not the default one.
+    pub(super) fn default_for(&self, new: &NewSession, params: &crate::RuntimeParams) -> Option<String> {
+        let default = self.core().default_for(new, params);
+        self.core().in_reach(&self.caller, default.as_deref()).or(default)
+    }
+
     /// Only a session that is opened `for_job` may have an internal agent.
     pub(super) fn opening(
         &self,
@@ -39,7 +45,7 @@ impl Kernel {
         parent: Option<&SessionInfo>,
     ) -> Result<Opening> {
         new.check(self.limits())?;
-        let agent_id = new.agent_id.clone().or_else(|| self.core().default_for(&new, &Default::default()));
+        let agent_id = new.agent_id.clone().or_else(|| self.default_for(&new, &Default::default()));
         let machine = new.source.as_ref().and_then(|source| source.machine.as_deref());
         let place = self.core().place(agent_id.as_deref(), machine)?;
         let place = if for_job { place } else { place.for_prompts()? };
@@ -51,7 +57,7 @@ impl Kernel {
             .with(&new.inherited)
             .and(&new.narrowing())?;
         let (NewSession { metadata, cwd, source, .. }, origin) =
-            (new, self.core().origin(&place, self.caller.remote, parent));
+            (new, self.core().origin(&place, &self.caller, parent));
         let info = Arc::new(SessionInfo {
             id,
             agent_id,
@@ -66,7 +72,8 @@ impl Kernel {
             bounds,
         });
         info.params()?;
-        Ok(Opening { info, place, access: self.core().access(self.caller.remote) })
+        self.caller.reach().admit_session(&info, place.is_internal())?;
+        Ok(Opening { info, place, access: self.core().access(&self.caller) })
     }
 
     pub async fn status(&self, id: &SessionId, query: StatusQuery) -> Result<SessionView> {

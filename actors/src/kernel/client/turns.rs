@@ -99,7 +99,7 @@ impl Kernel {
     ) -> Result<Arc<Request>> {
         let (parent, above) = parent.unzip();
         let open = |(mut new, single_turn): (NewSession, bool)| {
-            new.agent_id = new.agent_id.take().or_else(|| self.core().default_for(&new, &prompt.runtime_params));
+            new.agent_id = new.agent_id.take().or_else(|| self.default_for(&new, &prompt.runtime_params));
             self.opening(
                 id.clone(),
                 new,
@@ -110,6 +110,7 @@ impl Kernel {
         };
         let opening = new.map(open).transpose()?;
         prompt.check(self.limits(), above.map_or(&[], |above| &above.attachments))?;
+        self.caller.reach().admit_params(&prompt.runtime_params)?;
         let (key, files, timeout_ms) =
             (prompt.idempotency_key.take(), std::mem::take(&mut prompt.files), prompt.timeout_ms);
         let (background, steer) =
@@ -123,7 +124,7 @@ impl Kernel {
         let fingerprint = key.map(|_| input.fingerprint(agent_id, &files));
         // A sequel only stands for work that is already under way.
         let hooks = (!self.core().settings.hooks.is_empty() && !input.sequel).then(|| Box::new(self.hooks()));
-        let (access, tried) = (self.core().access(self.caller.remote), Default::default());
+        let (access, tried) = (self.core().access(&self.caller), Default::default());
         Ok(Arc::new(Request {
             opening,
             turn,

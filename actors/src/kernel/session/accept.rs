@@ -85,6 +85,10 @@ impl Acceptance<'_> {
             let message = format!("session {id} needs a newer Callboard, for its {feature:?}; upgrade this one");
             return Err(Reason::MixedVersions.error(message).at(id, None));
         }
+        if let Some((Session { info, .. }, reach)) = stored.as_ref().zip(request.input.reach.as_ref()) {
+            let only_directs = core.agents.get(&info.agent_id).is_some_and(|agent| agent.is_internal());
+            reach.admit_again(info, only_directs).map_err(|error| error.at(id, None))?;
+        }
         if let Some(session) = stored.as_ref().filter(|_| request.steer)
             && let Some(steered) = Box::pin(self.steer(session)).await?
         {

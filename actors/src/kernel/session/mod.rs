@@ -380,7 +380,10 @@ impl State {
         let Some(held) = self.held(&claim.turn) else { return };
         let turn = Turn::new(self.core.clone(), held.live.clone(), held.input.clone(), transcript, claim.epoch - 1);
         let (id, ended) = (claim.turn.clone(), claim.turn.clone());
-        let work = turn::run(held.agent.clone(), turn, claim).map_ok(Box::new);
+        // Its agent may have been replaced while it was queued. The store has what the earlier one said of itself.
+        let traits = |agent: &dyn Agent| (agent.says_when_it_begins(), agent.stays_on_machine(), agent.is_resumable());
+        let latest = self.core.agents.get(held.agent.id()).filter(|latest| traits(&**latest) == traits(&*held.agent));
+        let work = turn::run(latest.unwrap_or_else(|| held.agent.clone()), turn, claim).map_ok(Box::new);
         self.runner = Some((id, spawn_reporting(&self.myself, work, |result| SessionMsg::TurnEnded(ended, result))));
     }
 

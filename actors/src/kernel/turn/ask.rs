@@ -157,7 +157,7 @@ impl Turn {
         gate: Option<PermissionId>,
         patience_ms: Option<u64>,
     ) -> Result<Decision> {
-        permission.reserved |= self.core.settings.reserves_decisions;
+        permission.reserved |= self.core.terms().reserves_decisions;
         permission.agent_id.get_or_insert_with(|| self.session().agent_id.clone());
         (permission.gate, permission.permission_id) = (gate.is_some(), gate.unwrap_or_else(PermissionId::generate));
         let asking = self.live.doing(|doings| &mut doings.questions);

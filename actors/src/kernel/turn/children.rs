@@ -110,24 +110,29 @@ impl Turn {
 
     /// The kernel, acting for this turn's caller.
     pub(super) fn kernel(&self) -> Result<Kernel> {
+        Ok(self.core.kernel()?.as_caller(self.caller()))
+    }
+
+    pub(super) fn caller(&self) -> Caller {
         // It is stored with a child's prompt, so the trace holds together whichever node runs that.
         let traceparent = crate::traces::traceparent().map(Into::into).or_else(|| self.input.traceparent.clone());
         let name = self.session().principal.clone();
         let mut caller = Caller::default();
         (caller.name, caller.remote, caller.traceparent) = (name, self.input.remote, traceparent);
-        Ok(self.core.kernel()?.as_caller(caller.with_quota(self.input.quota)))
+        caller.reach.clone_from(&self.input.reach);
+        caller.with_quota(self.input.quota)
     }
 
     /// The real place of `path`, after links, if it exists and this turn's caller may use it. Errors name `field`.
     #[doc(hidden)]
     pub async fn resolve(&self, field: &'static str, path: &Path) -> Result<PathBuf> {
         let path = self.session().cwd.as_deref().unwrap_or(Path::new("")).join(path);
-        self.core.access(self.input.remote).place(field, path).await
+        self.core.access(&self.caller()).place(field, path).await
     }
 
     /// The folders that paths must stay inside, with links resolved.
     #[doc(hidden)]
-    pub fn roots(&self) -> &[PathBuf] {
-        &self.core.settings.roots
+    pub fn roots(&self) -> std::sync::Arc<[PathBuf]> {
+        self.core.access(&self.caller()).roots
     }
 }

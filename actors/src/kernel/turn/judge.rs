@@ -17,7 +17,7 @@ const REMEMBERED: &str = "remembered";
 impl Turn {
     /// The same turn, under the rules and the sandbox of its session and of an agent with this `footing`.
     pub(crate) fn bound_by(&self, footing: &Footing, copy: Option<Copied>) -> Result<Self> {
-        let policy = footing.policy(self.session(), copy, &self.core.settings.private)?;
+        let policy = footing.policy(self.session(), copy, &self.core.terms().private)?;
         Ok(self.wrapped(|wrapping| wrapping.policy = Some(Arc::new(policy))))
     }
 

@@ -14,12 +14,13 @@ impl Turn {
     }
 
     /// The config's price for the model that is answering.
-    pub(crate) fn price(&self) -> Option<&Price> {
-        let prices = Some(&self.core.settings.prices).filter(|prices| !prices.is_empty())?;
+    pub(crate) fn price(&self) -> Option<Price> {
+        let terms = self.core.terms();
+        let prices = Some(&terms.prices).filter(|prices| !prices.is_empty())?;
         let draft = &self.live.state().draft;
         let model = draft.model.as_ref()?;
         let qualified = draft.provider.as_ref().and_then(|provider| prices.get(&format!("{provider}/{model}")));
-        qualified.or(prices.get(model))
+        qualified.or(prices.get(model)).copied()
     }
 
     /// What `usage` costs by the config, or else as `quoted` by the provider. A budget in dollars is warned if

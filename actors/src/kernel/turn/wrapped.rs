@@ -49,7 +49,7 @@ impl Turn {
 
     /// As [`Turn::moved_to`], for a folder that this turn's caller named, and so must be allowed to use.
     pub(crate) async fn in_folder(&self, cwd: PathBuf) -> Result<Self> {
-        Ok(self.moved_to(self.core.access(self.input.remote).folder(cwd).await?))
+        Ok(self.moved_to(self.core.access(&self.caller()).folder(cwd).await?))
     }
 
     /// The same turn as a child with these settings would see it, for work that is nested without being a turn.

@@ -65,9 +65,9 @@ async fn delete(runtime: &Runtime, family: &[Session]) -> Result<u64> {
 }
 
 /// Where the copy of `session` is, if it may have one of its own.
-fn copies_of<'a>(runtime: &'a Runtime, session: &Session) -> Option<&'a dyn Copies> {
+fn copies_of(runtime: &Runtime, session: &Session) -> Option<std::sync::Arc<dyn Copies>> {
     let has_copy = !session.info.workspace.is_shared() && session.state.heir.is_none();
-    runtime.catalog.workshop.copies().ok().filter(|_| has_copy)
+    runtime.catalog.workshop.get().copies.clone().filter(|_| has_copy)
 }
 
 async fn has_unapplied(runtime: &Runtime, session: &Session) -> Result<bool> {

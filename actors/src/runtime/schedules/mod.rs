@@ -1,13 +1,13 @@
 //! Runs that start at set times.
 //!
-//! One supervised task keeps all the schedules, and stores nothing of its own. A run's idempotency key is its schedule's
+//! A supervised task keeps each schedule, and stores nothing of its own. A run's idempotency key is its schedule's
 //! name and its time, so of the processes that share a store one starts it and the others join it.
 
 mod times;
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
@@ -19,10 +19,10 @@ use serde_json::Value;
 use self::times::Times;
 use super::{Catalog, Runtime};
 use crate::{
-    Budget, Error, JsonObject, ListQuery, Reason, Result, SessionStatus,
+    Budget, Error, JsonObject, ListQuery, Put, Reach, Reason, Result, SessionStatus,
     flow::{Options, Recipe, Run, WORKFLOW_AGENT},
     millis,
-    supervision::Daemon,
+    supervision::{Child, Daemon},
 };
 
 /// How often the clock is read. A timer does not notice that the clock was set, or that the machine has slept.
@@ -32,7 +32,7 @@ const RETRY: Duration = Duration::from_secs(2);
 /// With its time it must fit a session's title.
 const MAX_NAME_BYTES: usize = 40;
 
-type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+pub(super) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 /// A named recipe, and when to run it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -99,14 +99,20 @@ impl Schedule {
     }
 }
 
+/// A schedule, and the task that keeps it for as long as this is in the catalog.
+pub(super) struct Kept {
+    table: Arc<Timetable>,
+    keeper: OnceLock<Child>,
+}
+
 /// A schedule that has been checked.
-pub(super) struct Timetable {
+struct Timetable {
     name: String,
     schedule: Schedule,
     times: Times,
 }
 
-pub(super) fn add(catalog: &Catalog, name: String, schedule: Schedule) -> Result<()> {
+pub(super) fn add(catalog: &Catalog, name: String, schedule: Schedule, put: Put) -> Result<()> {
     let refuse = |fault: String| Error::config(format!("schedules.{name}.{fault}"));
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_whitespace) {
         return Err(Error::config(format!(
@@ -119,7 +125,8 @@ pub(super) fn add(catalog: &Catalog, name: String, schedule: Schedule) -> Result
     if schedule.timeout == Some(0) {
         return Err(refuse("timeout is 0; give milliseconds, or leave it out".to_owned()));
     }
-    let added = catalog.schedules.add(&name, || Arc::new(Timetable { name: name.clone(), schedule, times }));
+    let table = Arc::new(Timetable { name: name.clone(), schedule, times });
+    let added = catalog.schedules.put(&name, put, || Arc::new(Kept { table, keeper: OnceLock::new() }));
     added.then_some(()).ok_or_else(|| Error::config(format!("two schedules have the name {name:?}; rename one")))
 }
 
@@ -131,24 +138,29 @@ pub(super) fn check(catalog: &Catalog) -> Vec<(String, Result<String>)> {
         }
         Ok(times.after(Timestamp::now()).as_ref().map(shown).unwrap_or_default())
     };
-    catalog.schedules.all().iter().map(|table| (table.name.clone(), next(table))).collect()
+    catalog.schedules.all().iter().map(|kept| (kept.table.name.clone(), next(&kept.table))).collect()
 }
 
-pub(super) fn start(Runtime { kernel, catalog }: &Runtime, clock: Clock) {
-    if catalog.schedules.all().is_empty() {
-        return;
+pub(super) fn start(runtime: &Runtime, clock: Clock) {
+    runtime.catalog.clock.get_or_init(|| clock);
+    keep_all(runtime);
+}
+
+/// Gives a task to each schedule that has none.
+pub(super) fn keep_all(Runtime { kernel, catalog }: &Runtime) {
+    let Some(clock) = catalog.clock.get() else { return };
+    for kept in catalog.schedules.all() {
+        // The task must not keep its runtime alive.
+        let shared = (kept.table.clone(), Arc::downgrade(catalog), clock.clone());
+        let keep = move || {
+            let (table, catalog, clock) = shared.clone();
+            async move {
+                table.keep(&catalog, &clock).await;
+                std::future::pending().await
+            }
+        };
+        kept.keeper.get_or_init(|| kernel.supervise(&format!("schedule {}", kept.table.name), Daemon::new(keep)));
     }
-    // The task must not keep its runtime alive.
-    let weak = Arc::downgrade(catalog);
-    let keep_all = move || {
-        let (catalog, clock) = (weak.clone(), clock.clone());
-        async move {
-            let tables = catalog.upgrade().map(|catalog| catalog.schedules.all()).unwrap_or_default();
-            futures::future::join_all(tables.iter().map(|table| table.keep(&catalog, &clock))).await;
-            std::future::pending().await
-        }
-    };
-    catalog.timekeeper.get_or_init(|| kernel.supervise("schedules", Daemon::new(keep_all)));
 }
 
 impl Schedule {
@@ -210,7 +222,7 @@ impl Timetable {
         (options.cwd, options.timeout_ms, options.budget) = (schedule.cwd.clone(), schedule.timeout, schedule.budget);
         options.idempotency_key = Some(format!("schedule:{name}:{}", time.timestamp().as_second()));
         let run = Run::new(schedule.recipe(catalog)?).with_input(schedule.input.clone().into()).with_options(options);
-        let (session, prompt) = run.scheduled(title, time.date().to_string()).opening(catalog)?;
+        let (session, prompt) = run.scheduled(title, time.date().to_string()).opening(catalog, Reach::ALL)?;
         kernel.submit_new(session, prompt, false).await.map(drop)
     }
 }

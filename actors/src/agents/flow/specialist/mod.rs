@@ -114,6 +114,10 @@ impl Call {
         arguments: Value,
         call: impl FnOnce(Value) -> F,
     ) -> Result<CallResult> {
+        let reach = self.turn().input().reach();
+        if reach.limits(crate::Use::Server) {
+            return Err(reach.refusal(crate::Use::Server, "a server of its own"));
+        }
         crate::tool_server::call_directly(&self.turn().hooks()?, (server, tool), arguments, call).await
     }
 

@@ -53,7 +53,7 @@ impl Specialists {
         })
     }
 
-    pub fn add(&self, specialist: Specialist) -> Result<()> {
+    pub fn add(&self, specialist: Specialist, put: crate::Put) -> Result<()> {
         let name = specialist.name.clone();
         if !is_name(&name) || !name.is_ascii() || name.len() > MAX_NAME_BYTES {
             let rule = format!("up to {MAX_NAME_BYTES} ASCII letters, digits, \"_\" and \"-\"");
@@ -70,6 +70,6 @@ impl Specialists {
             )));
         }
         let taken = || Error::config(format!("two specialists have the name {name:?}; rename one"));
-        self.added.add(&name, || Arc::new(specialist)).then_some(()).ok_or_else(taken)
+        self.added.put(&name, put, || Arc::new(specialist)).then_some(()).ok_or_else(taken)
     }
 }

@@ -109,6 +109,10 @@ impl Agent for WorkflowAgent {
             called: called.as_ref().and_then(Value::as_object),
             is_plain: job.requires.is_empty() && matches!(job.source, Source::Recipe(_)),
         })?;
+        // Any other recipe was judged before it was accepted.
+        if matches!(job.source, Source::Compose { .. }) {
+            start::admit(turn.input().reach(), &plan)?;
+        }
         if called.is_none() && !plan.called.is_empty() {
             turn.remember(CALLED_MEMO, plan.called.clone().into());
         }

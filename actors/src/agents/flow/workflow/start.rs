@@ -4,10 +4,15 @@ use serde_json::Value;
 
 use super::{COMPOSING_TITLE, RunJob, Source};
 use crate::{
-    Error, NewSession, Prompt, RECIPE_2, Result,
-    flow::{Directory, Options, Recipe, WORKFLOW_AGENT, check_depth, recipe::Setting},
+    Error, NewSession, Prompt, RECIPE_2, Reach, Result, Use,
+    flow::{
+        Directory, Options, Recipe, WORKFLOW_AGENT, check_depth,
+        recipe::{Plan, Setting, Work},
+    },
     headline,
 };
+
+const OWN_RECIPE: &str = "a recipe of its own";
 
 /// A run to start, for [`Runtime::submit_run`](crate::Runtime::submit_run).
 #[derive(Clone, Debug)]
@@ -68,7 +73,7 @@ impl Run {
     }
 
     /// Checks it, and gives its session and its first prompt.
-    pub(crate) fn opening(self, directory: &dyn Directory) -> Result<(NewSession, Prompt)> {
+    pub(crate) fn opening(self, directory: &dyn Directory, reach: &Reach) -> Result<(NewSession, Prompt)> {
         let Self { source, input, scope, options, scheduled } = self;
         check_depth("input", &input)?;
         options.agent_id.iter().try_for_each(|id| directory.check_agent(id))?;
@@ -78,7 +83,12 @@ impl Run {
             (Source::Recipe(recipe), _) => {
                 let setting = Setting { scope: scope.as_deref(), payload: Some(&input), ..Setting::of(directory) };
                 let name = headline(recipe.name().unwrap_or_default(), 200);
-                (format!("workflow {name}"), recipe.plan(setting)?.is_extended)
+                let plan = recipe.plan(setting)?;
+                admit(reach, &plan)?;
+                (format!("workflow {name}"), plan.is_extended)
+            }
+            (Source::Compose { .. }, _) if reach.limits(Use::Workflow) => {
+                return Err(reach.refusal(Use::Workflow, OWN_RECIPE));
             }
             (Source::Compose { use_case, .. }, _) if use_case.trim().is_empty() => {
                 return Err(Error::invalid("use_case is empty; say what the workflow should do"));
@@ -88,5 +98,18 @@ impl Run {
         let requires = is_extended.then(|| RECIPE_2.to_owned()).into_iter().collect();
         let job = RunJob { source, input, scope, agent_id: options.agent_id.clone(), date, requires };
         options.opening(WORKFLOW_AGENT, title, &job)
+    }
+}
+
+/// A recipe of the config has the specialists that its author gave it. Any other has only its caller's.
+pub(super) fn admit(reach: &Reach, plan: &Plan) -> Result<()> {
+    match plan.configured_as.first() {
+        Some(_) if plan.configured_as.iter().any(|name| reach.allows(Use::Workflow, name)) => Ok(()),
+        Some(name) => reach.admit(Use::Workflow, name),
+        None if reach.limits(Use::Workflow) => Err(reach.refusal(Use::Workflow, OWN_RECIPE)),
+        None => plan.steps.iter().try_for_each(|step| match &step.work {
+            Work::Specialist(specialist) => reach.admit(Use::Specialist, specialist.name()),
+            _ => Ok(()),
+        }),
     }
 }
