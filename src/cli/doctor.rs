@@ -65,6 +65,10 @@ pub(super) async fn run(_: Args, global: &Global) -> Result<ExitCode> {
         report.add(Check { kind: "runner", id: runner.pid.to_string(), verdict })?;
     }
     report.add(Check { kind: "sandbox", id: String::new(), verdict: check_sandbox(&config).await })?;
+    if let Some(fault) = &config.http.unset {
+        let verdict = Verdict::Doubtful(format!("`serve --http` will not start here: {fault}"));
+        report.add(Check { kind: "http", id: String::new(), verdict })?;
+    }
     // The rest is worth knowing even when the store is broken.
     config.store = Some("memory".into());
 

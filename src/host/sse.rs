@@ -9,6 +9,7 @@ use std::sync::{
 
 use futures::{FutureExt, Stream, StreamExt};
 use reqwest::{Client, RequestBuilder, Response, Url, header::ACCEPT};
+use rmcp::transport::auth::WWWAuthenticateParams;
 use sse_stream::{Sse, SseStream};
 use tokio::sync::mpsc;
 
@@ -73,19 +74,30 @@ fn endpoint(base: &Url, named: &str) -> Result<Url, Trouble> {
     Ok(endpoint)
 }
 
-pub(super) async fn send(remote: &Remote, request: impl Fn() -> RequestBuilder) -> Result<Response, Trouble> {
+async fn send(remote: &Remote, request: impl Fn() -> RequestBuilder) -> Result<Response, Trouble> {
+    let response = authorized(remote, request).await?;
+    if response.status().is_success() { Ok(response) } else { Err(refused(remote, response).await) }
+}
+
+/// The response of any status, after credentials that were refused have been renewed.
+pub(super) async fn authorized(remote: &Remote, request: impl Fn() -> RequestBuilder) -> Result<Response, Trouble> {
     let refusal = |sent: &reqwest::Result<Response>| {
         let response = sent.as_ref().ok().filter(|response| matches!(response.status().as_u16(), 401 | 403))?;
         let challenge = http::header(response.headers(), "www-authenticate").unwrap_or_default().to_owned();
         Some(Refusal { status: response.status().as_u16(), challenge })
     };
     let sent = remote.authorized(|credentials| request().headers(credentials).send(), refusal).await?;
-    let mut response = sent.map_err(remote::trouble)?;
-    if response.status().is_success() {
-        return Ok(response);
+    sent.map_err(remote::trouble)
+}
+
+pub(super) async fn refused(remote: &Remote, mut response: Response) -> Trouble {
+    let status = response.status().as_u16();
+    let challenge = http::header(response.headers(), "www-authenticate").filter(|_| status == 403);
+    if let Some(scope) = challenge.and_then(|challenge| WWWAuthenticateParams::parse(challenge, &remote.url).scope) {
+        return remote::status(status, &format!("it wants the scope {scope}"));
     }
     let body = response.chunk().await.ok().flatten().unwrap_or_default();
-    Err(remote::status(response.status().as_u16(), &String::from_utf8_lossy(&body)))
+    remote::status(status, &String::from_utf8_lossy(&body))
 }
 
 /// The parser has no limit of its own, so the bytes since the last event are counted on their way in.

@@ -41,6 +41,8 @@ use crate::wire::{
 
 /// Attempts to resume a stream that broke.
 const RESUMES: usize = 4;
+/// rmcp parses a plain answer to the opening unweighed, which is harmless at this size.
+const MAX_GREETING_BYTES: usize = 1 << 20;
 
 type Failure = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -80,27 +82,47 @@ impl Streamable {
         sent.map_err(carried)?.map_err(without_url)
     }
 
-    /// Asks for a page of tools by itself, since rmcp would read the page before [`mend_tools`] has seen it. A list has
-    /// no effects, so after any other answer rmcp asks again and deals with that.
-    async fn list_tools(
+    /// Makes a request after the opening. rmcp would build a plain answer before it had been weighed, and read a page of
+    /// tools before [`mend_tools`] had seen it.
+    async fn ask(
         &self,
         message: &ClientJsonRpcMessage,
         session: Option<&str>,
         headers: &Headers,
-    ) -> Option<StreamableHttpPostResponse> {
+    ) -> Result<StreamableHttpPostResponse, Failure> {
         let request = || {
             let request = self.client.post(self.remote.url.clone()).headers(headers.clone().into_iter().collect());
             let request = session.into_iter().fold(request, |request, id| request.header("mcp-session-id", id));
             request.header(ACCEPT, "text/event-stream, application/json").json(message)
         };
-        let response = sse::send(&self.remote, request).await.ok()?;
-        if header(response.headers(), "content-type")?.to_ascii_lowercase().starts_with("text/event-stream") {
-            let events = sse::events(response).map_err(|trouble| sse_stream::Error::Body(trouble.into()));
-            return Some(StreamableHttpPostResponse::Sse(repaired(events.boxed()), None));
+        let response = sse::authorized(&self.remote, request).await.map_err(carried)?;
+        let kind = header(response.headers(), "content-type").map(str::to_ascii_lowercase);
+        let is = |wanted: &str| kind.as_ref().is_some_and(|kind| kind.starts_with(wanted));
+        match response.status().as_u16() {
+            202 | 204 => Ok(StreamableHttpPostResponse::Accepted),
+            404 if session.is_some() => Err(Failure::SessionExpired),
+            200..300 if is("text/event-stream") => {
+                let events = sse::events(response).map_err(|trouble| sse_stream::Error::Body(trouble.into()));
+                Ok(StreamableHttpPostResponse::Sse(events.boxed(), None))
+            }
+            // With these, the status says more than any JSON-RPC error beside it.
+            status if is("application/json") && !matches!(status, 401 | 403 | 429) => {
+                let body = read_at_most(response, MAX_MESSAGE_BYTES).await.map_err(Failure::Client)?;
+                let body = body.ok_or_else(|| carried(Trouble::TooLarge))?;
+                let body = String::from_utf8_lossy(&body);
+                match frame::parse(&body).and_then(line::message) {
+                    // A gateway's own errors have a field `error` too.
+                    Some(answer @ JsonRpcMessage::Error(_)) if body.contains("\"jsonrpc\"") => {
+                        Ok(StreamableHttpPostResponse::Json(answer, None))
+                    }
+                    _ if status >= 300 => Err(carried(remote::status(status, &body))),
+                    Some(answer) => Ok(StreamableHttpPostResponse::Json(answer, None)),
+                    None => Err(carried(Trouble::Foreign("its JSON is no answer".to_owned()))),
+                }
+            }
+            200..300 => Err(Failure::UnexpectedContentType(kind)),
+            _ => Err(carried(sse::refused(&self.remote, response).await)),
         }
-        let body = read_at_most(response, MAX_MESSAGE_BYTES).await.ok()??;
-        let answer = frame::parse(&String::from_utf8_lossy(&body)).and_then(line::message)?;
-        matches!(answer, JsonRpcMessage::Response(_)).then(|| StreamableHttpPostResponse::Json(answer, None))
     }
 }
 
@@ -116,19 +138,19 @@ impl StreamableHttpClient for Streamable {
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Failure> {
         let request = if let JsonRpcMessage::Request(request) = &message { Some(request) } else { None };
-        if request.is_some_and(|request| request.request.method() == "tools/list")
-            && let Some(page) = self.list_tools(&message, session.as_deref(), &headers).await
-        {
-            return Ok(page);
-        }
+
         let (id, in_session) = (request.map(|request| request.id.clone()), session.is_some());
         let post = |headers| {
             let mut limits = StreamableHttpResponseLimits::default();
-            (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+            (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_GREETING_BYTES);
             let (uri, message, session, auth) = (uri.clone(), message.clone(), session.clone(), auth.clone());
             self.client.post_message_with_response_limits(uri, message, session, auth, headers, limits)
         };
-        match self.authorized(&headers, post).await? {
+        let answer = match request.map(|request| request.request.method()) {
+            None | Some("initialize" | "server/discover") => self.authorized(&headers, post).await,
+            Some(_) => self.ask(&message, session.as_deref(), &headers).await,
+        };
+        match answer? {
             StreamableHttpPostResponse::Json(JsonRpcMessage::Error(mut refusal), session) => {
                 // The spec says 404, but many servers answer 400 to a session from before their restart.
                 let words = refusal.error.message.to_lowercase();
@@ -248,7 +270,9 @@ pub(super) fn trouble(failure: Failure) -> Trouble {
             refusal.required_scope.map(|scope| format!("it wants the scope {scope}")).unwrap_or_default(),
         ),
         Failure::HttpStatus(error) => Trouble::Status(error.status, String::new()),
-        Failure::ResponseBodyTooLarge { .. } => Trouble::TooLarge,
+        Failure::ResponseBodyTooLarge { .. } => {
+            Trouble::Foreign(format!("its greeting is over {MAX_GREETING_BYTES} bytes"))
+        }
         Failure::UnexpectedContentType(kind) => {
             Trouble::Foreign(format!("it sent {}", kind.as_deref().unwrap_or("no content type")))
         }

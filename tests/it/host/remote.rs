@@ -28,6 +28,8 @@ struct Mock {
     session: usize,
     /// Refuse an unknown session with 400, as many servers do, and not with 404.
     says_bad_request: bool,
+    /// Answer with JSON, and not with an event stream.
+    is_plain: bool,
     stream: Option<mpsc::UnboundedSender<String>>,
     calls: Vec<String>,
     deleted: bool,
@@ -54,7 +56,8 @@ impl Mock {
                 );
             }
         };
-        Some(json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string().replace("HALF", r"\ud83d"))
+        let answer = json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string().replace("HALF", r"\ud83d");
+        Some(answer.replace(r#""HEAP""#, &format!(r#""", "_meta": {{"heap": [{}0]}}"#, "{},".repeat(200_000))))
     }
 }
 
@@ -70,9 +73,12 @@ async fn streamable(State(mock): State<Shared>, headers: HeaderMap, Json(message
     if message.get("id").is_none() {
         return StatusCode::ACCEPTED.into_response();
     }
-    let body = mock.answer(&message).map(|answer| format!("data: {answer}\n\n")).unwrap_or_default();
-    ([("content-type", "text/event-stream".to_owned()), ("mcp-session-id", mock.session.to_string())], body)
-        .into_response()
+    let answer = mock.answer(&message);
+    let (kind, body) = match mock.is_plain {
+        true => ("application/json", answer.unwrap_or_default()),
+        false => ("text/event-stream", answer.map(|answer| format!("data: {answer}\n\n")).unwrap_or_default()),
+    };
+    ([("content-type", kind.to_owned()), ("mcp-session-id", mock.session.to_string())], body).into_response()
 }
 
 async fn open_stream(State(mock): State<Shared>) -> Response {
@@ -133,6 +139,18 @@ async fn both_transports_send_the_headers_and_the_older_is_found_unasked() {
     for server in [at(&base, "/mcp"), at(&base, "/moved"), at(&base, "/sse"), named] {
         let runtime = host([server]).await;
         assert_eq!(call(&runtime, "echo", "wide 漢 HALF").await.unwrap(), "wide 漢 \u{fffd}");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_is_weighed_and_mended_whether_it_is_plain_or_streamed() {
+    for is_plain in [false, true] {
+        let (base, mock, _serving) = start().await;
+        mock.lock().unwrap().is_plain = is_plain;
+        let runtime = host([at(&base, "/mcp")]).await;
+        let refusal = call(&runtime, "echo", "HEAP").await.unwrap_err().to_string();
+        assert!(refusal.contains("too many values"), "{refusal}");
+        assert_eq!(call(&runtime, "echo", "HALF").await.unwrap(), "\u{fffd}");
     }
 }
 
