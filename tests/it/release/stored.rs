@@ -58,6 +58,8 @@ pub async fn assert_opens_whole_and_goes_on(store: &impl AsyncFn(Builder) -> Bui
 
 /// Leaves sessions in every state, and events of every kind.
 pub async fn fill(store: &impl AsyncFn(Builder) -> Builder) {
+    // Sessions record the folder of their process. Only the writers of fixtures get here, each run by itself.
+    std::env::set_current_dir("/").unwrap();
     let everything = agent_fn("everything", |turn| async move {
         let call = ToolCall::new("call1", "look", json!({"at": "語\0"}));
         turn.answered_by(Some("provider"), Some("model"));

@@ -57,7 +57,8 @@ impl Server {
     pub fn spawn(mut command: Command) -> Self {
         // Its stderr is the test run's, and many turns fail on purpose.
         if command.as_std().get_envs().all(|(name, _)| name != "CALLBOARD_LOG") {
-            command.env("CALLBOARD_LOG", "warn,rmcp=off,deadpool=off,callboard::failures=off");
+            command
+                .env("CALLBOARD_LOG", "warn,rmcp=off,deadpool=off,callboard::failures=off,callboard::cli::runner=info");
         }
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (stdin, stdout) = (child.stdin.take(), BufReader::new(child.stdout.take().unwrap()).lines());

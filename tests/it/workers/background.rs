@@ -46,7 +46,7 @@ async fn a_turn_outlives_any_end_of_its_server_and_then_the_runner_goes_too() {
         assert!(waited["sessions"].as_array().unwrap().iter().all(|one| one["success"] == true), "{waited}");
         assert_eq!(settled(&mut server, &turn).await["text"], "begun, done");
         until(async || !is_alive(runner)).await;
-        assert_has(std::fs::read_to_string(home.path().join("state/runner.log")).unwrap(), &["the turn ended"]);
+        assert_has(std::fs::read_to_string(home.path().join("state/runner.log")).unwrap(), &["no more to do"]);
     });
     futures::future::join_all(endings).await;
 }

@@ -31,7 +31,9 @@ impl Rig {
         });
         let recipe =
             json!({"steps": [{"id": "a", "agentId": "note", "inputs": {"prompt": {"template": "{{run.date}}"}}}]});
-        let runtime = Runtime::builder().agent(agent).recipe("r", recipe).start().await.unwrap();
+        // A runtime that lasts would keep its schedules by the real clock.
+        let runtime =
+            Runtime::builder().adopt_queued_turns(false).agent(agent).recipe("r", recipe).start().await.unwrap();
         add(&runtime.catalog, "s".into(), Schedule::new(cron, "r").with_timezone(zone), Put::Add).unwrap();
         let (from, began, offset) = (from.parse::<Timestamp>().unwrap(), Instant::now(), set_by.clone());
         start(&runtime, Arc::new(move || from + began.elapsed() + *lock(&offset)));
