@@ -88,7 +88,7 @@ async fn pasted() -> Option<String> {
 }
 
 /// The address is on the screen too, so a failure costs nothing. The browser is the user's, and outlives us.
-fn open_browser(url: &str) {
+pub(super) fn open_browser(url: &str) {
     let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let mut command = match is_set("BROWSER") {
         Some(browser) => Command::new(browser),

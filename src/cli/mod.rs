@@ -9,6 +9,8 @@ mod chat;
 mod completions;
 mod contest;
 mod conversation;
+#[cfg(feature = "http")]
+mod dashboard;
 mod doctor;
 mod export;
 mod files;
@@ -72,6 +74,8 @@ enum Command {
     Chat(chat::Args),
     #[cfg(feature = "tui")]
     Tui(tui::Args),
+    #[cfg(feature = "http")]
+    Dashboard(dashboard::Args),
     Resume(resume::Args),
     Sessions(sessions::Args),
     Usage(usage::Args),
@@ -144,6 +148,8 @@ async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Chat(args) => chat::run(args, global).await,
         #[cfg(feature = "tui")]
         Command::Tui(args) => tui::run(args, global).await,
+        #[cfg(feature = "http")]
+        Command::Dashboard(args) => dashboard::run(args, global).await,
         Command::Resume(args) => resume::run(args, global).await,
         Command::Sessions(args) => sessions::run(args, global).await,
         Command::Usage(args) => usage::run(args, global).await,

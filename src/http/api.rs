@@ -11,7 +11,7 @@ use axum::{
 use callboard_actors::supervision::catch_panic;
 use serde_json::{Value, json};
 
-use super::{App, events, openapi, refusal::Refusal};
+use super::{App, events, openapi, refusal::Refusal, views};
 use crate::{
     Caller, Error, JsonObject, Reason, Result, Runtime,
     api::{self, Answer, Operation, ToolSet},
@@ -52,6 +52,7 @@ pub(super) fn routes(runtime: &Runtime, mut sets: Vec<ToolSet>) -> Router<Arc<Ap
     let routes: Vec<_> = api::operations(runtime, &sets).into_iter().map(Route::new).collect();
     let document = bytes::Bytes::from(openapi::document(&routes).to_string());
     let router = super::upkeep::routes()
+        .merge(views::routes())
         .route("/api/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
         .route(EVENTS, get(events::open))
         .route(RESTART, post(restart_worker));
@@ -119,6 +120,15 @@ pub(super) fn query(parts: &Parts) -> Result<Vec<(String, String)>> {
     Query::try_from_uri(&parts.uri).map(|Query(pairs)| pairs).map_err(|error| Error::invalid(error.body_text()))
 }
 
+/// The query's parameter `name`, if it is there.
+pub(super) fn number<N: std::str::FromStr>(parts: &Parts, name: &str) -> Result<Option<N>> {
+    let given = query(parts)?.into_iter().find(|(key, _)| key == name);
+    given
+        .map(|(_, text)| text.parse())
+        .transpose()
+        .map_err(|_| Error::invalid(format!("{name} must be a whole number")))
+}
+
 /// The `{id}` of the route. A host's own path may have parameters too, which come first.
 pub(super) async fn id(parts: &mut Parts) -> Result<String> {
     let found = Path::<Vec<(String, String)>>::from_request_parts(parts, &()).await;
@@ -136,6 +146,9 @@ async fn restart_worker(
         return Err(Reason::AdminOnly.error("only an admin token may restart a worker").into());
     }
     let id = id(&mut parts).await?;
-    app.runtime.restart_worker(&id).await?;
+    match number(&parts, "instance")? {
+        Some(instance) => app.runtime.restart_worker_instance(&id, instance).await?,
+        None => app.runtime.restart_worker(&id).await?,
+    }
     Ok(Json(json!({"restarted": true, "workerId": id})))
 }

@@ -130,7 +130,8 @@ pub(super) async fn authenticate(State(app): State<Arc<App>>, request: Request, 
         Ok(pass) => pass,
         Err(refusal) => return *refusal,
     };
-    let caller = header(&parts.headers, "traceparent").into_iter().fold(pass.caller.remote(), Caller::traced);
+    let caller = if app.is_personal { pass.caller } else { pass.caller.remote() };
+    let caller = header(&parts.headers, "traceparent").into_iter().fold(caller, Caller::traced);
     parts.extensions.insert(caller);
     let only_reads = parts.method == Method::GET;
     // A call that was let in gets its answer, however short its token's life.

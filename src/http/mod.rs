@@ -29,6 +29,7 @@ mod refusal;
 mod reload;
 mod sign_on;
 mod upkeep;
+mod views;
 
 use std::sync::Arc;
 
@@ -64,6 +65,8 @@ pub struct Server {
     open: bool,
     tools: Vec<ToolSet>,
     reloader: Option<reload::Reloader>,
+    /// It serves only the user who started it, whose callers are therefore not remote.
+    pub(crate) is_personal: bool,
 }
 
 impl std::fmt::Debug for Server {
@@ -80,6 +83,7 @@ struct App {
     streams: events::Streams,
     mcp: Arc<mcp::Endpoint>,
     reloader: Option<reload::Reloader>,
+    is_personal: bool,
 }
 
 impl Server {
@@ -92,6 +96,7 @@ impl Server {
             open: false,
             tools: vec![ToolSet::Core],
             reloader: None,
+            is_personal: false,
         }
     }
 
@@ -160,7 +165,7 @@ impl Server {
     }
 
     fn routes(self, closing: CancellationToken) -> Result<Router> {
-        let Self { runtime, settings, tokens, open, tools, reloader } = self;
+        let Self { runtime, settings, tokens, open, tools, reloader, is_personal } = self;
         let max_body = settings.max_body_bytes.map_or_else(|| max_request_bytes(runtime.limits()), usize::from);
         let guard = Guard::new(&settings, tokens, open, max_body)?;
         runtime.expect_callers(guard.door.get().holders.callers());
@@ -171,6 +176,7 @@ impl Server {
             mcp: Arc::new(mcp::Endpoint::new(crate::mcp::Server::new(runtime.clone(), &tools), closing)),
             reloader,
             runtime: runtime.clone(),
+            is_personal,
         });
         let private = api::routes(&runtime, tools)
             .route("/mcp", any(|State::<Arc<App>>(app), request| app.mcp.clone().handle(app, request)))
@@ -178,7 +184,7 @@ impl Server {
             .route("/metrics", get(metrics::show))
             .route_layer(from_fn_with_state(app.clone(), holders::authenticate));
         Ok(private
-            .route("/", get(dashboard::page))
+            .merge(dashboard::routes())
             .route("/healthz", get(alive))
             .route(sign_on::METADATA, get(sign_on::metadata))
             .route(&format!("{}/{{*resource}}", sign_on::METADATA), get(sign_on::metadata))

@@ -20,6 +20,7 @@ pub(super) fn document(routes: &[Route]) -> Value {
     let mut paths = json!({EVENTS: {"get": events()}, RESTART: {"post": restart()}});
     (paths[USAGE]["get"], paths[REMOVE]["post"]) = (usage(&mut types), remove());
     paths[super::reload::PATH]["post"] = reload(&mut types);
+    super::views::describe(&mut paths, &mut types);
     for route in routes {
         paths[&route.path][route.method.as_str().to_ascii_lowercase()] = tool(route, &mut types);
     }
@@ -87,11 +88,11 @@ fn receipt(flag: &str, id: &str) -> Value {
     json!({"type": "object", "required": [flag, id], "properties": {flag: {"type": "boolean"}, id: {"type": "string"}}})
 }
 
-fn path_id(description: &str) -> Value {
+pub(super) fn path_id(description: &str) -> Value {
     json!({"name": "id", "in": "path", "required": true, "description": description, "schema": {"type": "string"}})
 }
 
-fn responses(media: &str, schema: Value) -> Value {
+pub(super) fn responses(media: &str, schema: Value) -> Value {
     json!({
         "200": {"description": "The result.", "content": {media: {"schema": schema}}},
         "default": {"$ref": "#/components/responses/Failure"},
@@ -147,7 +148,10 @@ fn restart() -> Value {
         "operationId": "workers_restart",
         "summary": "Restart a worker",
         "description": "Replace a worker's processes. Turns that run on them fail. It needs an admin token.",
-        "parameters": [path_id("The worker.")],
+        "parameters": [
+            path_id("The worker."),
+            {"name": "instance", "in": "query", "description": "Only this one of its processes.", "schema": {"type": "integer", "minimum": 0}},
+        ],
         "responses": responses("application/json", receipt("restarted", "workerId")),
     })
 }

@@ -1,18 +1,16 @@
 // Specialists and workflows with outside programs: the official client, server-filesystem and Chromium.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { existsSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { test } from 'node:test';
-import { chromium } from 'playwright-core';
+import { launch, skip } from './dashboard/browser.mjs';
 import { serve } from './http/server.mjs';
 import { connect, home } from './support.mjs';
 
 const tools = ['--tools', 'core,specialists'];
-const folders = process.env.PATH.split(delimiter);
-const executablePath = ['chromium', 'chromium-browser'].flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
 
 /**
  * A config whose model is a mock that summarizes a text as its first line.
@@ -52,7 +50,7 @@ test('a client reads a file through mcp_call and server-filesystem, and has it s
   assert.equal(missing.data.reason, 'tool_failed');
 });
 
-test('over HTTP, the dashboard shows a run step by step', { skip: !executablePath && 'chromium is not on PATH' }, async (t) => {
+test('over HTTP, the dashboard shows a run step by step', { skip }, async (t) => {
   const place = home(await summarizer(t));
   let server = await serve(place, { args: tools });
   t.after(() => server.stop());
@@ -63,27 +61,26 @@ test('over HTTP, the dashboard shows a run step by step', { skip: !executablePat
   ];
   const run = await server.api('/tools/workflow_run', { recipe: { name: 'programme', steps }, input: { scenes: ['Storm', '<b>Calm</b>'] } });
 
-  const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
-  const browser = await chromium.launch({ executablePath, args });
-  t.after(() => browser.close());
-  const [page, faults] = [await browser.newPage({ viewport: { width: 1280, height: 760 } }), []];
-  page.setDefaultTimeout(60_000);
-  page.on('pageerror', (error) => faults.push(error.message));
+  const { context, faults, close } = await launch(server.url);
+  t.after(close);
+  const page = await context.newPage();
   await page.goto(`${server.url}/#session=${run.run_id}`);
   const button = (/** @type {string} */ name) => page.getByRole('button', { name, exact: true });
-  await page.locator('.steps .items summary', { hasText: 'scenes[1]' }).getByText('done').waitFor();
-  if (process.env.CALLBOARD_SCREENSHOTS) await page.screenshot({ path: join(process.env.CALLBOARD_SCREENSHOTS, 'gate.png') });
+  await page.locator('.items summary', { hasText: 'scenes[1]' }).getByText('completed').waitFor();
+  await page.locator('.graph .node', { hasText: 'scenes' }).getByText('waiting').waitFor();
+  await page.getByRole('region', { name: 'Graph' }).getByText('"<b>Calm</b>"').waitFor();
 
   // The gate is still there after a restart, and a run that was denied can be continued.
   await server.stop();
   server = await serve(place, { args: tools, port: new URL(server.url).port });
   await button('Deny').click();
-  await button('Continue run').click();
+  await button('Continue run').dblclick();
   await button('Allow').click();
-  await page.locator('.steps summary', { hasText: 'programme' }).getByText('done').waitFor();
+  await page.locator('.graph .node', { hasText: 'programme' }).getByText('completed').waitFor();
   await page.locator('.answer').getByText('["Storm","<b>Calm</b>"]').waitFor();
-  if (process.env.CALLBOARD_SCREENSHOTS) await page.screenshot({ path: join(process.env.CALLBOARD_SCREENSHOTS, 'run.png') });
-  assert.equal(await page.locator('.steps summary').count(), 4);
-  assert.ok(await page.getByLabel('Prompt').isHidden());
+  assert.deepEqual([await page.locator('.step').count(), await page.locator('.turn').count()], [4, 2]);
+  assert.equal(await page.getByLabel('Prompt').count(), 0);
+  await page.getByRole('link', { name: 'Session of programme' }).click();
+  await page.getByRole('link', { name: 'Part of a larger job' }).waitFor();
   assert.deepEqual(faults, []);
 });

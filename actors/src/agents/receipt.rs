@@ -62,13 +62,16 @@ pub(crate) struct Account {
     pub calls: Vec<Value>,
     pub granted: Vec<Value>,
     pub denied: Vec<Value>,
+    /// Requests that got no decision, since the agent took them back or the turn ended first.
+    pub withdrawn: Vec<Value>,
     /// Further fields, of which those that are null are left out.
     pub more: Vec<(&'static str, Value)>,
 }
 
 impl Account {
     pub fn since(started: Instant) -> Self {
-        Self { started, calls: Vec::new(), granted: Vec::new(), denied: Vec::new(), more: Vec::new() }
+        let (calls, granted, denied, withdrawn, more) = Default::default();
+        Self { started, calls, granted, denied, withdrawn, more }
     }
 
     /// Sets the turn's receipt, with what has changed since `before`.
@@ -88,10 +91,13 @@ impl Account {
             omitted.extend((!rest.is_empty()).then(|| (name.to_owned(), rest.len().into())));
             Value::from(listed)
         };
-        let permissions = json!({
+        let mut permissions = json!({
             "granted": list("granted", LISTED_ACTIONS, &self.granted),
             "denied": list("denied", LISTED_ACTIONS, &self.denied),
         });
+        if !self.withdrawn.is_empty() {
+            permissions["withdrawn"] = list("withdrawn", LISTED_ACTIONS, &self.withdrawn);
+        }
         let mut fields = vec![
             ("durationMs", millis(self.started.elapsed()).into()),
             ("toolCalls", list("toolCalls", LISTED_ACTIONS, &self.calls)),

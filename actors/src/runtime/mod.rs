@@ -160,6 +160,14 @@ impl Runtime {
         Ok(page)
     }
 
+    /// The sessions that `parent` started, oldest first.
+    #[doc(hidden)]
+    pub async fn children(&self, parent: &SessionId) -> Result<Vec<SessionSummary>> {
+        let mut children = self.kernel.children(parent).await?;
+        children.iter_mut().for_each(|child| changes::locate(self, child));
+        Ok(children)
+    }
+
     /// Waits until any or all of some sessions are done or need a decision, whichever process runs them.
     pub async fn wait(&self, query: WaitQuery) -> Result<WaitedSessions> {
         let mut waited = self.kernel.wait(query).await?;
@@ -339,7 +347,13 @@ impl Runtime {
     /// `worker_crashed`, and sessions are restored at their next prompt.
     pub async fn restart_worker(&self, id: &str) -> Result<()> {
         let worker = self.administer()?.worker(id)?;
-        self.kernel.call_backend(async move { worker.restart().await }).await
+        self.kernel.call_backend(async move { worker.restart(None).await }).await
+    }
+
+    /// As [`Runtime::restart_worker`], for the one process that has this `instance` in [`Runtime::health`].
+    pub async fn restart_worker_instance(&self, id: &str, instance: usize) -> Result<()> {
+        let worker = self.administer()?.worker(id)?;
+        self.kernel.call_backend(async move { worker.restart(Some(instance)).await }).await
     }
 
     /// Starts a worker and opens an empty session on it, which shows whether it is installed and takes its model,

@@ -113,6 +113,9 @@ pub enum Event {
         /// Whether the approval holds for the rest of the session.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         remember: bool,
+        /// Whether its asker took the question back, so that nobody denied it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        withdrawn: bool,
     },
     /// The agent kept a value for later turns.
     #[non_exhaustive]
@@ -208,8 +211,8 @@ impl Event {
     }
 
     pub(crate) fn decided(permission_id: PermissionId, decision: Decision) -> Self {
-        let Decision { allow, reason, by, remember, .. } = decision;
-        Self::PermissionDecided { permission_id, allow, reason, by, remember: remember && allow }
+        let Decision { allow, reason, by, remember, withdrawn, .. } = decision;
+        Self::PermissionDecided { permission_id, allow, reason, by, remember: remember && allow, withdrawn }
     }
 
     /// What this event shows the turn to be doing.

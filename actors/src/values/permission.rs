@@ -139,6 +139,9 @@ pub struct Decision {
     /// The caller that decided. The runtime fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) by: Option<String>,
+    /// The asker stopped waiting for an answer.
+    #[serde(skip)]
+    pub(crate) withdrawn: bool,
 }
 
 impl From<bool> for Decision {

@@ -97,7 +97,8 @@ impl Caller {
     }
 
     /// How the journal names it.
-    pub(crate) fn label(&self) -> &str {
+    #[doc(hidden)]
+    pub fn label(&self) -> &str {
         self.name.as_deref().unwrap_or(if self.remote { "remote" } else { "local" })
     }
 

@@ -25,6 +25,16 @@ export async function serve({ command, cwd, env }, { token, port = '0', args = [
     });
     child.on('close', () => reject(new Error(said)));
   });
+  return handle(child, exited, url, token);
+}
+
+/**
+ * @param {import('node:child_process').ChildProcess} child
+ * @param {Promise<unknown>} exited
+ * @param {string} url
+ * @param {string | undefined} token
+ */
+function handle(child, exited, url, token) {
   const headers = { authorization: `Bearer ${token}` };
   return {
     url,
@@ -43,4 +53,17 @@ export async function serve({ command, cwd, env }, { token, port = '0', args = [
       await exited;
     },
   };
+}
+
+/**
+ * Starts `callboard dashboard` in a `home` of support.mjs, on a free port.
+ * @param {{command: string, cwd: string, env: Record<string, string>}} home
+ * @returns {Promise<ReturnType<typeof handle> & {link: string}>}
+ */
+export async function dashboard({ command, cwd, env }) {
+  const child = spawn(command, ['dashboard', '--port', '0'], { cwd, env, stdio: ['ignore', 'pipe', 'ignore'] });
+  const exited = once(child, 'exit');
+  const [link] = await once(createInterface(child.stdout), 'line');
+  const [url, token] = link.split('/#token=');
+  return { link, ...handle(child, exited, url, token) };
 }

@@ -55,9 +55,13 @@ async fn every_route_answers_as_the_openapi_document_says() {
     call("POST", "/api/sessions/{id}/apply", (id, ""), json!({"paths": ["a"]})).await;
     call("POST", "/api/sessions/{id}/discard", (id, ""), nothing()).await;
     assert!(project.join("a").exists() && !project.join("b").exists());
+    call("GET", "/api/me", none, nothing()).await;
+    call("GET", "/api/sessions/{id}/journal", (id, "?after=1"), nothing()).await;
+    call("GET", "/api/sessions/{id}/children", (id, ""), nothing()).await;
+    call("POST", "/api/markdown", none, json!({"texts": ["1. *a*"]})).await;
     assert_eq!(call("POST", "/api/sessions/{id}/remove", (id, ""), nothing()).await["removed"], true);
     assert_eq!(call("GET", "/api/usage", ("", "?by=caller&since=1d"), nothing()).await["rows"][0]["turns"], 4);
-    assert_eq!(visited.len(), 16);
+    assert_eq!(visited.len(), 20);
 
     let restarts = r#"backend_restarts_total{kind="worker",id="w",process="0"}"#;
     until(async || rig.client.metric(restarts).await == Some(1.)).await;

@@ -140,3 +140,34 @@ async fn a_turns_log_lines_carry_its_session_and_the_callers_traceparent() {
     let logged = node.word_after(&format!("turn{{session={session} turn={turn} agent=\"echo\" traceparent=")).await;
     assert!(logged.contains(&traceparent), "{logged}");
 }
+
+#[tokio::test]
+async fn the_dashboard_opens_to_its_own_link_alone_and_its_jobs_outlast_it() {
+    let workers = json!({"w": {"command": example("scripted-worker")}});
+    let home = Home::new(json!({"workers": workers, "http": {"tokens": {"ada": {"token": "a"}}}}));
+    let start = async || {
+        let mut command = home.command(&["dashboard", "--port", "0"]);
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let link = soon(BufReader::new(child.stdout.as_mut().unwrap()).lines().next_line()).await.unwrap().unwrap();
+        let (address, token) = link.strip_prefix("http://").unwrap().split_once("/#token=").unwrap();
+        let log = BufReader::new(child.stderr.take().unwrap()).lines();
+        (Node { child, log }, Client::new(address.parse().unwrap()).token(token))
+    };
+    let (node, client) = start().await;
+    assert!(client.address.ip().is_loopback());
+    assert_eq!(client.token("a").get("/api/me").await.status, 401);
+    assert_eq!(client.get("/api/me").await.ok().await["name"], "local");
+    // No roots are configured, and the user may still name any folder.
+    let folder = tempfile::tempdir().unwrap();
+    let job = json!({"agentId": "w", "prompt": "ask edit", "cwd": folder.path(), "background": true});
+    let asked = client.post("/api/tasks", job).await.ok().await;
+    node.terminate();
+    node.exits_cleanly().await;
+
+    let (node, client) = start().await;
+    let decision = json!({"permissionId": asked["permission"]["permissionId"], "allow": true});
+    let path = format!("/api/sessions/{}/permit", asked["sessionId"].as_str().unwrap());
+    assert_eq!(client.post(&path, decision).await.ok().await["success"], true);
+    node.terminate();
+    node.exits_cleanly().await;
+}

@@ -48,6 +48,8 @@ async fn two_runtimes_nest_under_a_hosts_paths_and_authentication_and_do_not_mee
     assert!(!ada.get("/teams/t/right/metrics").await.text().await.contains("agent=\"a\""));
     for dashboard in ["/left", "/left/", "/teams/t/right"] {
         assert!(ada.get(dashboard).await.text().await.contains("<title>Callboard</title>"), "{dashboard}");
+        let script = ada.get(&format!("{}/dashboard/main.js", dashboard.trim_end_matches('/'))).await;
+        assert_eq!(script.header("content-type"), Some("text/javascript; charset=utf-8"));
     }
 
     left.shutdown(Duration::ZERO).await;

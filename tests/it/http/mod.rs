@@ -15,6 +15,7 @@ mod sign_on;
 mod spending;
 #[cfg(target_os = "linux")]
 mod steady;
+mod views;
 
 use std::{net::SocketAddr, sync::Arc};
 

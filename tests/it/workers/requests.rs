@@ -61,6 +61,11 @@ async fn a_withdrawn_request_makes_way_for_the_next_and_is_no_denial() {
     rig.runtime.permit(&asked.session_id, &next.permission_id, true).await.unwrap();
     let turn = soon(turn.finished()).await.unwrap();
     assert_eq!((turn.denied, &turn.receipt.as_ref().unwrap()["permissions"]["denied"]), (0, &json!([])));
+    assert_eq!(turn.receipt.as_ref().unwrap()["permissions"]["withdrawn"][0]["title"], "first");
+    let journal = rig.runtime.journal(&asked.session_id, 0, 100).await.unwrap();
+    let withdrawn =
+        |entry: &callboard::Entry| matches!(entry.event, callboard::Event::PermissionDecided { withdrawn: true, .. });
+    assert_eq!(journal.into_iter().filter(withdrawn).count(), 1);
     assert_has(
         std::fs::read_to_string(rig.folder.path().join("heard")).unwrap(),
         &[r#""id":900,"error":{"code":-32800"#],

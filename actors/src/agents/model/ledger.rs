@@ -33,19 +33,24 @@ struct Call {
     title: String,
     kind: String,
     has_failed: Option<bool>,
-    /// Its requests, each with whether it was granted.
-    requests: Vec<(Value, bool)>,
+    /// Its requests, each with whether it was granted, once it is decided.
+    requests: Vec<(Value, Option<bool>)>,
 }
 
 impl Entry {
     /// Has the session's policy decide `request`, which also gives the call a better title.
     pub async fn judge(&self, turn: &Turn, request: PermissionRequest) -> Result<Decision> {
         let (title, kind) = (request.permission().title.clone(), request.permission().kind.clone());
-        lock(&self.0).title.clone_from(&title);
+        let place = {
+            let mut call = lock(&self.0);
+            call.requests.push((receipt::summary(&title, &kind), None));
+            call.title = title;
+            call.requests.len() - 1
+        };
         let decision = turn.judge(request).await?;
-        let mut summary = receipt::summary(&title, &kind);
+        let (summary, is_granted) = &mut lock(&self.0).requests[place];
         decision.rule.iter().for_each(|rule| summary["rule"] = rule.as_str().into());
-        lock(&self.0).requests.push((summary, decision.allow));
+        *is_granted = Some(decision.allow);
         Ok(decision)
     }
 
@@ -83,7 +88,12 @@ impl Ledger {
                 has_failed.map_or("unfinished", |failed| if failed { "failed" } else { "completed" }).into();
             account.calls.push(summary);
             for (request, is_granted) in requests {
-                if *is_granted { &mut account.granted } else { &mut account.denied }.push(request.clone());
+                let list = match is_granted {
+                    Some(true) => &mut account.granted,
+                    Some(false) => &mut account.denied,
+                    None => &mut account.withdrawn,
+                };
+                list.push(request.clone());
             }
         }
         account

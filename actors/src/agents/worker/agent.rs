@@ -72,9 +72,15 @@ impl WorkerAgent {
         self.crews.stop().await;
     }
 
-    pub async fn restart(&self) -> Result<()> {
-        let (cause, instances) =
-            (crashed(format!("worker {:?} was restarted on request", self.spec.id)), self.crews.instances());
+    /// Replaces all its processes, or `only` the one of that number.
+    pub async fn restart(&self, only: Option<usize>) -> Result<()> {
+        let (id, mut instances) = (&self.spec.id, self.crews.instances());
+        // Health gives no number to a worker's sole process, which is its first.
+        instances.retain(|instance| only.is_none_or(|only| instance.link.status().instance.unwrap_or(0) == only));
+        if let Some(number) = only.filter(|_| instances.is_empty()) {
+            return Err(Error::invalid(format!("worker {id:?} has no instance {number}; health lists those it has")));
+        }
+        let cause = crashed(format!("worker {id:?} was restarted on request"));
         try_join_all(instances.iter().map(|instance| instance.link.restart(cause.clone()))).await.map(drop)
     }
 

@@ -76,9 +76,8 @@ impl<'a> Questions<'a> {
     }
 
     fn conclude(&mut self, (question, decision): (Question, Option<Decision>), receipt: &mut Receipt) {
-        match decision {
-            Some(decision) => self.answer(question, decision, receipt),
-            None => receipt.withdrawn(question.entry),
+        if let Some(decision) = decision {
+            self.answer(question, decision, receipt);
         }
     }
 

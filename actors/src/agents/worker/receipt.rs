@@ -106,7 +106,7 @@ impl Receipt {
         }
     }
 
-    /// Records a request as denied until it is granted. A request may leave out what its tool call already said, so
+    /// Records a request as withdrawn until it is decided. A request may leave out what its tool call already said, so
     /// this gives its place, the two merged, and whether that is all that the worker sent.
     pub fn asked(&mut self, turn: &Turn, update: ToolUpdate) -> (usize, Action, bool) {
         // Requests without an id have nothing to do with each other.
@@ -117,7 +117,7 @@ impl Receipt {
         let entry = self.permissions.len();
         self.track(turn, update, Some(entry));
         if entry < MAX_TRACKED {
-            self.permissions.push((action.summary(), Verdict::Denied));
+            self.permissions.push((action.summary(), Verdict::Withdrawn));
         }
         (entry, action, is_whole)
     }
@@ -126,10 +126,6 @@ impl Receipt {
         let Some((summary, verdict)) = self.permissions.get_mut(entry) else { return };
         *verdict = if allow { Verdict::Granted } else { Verdict::Denied };
         rule.into_iter().for_each(|rule| summary["rule"] = rule.into());
-    }
-
-    pub fn withdrawn(&mut self, entry: usize) {
-        self.permissions.get_mut(entry).into_iter().for_each(|(_, verdict)| *verdict = Verdict::Withdrawn);
     }
 
     /// Whether the call's request was granted, if it made one.
@@ -217,6 +213,7 @@ impl Receipt {
         let mut account = Account::since(self.started);
         account.calls = self.calls.iter().map(Call::summary).collect();
         (account.granted, account.denied) = (decided(Verdict::Granted), decided(Verdict::Denied));
+        account.withdrawn = decided(Verdict::Withdrawn);
         let (usage, cost) = (json!(self.meter.usage), json!(self.meter.turn_cost()));
         account.more = vec![("usage", usage), ("cost", cost), ("context", json!(self.context))];
         account

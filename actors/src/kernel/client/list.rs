@@ -1,8 +1,10 @@
 //! Listing sessions.
 
+use std::sync::Arc;
+
 use super::{Kernel, SessionPage, SessionSummary, page::bad_cursor};
 use crate::{
-    Error, ListQuery, Result,
+    Error, ListQuery, Result, SessionId,
     kernel::{
         core::Core,
         store::{Filter, Session},
@@ -54,6 +56,24 @@ impl Kernel {
         let last = sessions.last().filter(|_| more);
         let next_cursor = last.map(|last| format!("{}:{}", last.last_activity_at, last.session_id));
         Ok(SessionPage { sessions, next_cursor })
+    }
+
+    /// The sessions that `parent` started, oldest first.
+    pub async fn children(&self, parent: &SessionId) -> Result<Vec<SessionSummary>> {
+        let (parent, caller) = (parent.clone(), self.caller.clone());
+        let reading = |core: Arc<Core>| async move {
+            core.visible(&parent, &caller).await?;
+            let mut children = core.store.children(&parent).await?;
+            // Anybody can name a parent in a session's metadata.
+            children.retain(|child| caller.sees(&child.info));
+            children.sort_by_cached_key(|child| (child.info.created_at, child.info.id.clone()));
+            let mut summaries = Vec::new();
+            for child in children {
+                summaries.push(core.summary(child).await?);
+            }
+            Ok(summaries)
+        };
+        self.read(reading).await
     }
 }
 

@@ -275,8 +275,8 @@ impl Ledger<'_> {
                     self.owe_question();
                 }
                 // The runner's own denial at the deadline loses to a caller's answer that came first.
-                Event::PermissionDecided { permission_id, allow, .. } => {
-                    self.settle(permission_id, (*allow).into());
+                Event::PermissionDecided { permission_id, allow, withdrawn, .. } => {
+                    self.settle(permission_id, Decision { withdrawn: *withdrawn, ..(*allow).into() });
                     continue;
                 }
                 _ => {}

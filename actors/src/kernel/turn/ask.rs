@@ -57,7 +57,7 @@ impl PermissionRequest {
     }
 }
 
-/// An open question. It is denied if its asker goes away while the turn goes on.
+/// An open question. It is withdrawn if its asker goes away while the turn goes on.
 struct Question<'a>(&'a Live, &'a PermissionId);
 
 impl Question<'_> {
@@ -79,7 +79,7 @@ impl Drop for Question<'_> {
     fn drop(&mut self) {
         let open = self.decided(&self.0.state()).is_none();
         if open && !self.0.is_stopped() {
-            self.deny();
+            self.0.record(Event::decided(self.1.clone(), Decision { withdrawn: true, ..false.into() }));
         }
     }
 }

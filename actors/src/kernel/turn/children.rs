@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::Turn;
 use crate::{
     Caller, Error, Event, NewSession, Prompt, Reason, Result, SessionId, TurnId,
@@ -46,8 +48,14 @@ impl Turn {
 
         // It is kept until the child has ended.
         let mut lent = None;
-        let starting = self.start_child(id.clone(), session, prompt, &mut lent);
-        self.attend(id, starting).await
+        let about = json!({"key": prompt.idempotency_key});
+        let starting = async {
+            let started = self.start_child(id.clone(), session, prompt, &mut lent).await?;
+            // So that whoever follows this journal learns of the child, and of the step that it is for.
+            self.remember(format!("child:{id}"), about);
+            Ok(started)
+        };
+        self.attend(id.clone(), starting).await
     }
 
     /// Waits for the child that was started under `key`, whatever it was asked, if there is one.
