@@ -51,9 +51,13 @@ fn blocks(turn: &Exchange, agent: &str) -> Vec<String> {
                     blocks.push(fenced("", &result.text));
                 }
             }
-            Piece::Question(asked, allow) => {
+            Piece::Question(asked, verdict) => {
                 let (heading, detail) = wording::question(asked);
-                blocks.push(format!("**Permission, {}:** {}", wording::decision(*allow), wording::topic(asked)));
+                blocks.push(format!(
+                    "**Permission, {}:** {}",
+                    verdict.unwrap_or(wording::UNANSWERED),
+                    wording::topic(asked)
+                ));
                 blocks.push(fenced("", &format!("{heading}\n{detail}")));
             }
             Piece::Warning(text) => blocks.push(format!("**Warning:** {text}")),

@@ -170,7 +170,7 @@ impl Follower {
 
     async fn show_event(&mut self, event: &Event) -> Result<()> {
         match event {
-            Event::PermissionDecided { permission_id, allow, .. }
+            Event::PermissionDecided { permission_id, allow, withdrawn: false, .. }
                 if self.screen.withdrawn.as_ref() == Some(permission_id) =>
             {
                 self.screen.step(" ", Style::new(), if *allow { "allowed elsewhere" } else { "denied elsewhere" });

@@ -36,7 +36,7 @@ pub(crate) enum Piece {
     Plan(Vec<PlanStep>),
     Call(Box<ToolCall>, Option<ToolResult>),
     /// A request for permission, and its answer.
-    Question(Box<Permission>, Option<bool>),
+    Question(Box<Permission>, Option<&'static str>),
     Warning(String),
 }
 
@@ -118,12 +118,14 @@ impl Exchange {
                 open.map(|open| open.insert(result));
             }
             (Event::PermissionAsked(permission), _) => self.pieces.push(Piece::Question(permission.into(), None)),
-            (Event::PermissionDecided { permission_id, allow, .. }, _) => {
+            (Event::PermissionDecided { permission_id, allow, withdrawn, .. }, _) => {
                 let open = self.pieces.iter_mut().rev().find_map(|piece| match piece {
                     Piece::Question(asked, open) if asked.permission_id == permission_id => Some(open),
                     _ => None,
                 });
-                open.map(|open| open.get_or_insert(allow));
+                open.map(|open| {
+                    open.get_or_insert(if withdrawn { "withdrawn" } else { super::wording::decision(allow) })
+                });
             }
             (Event::Finished(outcome), _) => self.outcome = Some(outcome),
             _ => {}

@@ -191,6 +191,9 @@ pub(crate) fn attachment(attachment: &Attachment) -> String {
 }
 
 /// What became of a request for permission that is no longer open.
-pub(crate) fn decision(allow: Option<bool>) -> &'static str {
-    allow.map_or("not answered", |allow| if allow { "allowed" } else { "denied" })
+pub(crate) fn decision(allow: bool) -> &'static str {
+    if allow { "allowed" } else { "denied" }
 }
+
+/// The same for one whose turn ended first.
+pub(crate) const UNANSWERED: &str = "not answered";

@@ -192,7 +192,7 @@ async fn permit(
     if json {
         return terminal::json(&turn.wait(Some(Duration::ZERO)).await?);
     }
-    terminal::note(format!("{}: {}", wording::decision(Some(allow)), wording::topic(asked)));
+    terminal::note(format!("{}: {}", wording::decision(allow), wording::topic(asked)));
     Ok(())
 }
 

@@ -181,8 +181,11 @@ impl Layout {
                 }
                 self.question = Some(start..self.lines.len());
             }
-            Piece::Question(asked, allow) => {
-                self.aside("? ".dim(), format!("{}: {}", wording::decision(*allow), wording::topic(asked)).dim());
+            Piece::Question(asked, verdict) => {
+                self.aside(
+                    "? ".dim(),
+                    format!("{}: {}", verdict.unwrap_or(wording::UNANSWERED), wording::topic(asked)).dim(),
+                );
             }
         }
     }
