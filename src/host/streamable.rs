@@ -108,14 +108,15 @@ impl Streamable {
             // With these, the status says more than any JSON-RPC error beside it.
             status if is("application/json") && !matches!(status, 401 | 403 | 429) => {
                 let body = read_at_most(response, MAX_MESSAGE_BYTES).await.map_err(Failure::Client)?;
-                let body = body.ok_or_else(|| carried(Trouble::TooLarge))?;
-                let body = String::from_utf8_lossy(&body);
-                match frame::parse(&body).and_then(line::message) {
+                let body = bytes::Bytes::from(body.ok_or_else(|| carried(Trouble::TooLarge))?);
+                match frame::parse_aside(body.clone()).await.and_then(line::message) {
                     // A gateway's own errors have a field `error` too.
-                    Some(answer @ JsonRpcMessage::Error(_)) if body.contains("\"jsonrpc\"") => {
+                    Some(answer @ JsonRpcMessage::Error(_))
+                        if memchr::memmem::find(&body, b"\"jsonrpc\"").is_some() =>
+                    {
                         Ok(StreamableHttpPostResponse::Json(answer, None))
                     }
-                    _ if status >= 300 => Err(carried(remote::status(status, &body))),
+                    _ if status >= 300 => Err(carried(remote::status(status, &String::from_utf8_lossy(&body)))),
                     Some(answer) => Ok(StreamableHttpPostResponse::Json(answer, None)),
                     None => Err(carried(Trouble::Foreign("its JSON is no answer".to_owned()))),
                 }

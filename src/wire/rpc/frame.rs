@@ -1,5 +1,6 @@
 //! From bytes to messages. Real agents share stdout with greetings, logs and terminal escapes.
 
+use bytes::Bytes;
 use callboard_actors::weigh_json;
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
@@ -11,6 +12,8 @@ use crate::wire::lines::{Line, Lines, Skim};
 
 /// Room for the largest attachments in base64, which an agent sends back when it replays a session.
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
+/// A shorter message is parsed in a few milliseconds.
+const LONG_BYTES: usize = 128 << 10;
 /// How much of a line that is no message is kept, to tell what it was.
 const HEAD_BYTES: usize = 2048;
 
@@ -72,7 +75,8 @@ pub(super) fn read(input: impl AsyncRead, limit: usize) -> impl Stream<Item = Fr
             Line::Oversize(Head(start)) => Some(Frame::Incoming(Incoming::Oversize(head(&start)))),
             Line::Whole(line) if line.trim_ascii().is_empty() => None,
             Line::Whole(line) => {
-                parse(&String::from_utf8_lossy(&line)).or_else(|| Some(Frame::Incoming(Incoming::Noise(head(&line)))))
+                let line = line.freeze();
+                Some(parse_aside(line.clone()).await.unwrap_or_else(|| Frame::Incoming(Incoming::Noise(head(&line)))))
             }
         }
     })
@@ -80,6 +84,13 @@ pub(super) fn read(input: impl AsyncRead, limit: usize) -> impl Stream<Item = Fr
 
 fn head(line: &[u8]) -> String {
     String::from_utf8_lossy(&line[..line.len().min(HEAD_BYTES)]).trim().to_owned()
+}
+
+/// As [`parse`]. A long message gets a thread of its own, since on this one it would hold up every other call.
+pub(crate) async fn parse_aside(message: Bytes) -> Option<Frame> {
+    let is_long = message.len() > LONG_BYTES;
+    let parsing = move || parse(&String::from_utf8_lossy(&message));
+    if is_long { tokio::task::spawn_blocking(parsing).await.ok()? } else { parsing() }
 }
 
 pub(crate) fn parse(line: &str) -> Option<Frame> {
