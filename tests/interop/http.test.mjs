@@ -143,18 +143,19 @@ test('1,000 event streams, most never read, take no more memory as the journal g
 });
 
 test('the example service does what its header says', async (t) => {
-  const service = spawn(join(dirname(binary), 'examples/service'), ['127.0.0.1:0'], { env: { SERVICE_KEY: token }, stdio: ['ignore', 'pipe', 'inherit'] });
+  const env = { SERVICE_KEY: token, ADMIN_KEY: 'admin' };
+  const service = spawn(join(dirname(binary), 'examples/service'), ['127.0.0.1:0'], { env, stdio: ['ignore', 'pipe', 'inherit'] });
   t.after(() => service.kill('SIGKILL'));
   const lines = createInterface(service.stdout)[Symbol.asyncIterator]();
   const url = (await lines.next()).value.split(' ').at(-1);
-  const send = (method, path, body) => fetch(url + path, { method, headers: { 'x-api-key': token }, body: JSON.stringify(body) });
-  const greet = () => send('POST', '/agents/api/tasks', { agentId: 'hello', prompt: 'Ada' });
+  const send = (key, method, path, body) => fetch(url + path, { method, headers: { 'x-api-key': key }, body: JSON.stringify(body) });
+  const greet = () => send(token, 'POST', '/agents/api/tasks', { agentId: 'hello', prompt: 'Ada' });
 
   assert.equal((await fetch(`${url}/agents/api/health`)).status, 401);
-  assert.equal((await send('PUT', '/greeters/hello')).status, 201);
+  assert.equal((await send('admin', 'PUT', '/greeters/hello')).status, 201);
   assert.equal((await (await greet()).json()).text, 'hello, Ada');
-  assert.equal((await lines.next()).value, 'hello finished a turn: end_turn');
-  assert.equal((await send('DELETE', '/greeters/hello')).status, 204);
+  assert.partialDeepStrictEqual(JSON.parse((await lines.next()).value), { caller: 'user', agent: 'hello' });
+  assert.equal((await send('admin', 'DELETE', '/greeters/hello')).status, 204);
   assert.equal((await greet()).status, 404);
   service.kill('SIGINT');
   assert.deepEqual(await once(service, 'exit'), [0, null]);

@@ -5,14 +5,17 @@ use serde_json::{Value, json};
 use super::{COUNTER, Rig};
 use crate::support::{example, until};
 
-fn team() -> Value {
+/// The worker keeps its files in `folder`.
+fn team(folder: &tempfile::TempDir) -> Value {
     let tokens = json!({"ada": {"token": "a"}, "bo": {"token": "b"}, "ops": {"token": "o", "admin": true}});
-    json!({"http": {"tokens": tokens}, "workers": {"w": {"command": example("scripted-worker"), "instances": 2, "start": "eager"}}})
+    let worker = json!({"command": example("scripted-worker"), "cwd": folder.path(), "instances": 2, "start": "eager"});
+    json!({"http": {"tokens": tokens}, "workers": {"w": worker}})
 }
 
 #[tokio::test]
 async fn a_caller_learns_its_name_and_sees_only_its_own_journals_and_children() {
-    let Rig { client, _serving, .. } = Rig::new(team()).await;
+    let folder = tempfile::tempdir().unwrap();
+    let Rig { client, _serving, .. } = Rig::new(team(&folder)).await;
     for (token, name, admin) in [("a", "ada", false), ("o", "ops", true), ("root", "remote", true)] {
         assert_eq!(
             client.token(token).get("/api/me").await.ok().await,
@@ -60,7 +63,8 @@ async fn the_pages_of_a_journal_join_without_a_gap() {
 
 #[tokio::test]
 async fn one_instance_of_a_pool_is_restarted_alone() {
-    let Rig { client, runtime, _serving, .. } = Rig::new(team()).await;
+    let folder = tempfile::tempdir().unwrap();
+    let Rig { client, runtime, _serving, .. } = Rig::new(team(&folder)).await;
     let pids = async || Vec::from_iter(runtime.health().await.unwrap().workers.iter().map(|worker| worker.pid));
     until(async || pids().await.iter().all(Option::is_some)).await;
     let before = pids().await;
@@ -76,7 +80,8 @@ async fn one_instance_of_a_pool_is_restarted_alone() {
 
 #[tokio::test]
 async fn a_request_that_a_cancel_cuts_off_is_withdrawn_and_not_denied() {
-    let Rig { client, runtime, _serving, .. } = Rig::new(team()).await;
+    let folder = tempfile::tempdir().unwrap();
+    let Rig { client, runtime, _serving, .. } = Rig::new(team(&folder)).await;
     let session = client.session("w").await;
     let asked = client.post(&format!("{session}/prompts"), json!({"prompt": "ask edit"})).await.ok().await;
     client.post(&format!("{session}/cancel"), json!({})).await.ok().await;
