@@ -26,7 +26,8 @@ describe('SmolLM2 behind llama.cpp', () => {
   async function session(t, type, maxTokens = 8) {
     // This limit holds for a summary too, which would otherwise take most of the test's time.
     const providerSpecific = { [type === 'openai-responses' ? 'max_output_tokens' : 'max_tokens']: maxTokens };
-    const providers = { llama: provider(type, llama.origin, { models: ['smollm2'], maxRetries: 0, defaults: { providerSpecific } }) };
+    // Retries stay on. The server closes a connection after a stream without saying so, and a quick next request meets that.
+    const providers = { llama: provider(type, llama.origin, { models: ['smollm2'], defaults: { providerSpecific } }) };
     const { call } = await connect(t, home({ providers }));
     const { sessionId } = await call('sessions_create');
     return (prompt, more) => call('sessions_prompt', { sessionId, prompt, waitMs, ...more });
