@@ -57,7 +57,8 @@ impl Runtime {
     }
 
     /// The same runtime, acting for `caller`. Its sessions, prompts and tool calls are held to what `caller` may see and
-    /// [use](crate::Reach). A named caller that is no admin cannot add, replace, check, restart or remove anything.
+    /// [use](crate::Reach). A named caller that is no admin cannot add, replace, check, restart or remove an agent
+    /// or a backend.
     #[must_use]
     pub fn as_caller(&self, caller: Caller) -> Self {
         Self { kernel: self.kernel.as_caller(caller), catalog: self.catalog.clone() }
