@@ -232,7 +232,7 @@ impl Server {
         query.agent_id = Some(self.agent.to_string());
         (query.limit, query.cursor) = (Some(LIST_PAGE), params["cursor"].as_str().map(str::to_owned));
         let page = self.runtime.list(query).await?;
-        let wanted = params["cwd"].as_str().map(|cwd| std::fs::canonicalize(cwd).unwrap_or_else(|_| cwd.into()));
+        let wanted = params["cwd"].as_str().map(|cwd| dunce::canonicalize(cwd).unwrap_or_else(|_| cwd.into()));
         let mut sessions = Vec::new();
         for summary in page.sessions.into_iter().filter(|summary| summary.status != SessionStatus::Closed) {
             let Ok(info) = self.runtime.session(&summary.session_id).await else { continue };

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::folder::Folder;
 use crate::{
-    PermissionRequest, Result,
+    PermissionRequest, Reason, Result,
     process::{self, Finished, Program},
     sandbox,
 };
@@ -47,12 +47,10 @@ pub(super) async fn run(
     let title = format!("Run {}", headline(&command, TITLE_CHARS));
     context.permit(PermissionRequest::new(&title, "execute").with_command(&command)).await?;
 
-    let env = UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-    let mut program = Program { cwd: Some(folder.real), env, withheld: withheld.to_vec(), ..Program::shell(&command) };
     // Models write for bash, and the rules have read the line as bash does.
-    if cfg!(unix) && which::which("bash").is_ok() {
-        program.command = "bash".to_owned();
-    }
+    let bash = Program::bash(&command).map_err(|error| Reason::NotInstalled.error(error.to_string()))?;
+    let mut program = Program { cwd: Some(folder.real), withheld: withheld.to_vec(), ..bash };
+    program.env.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let program = sandbox::confine(program, folder.policy.confinement.as_ref()).await?;
     let deadline = timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(context.time_limit());
     let Finished { code, output } = process::run(&program, "the shell", "PATH", deadline).await?;

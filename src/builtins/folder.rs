@@ -30,7 +30,8 @@ impl Folder {
                 let folder = &policy.folder;
                 Error::invalid(format!("the session's folder {folder:?} {cause}; name the project's folder as cwd"))
             };
-            let real = policy.folder.canonicalize().map_err(|error| unusable(&format!("cannot be used: {error}")))?;
+            let real =
+                dunce::canonicalize(&policy.folder).map_err(|error| unusable(&format!("cannot be used: {error}")))?;
             // That is where desktop clients start their servers, and inside it is everything.
             real.parent().ok_or_else(|| unusable(&"holds the whole machine"))?;
             Ok(Self { real, policy })

@@ -143,7 +143,7 @@ fn typed_check(typed: &str, is_configured: bool) -> Result<Check> {
         _ if typed.trim().is_empty() || (is_word && which::which(typed).is_err()) => Err(Error::invalid(format!(
             "--check {typed:?} is neither one of the config's checks nor a program on PATH"
         ))),
-        _ => Ok(Check::command(if cfg!(windows) { ["cmd", "/C", typed] } else { ["sh", "-c", typed] })),
+        _ => Ok(Check::command(crate::platform::shell::system(typed))),
     }
 }
 

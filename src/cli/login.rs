@@ -1,7 +1,7 @@
 //! `callboard login` and `callboard logout`.
 
 use std::{
-    process::{Command, ExitCode, Stdio},
+    process::{ExitCode, Stdio},
     time::Duration,
 };
 
@@ -89,18 +89,6 @@ async fn pasted() -> Option<String> {
 
 /// The address is on the screen too, so a failure costs nothing. The browser is the user's, and outlives us.
 pub(super) fn open_browser(url: &str) {
-    let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let mut command = match is_set("BROWSER") {
-        Some(browser) => Command::new(browser),
-        None if cfg!(target_os = "macos") => Command::new("open"),
-        None if cfg!(windows) => {
-            let mut command = Command::new("rundll32");
-            command.arg("url.dll,FileProtocolHandler");
-            command
-        }
-        // With no display it would start a text browser on this terminal.
-        None if is_set("DISPLAY").or(is_set("WAYLAND_DISPLAY")).is_some() => Command::new("xdg-open"),
-        None => return,
-    };
+    let Some(mut command) = crate::platform::shell::browser() else { return };
     let _ = command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }

@@ -98,6 +98,10 @@ enum Command {
 /// Runs the command line.
 pub fn main() -> ExitCode {
     crate::process::reap_if_asked();
+    crate::platform::own::with_room(command).unwrap_or_else(|error| fail(&cannot_start(error), false))
+}
+
+fn command() -> ExitCode {
     if let Some(status) = runner::run_if_asked() {
         return status;
     }
@@ -120,7 +124,7 @@ pub fn main() -> ExitCode {
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let tokio = tokio.map_err(|error| Error::internal(format!("cannot start: {error}")))?;
+    let tokio = tokio.map_err(cannot_start)?;
     let result = tokio.block_on(async {
         crate::platform::signals::survive_file_size_limit();
         work.await
@@ -130,6 +134,10 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     #[cfg(feature = "otel")]
     telemetry::flush();
     result
+}
+
+fn cannot_start(error: std::io::Error) -> Error {
+    Error::internal(format!("cannot start: {error}"))
 }
 
 fn fail(error: &Error, json: bool) -> ExitCode {

@@ -42,7 +42,8 @@ impl PrivateCopy {
     pub async fn place_of(&self, folder: &Path) -> Result<PathBuf> {
         let (folder, source, tree) = (folder.to_owned(), self.record.source.clone(), self.home.folder.join(TREE));
         let making = move || {
-            let within = folder.canonicalize().ok().and_then(|it| Some(it.strip_prefix(&source.top).ok()?.to_owned()));
+            let within =
+                dunce::canonicalize(&folder).ok().and_then(|it| Some(it.strip_prefix(&source.top).ok()?.to_owned()));
             let place: PathBuf = tree.join(within.unwrap_or(source.place)).components().collect();
             fs::create_dir_all(&place).map(|()| place)
         };

@@ -11,6 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
     Error, Reason, Result,
+    platform::shell::variable_key,
     process::{self, Program, Spawned},
 };
 
@@ -42,7 +43,7 @@ pub(crate) struct Answer {
 impl Git {
     /// Git in `folder`, without the variables in `withheld`.
     pub fn new(folder: &Path, withheld: &[String]) -> Self {
-        let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let names = env::vars_os().filter_map(|(name, _)| variable_key(name).into_string().ok());
         let gits_own = names.filter(|name| name.starts_with("GIT_") && !INHERITED.contains(&name.as_str()));
         let withheld = gits_own.chain(withheld.iter().cloned()).collect();
         let program = Program { command: "git".into(), cwd: Some(folder.into()), withheld, ..Program::default() };
@@ -122,7 +123,7 @@ impl Git {
         program.args.extend(arguments.iter().map(|argument| (*argument).to_owned()));
         let who = format!("git {}", arguments.first().unwrap_or(&""));
         let failed = |cause: String| Reason::GitFailed.error(format!("{who} {cause}"));
-        let Spawned { process, mut stdin, stdout } = process::spawn(&program, "git", "PATH").await?;
+        let Spawned { process, mut stdin, stdout, .. } = process::spawn(&program, "git", "PATH").await?;
         // Git may answer before it has read everything. If it stops reading, its exit says why.
         let writing = async move {
             let _ = stdin.write_all(input).await;

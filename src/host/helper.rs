@@ -44,7 +44,7 @@ impl Helper {
 
     async fn run(&self) -> Result<HeaderMap, String> {
         let spawned = process::spawn(&self.program, "its headersHelper", "headersHelper").await;
-        let Spawned { process, stdin, stdout } = spawned.map_err(|error| error.to_string())?;
+        let Spawned { process, stdin, stdout, .. } = spawned.map_err(|error| error.to_string())?;
         drop(stdin);
         let mut output = Vec::new();
         let _ = stdout.take(MAX_BYTES).read_to_end(&mut output).await;

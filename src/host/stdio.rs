@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The child's stdin is closed when the connection ends.
-pub(super) fn open(Spawned { process, stdin, stdout }: Spawned, ending: &Ending) -> (Line, Arc<Process>) {
+pub(super) fn open(Spawned { process, stdin, stdout, .. }: Spawned, ending: &Ending) -> (Line, Arc<Process>) {
     let (process, (peer, mut stdout)) = (Arc::new(process), rpc::connect(stdout, stdin));
     let (closing, writer) = (ending.clone(), peer.clone());
     tokio::spawn(async move { closing.wait().map(|()| writer.hang_up()).await });

@@ -1,43 +1,36 @@
 //! Starting this program again as a process that is nobody's child.
 //!
-//! A client ends its server by killing the process group, or every descendant that it can find. So the server starts a
-//! go-between, which begins a session of its own, starts the real process and exits. That one then belongs to init.
+//! A client ends its server by killing the process group, the job, or every descendant that it can find. So the server
+//! starts a go-between, which starts the real process apart from all of those, and exits.
 
-use std::{io, process::Command};
+use std::io;
 
-/// This very program, as it was when it started.
-pub(crate) fn this_program() -> io::Result<Command> {
-    #[cfg(target_os = "linux")]
-    {
-        // This path works even after an upgrade has replaced the executable on disk.
-        let mut command = Command::new("/proc/self/exe");
-        std::os::unix::process::CommandExt::arg0(&mut command, "callboard");
-        Ok(command)
-    }
-    #[cfg(not(target_os = "linux"))]
-    std::env::current_exe().map(Command::new)
-}
+use super::own;
 
 /// The go-between's whole job. The process that it starts has its standard streams.
+#[cfg(unix)]
 pub(crate) fn pass_on(argument: &str) -> io::Result<()> {
-    let mut command = this_program()?;
-    #[cfg(unix)]
     rustix::process::setsid()?;
-    #[cfg(windows)]
-    {
-        const DETACHED_PROCESS: u32 = 0x8;
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        std::os::windows::process::CommandExt::creation_flags(
-            &mut command,
-            DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP,
-        );
-    }
-    command.arg(argument).spawn().map(drop)
+    own::program("callboard")?.arg(argument).spawn().map(drop)
 }
 
-/// Names this process in `ps` and `top`, where [`this_program`] would show as `exe`.
-pub(crate) fn call_itself(name: &str) {
-    if cfg!(target_os = "linux") {
-        let _ = std::fs::write("/proc/self/comm", name);
-    }
+#[cfg(windows)]
+pub(crate) fn pass_on(argument: &str) -> io::Result<()> {
+    use std::os::windows::process::CommandExt;
+
+    use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, DETACHED_PROCESS};
+
+    // The server's own stdout has come down to here, and its client waits until nobody has that open.
+    super::win32::keep_handles_from_children();
+    let start = |flags| own::program("callboard")?.arg(argument).creation_flags(DETACHED_PROCESS | flags).spawn();
+    // The first is refused in a job that lets nothing leave.
+    start(CREATE_BREAKAWAY_FROM_JOB).or_else(|_| start(0)).map(drop)
+}
+
+/// Whether this process will end with the program above it all the same.
+pub(crate) fn has_failed() -> bool {
+    #[cfg(windows)]
+    return super::win32::is_in_mortal_job();
+    #[cfg(unix)]
+    return false;
 }

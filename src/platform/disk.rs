@@ -18,8 +18,8 @@ pub(crate) fn identity(path: &Path) -> io::Result<Option<u64>> {
 pub(crate) fn free_bytes(path: &Path) -> Option<u64> {
     #[cfg(unix)]
     return rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-    #[cfg(not(unix))]
-    return path.exists().then_some(u64::MAX);
+    #[cfg(windows)]
+    return super::win32::free_bytes(path.ancestors().find(|it| it.is_dir())?).ok();
 }
 
 /// Makes `file` take up `bytes` on the disk. A file that is only made longer takes up none.
@@ -34,7 +34,10 @@ pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
 pub(crate) fn network_file_system(path: &Path) -> Option<&'static str> {
     #[cfg(target_os = "linux")]
     return named(rustix::fs::statfs(path).ok()?.f_type as u32);
-    #[cfg(not(target_os = "linux"))]
+    // The flag is MNT_LOCAL.
+    #[cfg(target_os = "macos")]
+    return (rustix::fs::statfs(path).ok()?.f_flags & 0x1000 == 0).then_some("a network volume");
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
     return path.to_str()?.starts_with(r"\\?\UNC\").then_some("SMB");
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn jailer(is_trusted: impl Fn(&Path) -> bool) -> Result<PathBuf, &'st
     if !cfg!(target_os = "linux") {
         return Err("Callboard has one only for Linux; run it in a Linux container or virtual machine");
     }
-    let mut found = which::which_all("bwrap").into_iter().flatten().filter_map(|path| path.canonicalize().ok());
+    let mut found = which::which_all("bwrap").into_iter().flatten().filter_map(|path| dunce::canonicalize(&path).ok());
     found.find(|path| is_trusted(path)).ok_or("bwrap is not on PATH; install the package bubblewrap")
 }
 

@@ -4,24 +4,6 @@
 #[cfg(all(feature = "cli", feature = "http"))]
 pub(crate) const REUSE_ADDRESS: bool = cfg!(unix);
 
-/// Raises this process's limit on open files to `wanted`, or as far as it may. It says whether that was enough.
-#[cfg(all(feature = "cli", feature = "http"))]
-#[cfg_attr(not(unix), expect(unused_variables))]
-pub(crate) fn allow_open_files(wanted: u64) -> bool {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-        let limit = getrlimit(Resource::Nofile);
-        if limit.current.is_some_and(|current| current < wanted) {
-            let allowed = wanted.min(limit.maximum.unwrap_or(wanted));
-            return setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit }).is_ok()
-                && allowed == wanted;
-        }
-    }
-    true
-}
-
 /// Has the system take at most about `bytes` that it cannot send yet. Linux would otherwise keep megabytes for a peer
 /// that does not read. Unlike a small send buffer, this does not slow a distant peer.
 #[cfg(feature = "http")]

@@ -1,22 +1,34 @@
 //! The requests to stop that a process can get.
 
-/// Resolves on SIGTERM, SIGHUP or Ctrl-C, with whether it was Ctrl-C. The handlers are installed by the call itself.
+use futures::FutureExt;
+
+/// Installs a handler now, and waits for its signal when polled. On Windows each has a type of its own.
+macro_rules! next {
+    ($install:expr) => {{
+        let signal = $install;
+        async move {
+            match signal {
+                Ok(mut signal) => drop(signal.recv().await),
+                Err(_) => std::future::pending().await,
+            }
+        }
+        .boxed()
+    }};
+}
+
+/// Resolves on Ctrl-C, SIGTERM or SIGHUP, or on Windows when the console closes or the system shuts down, with whether
+/// it was Ctrl-C. The handlers are installed by the call itself.
 pub(crate) fn termination() -> impl Future<Output = bool> + Send {
     #[cfg(unix)]
-    let signals = {
+    let waits = {
         use tokio::signal::unix::{SignalKind, signal};
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(|kind| signal(kind).ok())
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(|kind| next!(signal(kind)))
     };
     #[cfg(windows)]
-    let signals = [tokio::signal::windows::ctrl_c().ok()];
-    let waits = signals.map(|signal| {
-        Box::pin(async move {
-            match signal {
-                Some(mut signal) => drop(signal.recv().await),
-                None => std::future::pending().await,
-            }
-        })
-    });
+    let waits = {
+        use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+        [next!(ctrl_c()), next!(ctrl_break()), next!(ctrl_close()), next!(ctrl_shutdown())]
+    };
     async { futures::future::select_all(waits).await.1 == 0 }
 }
 

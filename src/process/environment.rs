@@ -6,7 +6,7 @@ use std::{
     io,
 };
 
-use crate::wire::Secrets;
+use crate::{platform::shell::variable_key, wire::Secrets};
 
 /// An agent that finds one of these bills it, even when its user has logged in with a subscription.
 const PROVIDER_KEYS: &[&str] = &[
@@ -75,6 +75,7 @@ const HARMLESS: &str = "\
     PATH HOME USER LOGNAME SHELL TERM COLORTERM NO_COLOR LANG LANGUAGE LC_* TZ TMPDIR CALLBOARD_DEPTH \
     XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME \
     APPDATA COMSPEC LOCALAPPDATA PATHEXT PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR \
+    HOMEDRIVE HOMEPATH NUMBER_OF_PROCESSORS OS PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES(X86) PROGRAMW6432 \
     ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE SSL_CERT_DIR \
     SSL_CERT_FILE ASDF_DATA_DIR CARGO_HOME CONDA_PREFIX DOTNET_ROOT GOPATH GOROOT JAVA_HOME LD_LIBRARY_PATH \
     MISE_DATA_DIR NVM_DIR PKG_CONFIG_PATH PYENV_ROOT RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV VOLTA_HOME \
@@ -91,19 +92,21 @@ pub(super) fn for_child(
     named: &BTreeMap<String, String>,
     withheld: &[&str],
 ) -> io::Result<Vec<(OsString, OsString)>> {
-    let mut env: BTreeMap<OsString, OsString> = inherited
-        .filter(|(name, _)| !PROVIDER_KEYS.iter().chain(OWN_SECRETS).chain(NESTING_MARKERS).any(|held| name == held))
-        .filter(|(name, _)| !GIT_PLACES.iter().chain(withheld).any(|held| name == held))
-        .collect();
-    let depth = env.get(&OsString::from(DEPTH)).and_then(|depth| depth.to_str()?.parse::<u32>().ok()).unwrap_or(0);
+    // Each keeps its spelling, and is found by its key.
+    let entry = |name: OsString, value: OsString| (variable_key(&name), (name, value));
+    let mut env: BTreeMap<_, _> = inherited.map(|(name, value)| entry(name, value)).collect();
+    for name in [PROVIDER_KEYS, OWN_SECRETS, NESTING_MARKERS, GIT_PLACES, withheld].concat() {
+        env.remove(&variable_key(name));
+    }
+    let depth = env.get(OsStr::new(DEPTH)).and_then(|(_, depth)| depth.to_str()?.parse::<u32>().ok()).unwrap_or(0);
     if depth >= MAX_DEPTH {
         return Err(io::Error::other(format!(
             "Callboard is already nested {depth} deep; look for a worker or MCP server that starts Callboard in a loop"
         )));
     }
-    env.insert(DEPTH.into(), (depth + 1).to_string().into());
-    env.extend(named.iter().map(|(name, value)| (name.into(), value.into())));
-    Ok(env.into_iter().collect())
+    env.extend([entry(DEPTH.into(), (depth + 1).to_string().into())]);
+    env.extend(named.iter().map(|(name, value)| entry(name.into(), value.into())));
+    Ok(env.into_values().collect())
 }
 
 /// The values to mask in a child's output.
@@ -140,6 +143,13 @@ mod tests {
         ];
         let env = child(&inherited, &[("GEMINI_API_KEY", "named")]).unwrap();
         assert_eq!(env, ["CALLBOARD_DEPTH=1", "GEMINI_API_KEY=named", "HOME=x"]);
+    }
+
+    #[test]
+    fn names_are_compared_as_the_system_compares_them() {
+        let env = child(&[("Path", "inherited"), ("Team_Llm", "secret")], &[("PATH", "named")]).unwrap();
+        let apart: &[&str] = if cfg!(windows) { &[] } else { &["Path=inherited", "Team_Llm=secret"] };
+        assert_eq!(env, [&["CALLBOARD_DEPTH=1", "PATH=named"], apart].concat());
     }
 
     #[test]

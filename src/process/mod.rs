@@ -1,8 +1,8 @@
 //! Child processes that leave nothing behind.
 //!
 //! Agents run shell commands in process groups of their own, so ending a child or its group is not enough. On Linux
-//! a small reaper sits between this process and each child. It adopts every descendant, and ends them all when the
-//! child exits, when it is told to, or when this process dies, even by `SIGKILL`.
+//! and macOS a small reaper sits between this process and each child. It ends the descendants when the child exits, when
+//! it is told to, or when this process dies, even by `SIGKILL`. On Windows a job object does the same.
 //!
 //! ```text
 //! callboard ── socket ── cb-reaper ── agent ── shell command
@@ -45,8 +45,7 @@ const LAST_WORDS: Duration = Duration::from_millis(250);
 /// async runtime starts.
 ///
 /// In an ordinary run it returns at once. In a run that Callboard started as a reaper it does that job and exits.
-/// Without this call, and on systems other than Linux, children are started directly and only their process group
-/// is ended.
+/// Without this call, children are started directly and only their process group is ended. Windows needs no reaper.
 ///
 /// ```
 /// callboard::process::reap_if_asked();
@@ -59,6 +58,8 @@ pub fn reap_if_asked() {
 pub(crate) struct Spawned {
     pub process: Process,
     pub stdin: ChildStdin,
+    /// Drop it at once unless it is needed.
+    pub unread: Unread,
     pub stdout: ChildStdout,
 }
 
@@ -80,7 +81,7 @@ pub(crate) async fn spawn(program: &Program, who: &str, setting: &str) -> Result
     let started = start(program, who, setting, Keeper { exit: exit_sender, stop: stop.clone() }).await?;
     let stderr = Tail::follow(started.stderr, started.pid, secrets.clone());
     let process = Process { pid: started.pid, secrets, exit, stop, stderr };
-    Ok(Spawned { process, stdin: started.stdin, stdout: started.stdout })
+    Ok(Spawned { process, stdin: started.stdin, unread: started.unread, stdout: started.stdout })
 }
 
 async fn start(program: &Program, who: &str, setting: &str, keeper: Keeper) -> Result<Started> {

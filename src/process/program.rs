@@ -10,7 +10,11 @@ use std::{
 
 use super::environment;
 use crate::{
-    platform::{children::Launch, jail},
+    platform::{
+        children::Launch,
+        jail,
+        shell::{self, variable_key},
+    },
     wire::Secrets,
 };
 
@@ -42,8 +46,14 @@ pub(crate) struct Held {
 impl Program {
     /// The system's shell, running `line`.
     pub fn shell(line: &str) -> Self {
-        let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-        Self { command: shell.to_owned(), args: vec![flag.to_owned(), line.to_owned()], ..Self::default() }
+        let [command, args @ ..] = shell::system(line).map(str::to_owned);
+        Self { command, args: args.into(), ..Self::default() }
+    }
+
+    /// Bash, running `line`.
+    pub fn bash(line: &str) -> io::Result<Self> {
+        let ([command, args @ ..], env) = shell::bash(line)?;
+        Ok(Self { command, args: args.into(), env, ..Self::default() })
     }
 
     pub(super) fn resolve(&self) -> io::Result<Launch> {
@@ -62,7 +72,8 @@ impl Program {
 
     /// Its file, as seen from `cwd`.
     pub(crate) fn locate(&self, cwd: &Path) -> io::Result<PathBuf> {
-        let search = self.env.get("PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
+        let named = self.env.iter().rfind(|(name, _)| variable_key(name) == "PATH");
+        let search = named.map(|(_, value)| OsString::from(value)).or_else(|| env::var_os("PATH"));
         which::which_in(&self.command, search.as_ref(), cwd)
             .map_err(|_| not_found(self.why_missing(search.as_deref(), cwd)))
     }
@@ -73,7 +84,11 @@ impl Program {
     }
 
     fn withheld(&self) -> Vec<&str> {
-        self.withheld.iter().map(String::as_str).filter(|name| !environment::NEVER_SECRET.contains(name)).collect()
+        self.withheld
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !environment::NEVER_SECRET.iter().any(|known| variable_key(name) == *known))
+            .collect()
     }
 
     fn why_missing(&self, search: Option<&OsStr>, cwd: &Path) -> String {

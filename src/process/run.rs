@@ -55,6 +55,7 @@ pub(crate) async fn feed(
     let ((exit, mut exited), stop) = (watch::channel(None), CancellationToken::new());
     let stop_on_drop = stop.clone().drop_guard();
     let started = super::start(program, who, setting, Keeper { exit, stop }).await?;
+    drop(started.unread);
     let mut stdin = started.stdin;
     // A program need not read it.
     let feeding = async move { drop(stdin.write_all(input).await) };

@@ -138,7 +138,7 @@ impl Command {
     /// No error repeats what the program wrote to stdout, which may be a key.
     async fn run(&self) -> Result<Token> {
         let setting = &self.setting;
-        let Spawned { process, stdin, stdout } = process::spawn(&self.program, setting, setting).await?;
+        let Spawned { process, stdin, stdout, .. } = process::spawn(&self.program, setting, setting).await?;
         drop(stdin);
         let mut output = Vec::new();
         let reading = async {

@@ -176,7 +176,7 @@ impl Home {
 
     pub(super) fn guard(&self, layout: &mut Layout) -> io::Result<()> {
         for (path, folder) in &self.folders {
-            let path = path.canonicalize()?;
+            let path = dunce::canonicalize(path)?;
             let entries: Vec<_> = fs::read_dir(&path)?.flatten().map(|entry| entry.path()).collect();
             let is_setting = |entry: &&PathBuf| {
                 let name = entry.file_name().unwrap_or_default().to_string_lossy();
@@ -187,7 +187,7 @@ impl Home {
             }
             entries.iter().filter(is_setting).for_each(|entry| layout.guard(entry));
             for name in folder.scratch {
-                layout.add(&path.join(name).canonicalize()?, Mount::Private);
+                layout.add(&dunce::canonicalize(path.join(name))?, Mount::Private);
             }
         }
         Ok(())
@@ -224,7 +224,7 @@ fn mirror(layout: &mut Layout, folder: &Path, entries: &[PathBuf]) {
 /// The agents' settings in the user's own folder, which would take effect with no review.
 pub(super) fn project_settings(root: &Path) -> Vec<PathBuf> {
     // In a home folder these are the agents' state.
-    let is_home = dirs::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == root);
+    let is_home = dirs::home_dir().and_then(|home| dunce::canonicalize(&home).ok()).is_some_and(|home| home == root);
     PROJECT_SETTINGS.iter().filter(|_| !is_home).map(|name| root.join(name)).collect()
 }
 

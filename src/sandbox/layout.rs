@@ -101,7 +101,7 @@ impl Layout {
 
     /// Takes away the right to write wherever `path` leads, if anything is there.
     pub fn guard(&mut self, path: &Path) {
-        if let Ok(real) = path.canonicalize()
+        if let Ok(real) = dunce::canonicalize(path)
             && self.at(&real) == Some(&Mount::Write)
         {
             self.add(&real, Mount::Read);

@@ -109,7 +109,7 @@ fn plan(
     for (path, _) in outside.filter(|(path, _)| !path.exists()) {
         std::fs::create_dir_all(path).map_err(|error| unavailable(&format!("{path:?} cannot be made: {error}")))?;
     }
-    let own_folder = program.cwd.as_ref().and_then(|cwd| cwd.canonicalize().ok());
+    let own_folder = program.cwd.as_ref().and_then(|cwd| dunce::canonicalize(cwd).ok());
     let own_folder = own_folder.filter(|cwd| places.access(cwd) != Some(Access::Hidden));
     let cwd = own_folder.unwrap_or_else(|| confinement.folder.clone());
 

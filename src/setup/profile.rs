@@ -22,6 +22,6 @@ pub(super) fn of(config: &Config) -> Option<String> {
 fn place(file: &Path) -> String {
     let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
     let up = file.ancestors().find(|folder| folder.components().next_back() == Some(Component::ParentDir));
-    let resolved = up.and_then(|up| Some(up.canonicalize().ok()?.join(file.strip_prefix(up).ok()?)));
+    let resolved = up.and_then(|up| Some(dunce::canonicalize(up).ok()?.join(file.strip_prefix(up).ok()?)));
     resolved.unwrap_or(file).display().to_string()
 }

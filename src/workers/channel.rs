@@ -83,16 +83,16 @@ impl Channel {
             None => None,
         };
         spawned.iter().for_each(|spawned| attempt.set_pid(spawned.process.pid));
-        let over_stdio = spawned.as_ref().filter(|_| worker.tcp_address().is_none());
-        let unread = Mutex::new(over_stdio.map(|spawned| Unread::of(&spawned.stdin)));
-        let (process, (peer, inbox)) = match (spawned, worker.tcp_address()) {
-            (Some(Spawned { process, stdin, stdout }), None) => (Some(process), rpc::connect(stdout, stdin)),
-            (Some(Spawned { process, stdin, mut stdout }), Some(address)) => {
+        let (process, unread, (peer, inbox)) = match (spawned, worker.tcp_address()) {
+            (Some(Spawned { process, stdin, unread, stdout }), None) => {
+                (Some(process), Some(unread), rpc::connect(stdout, stdin))
+            }
+            (Some(Spawned { process, stdin, mut stdout, .. }), Some(address)) => {
                 // Many servers leave when stdin closes, so it stays open for as long as stdout does.
                 tokio::spawn(async move { (tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await, stdin) });
                 let stage = format!("listen on {}:{}", address.0, address.1);
                 match attempt.within(&stage, dial_until_listening(&id, address, &process)).await {
-                    Ok(halves) => (Some(process), halves),
+                    Ok(halves) => (Some(process), None, halves),
                     Err(error) => {
                         let error = error.map_message(|message| process.with_stderr(message));
                         process.stop().await;
@@ -100,12 +100,17 @@ impl Channel {
                     }
                 }
             }
-            (None, Some(address)) => (None, attempt.within("accept a connection", dial(&id, address)).await?),
+            (None, Some(address)) => (None, None, attempt.within("accept a connection", dial(&id, address)).await?),
             (None, None) => return Err(Error::config(format!("worker {id:?} has no command"))),
         };
 
-        let shared =
-            Arc::new(Shared { id: id.clone(), peer: peer.clone(), process, unread, violation: OnceLock::new() });
+        let shared = Arc::new(Shared {
+            id: id.clone(),
+            peer: peer.clone(),
+            process,
+            unread: unread.into(),
+            violation: OnceLock::new(),
+        });
         let read_ended = CancellationToken::new();
         let (reader, on_end) = (shared.clone(), read_ended.clone().drop_guard());
         let reader = Task::new(tokio::spawn(async move {
@@ -236,7 +241,8 @@ impl Shared {
                 }
             }
         }
-        inbox.end(lock(&self.unread).as_ref().map_or(0, Unread::bytes));
+        let unread = lock(&self.unread).take();
+        inbox.end(OptionFuture::from(unread.map(Unread::bytes)).await.unwrap_or(0));
     }
 }
 

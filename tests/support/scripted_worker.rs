@@ -64,7 +64,36 @@ fn append(file: &str, line: &str) {
     File::options().create(true).append(true).open(file).unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
+/// Starts this program again, with nothing to do but what `role` says.
+fn offspring(role: &str) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    drop(command.arg(role).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+}
+
+/// A daemon has lost its parent, has a session of its own and a child, and ignores `SIGTERM`.
+fn live_as_offspring() {
+    if flag("--forking") {
+        offspring("--daemon");
+        process::exit(0);
+    }
+    if flag("--daemon") {
+        #[cfg(unix)]
+        {
+            use tokio::signal::unix::{SignalKind, signal};
+            rustix::process::setsid().unwrap();
+            drop(tokio::runtime::Runtime::new().unwrap().block_on(async { signal(SignalKind::terminate()) }));
+        }
+        offspring("--idle");
+    }
+    if flag("--daemon") || flag("--idle") {
+        append("pids", &process::id().to_string());
+        thread::sleep(Duration::from_secs(300));
+        process::exit(0);
+    }
+}
+
 fn main() {
+    live_as_offspring();
     if fs::exists("broken").unwrap() {
         crash();
     }
@@ -246,6 +275,12 @@ impl Worker {
                 }
                 "done".into()
             }
+            "breed" => {
+                ["--idle", "--forking"].into_iter().for_each(offspring);
+                "bred".into()
+            }
+            "args" => json!(Vec::from_iter(std::env::args().skip(1))).to_string(),
+            "cwd" => cwd,
             "recall" => prompts.join("|"),
             "empty" => String::new(),
             "pid" => process::id().to_string(),

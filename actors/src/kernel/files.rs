@@ -22,7 +22,7 @@ pub(crate) struct Access {
 impl Access {
     /// The real place of `path`, after links, if the caller may use it.
     fn resolve(&self, field: &str, path: &Path) -> Result<PathBuf> {
-        let real = std::fs::canonicalize(path);
+        let real = dunce::canonicalize(path);
         if self.roots.is_empty() && !self.remote {
             return real.map_err(|error| unreadable(field, path, &error));
         }
@@ -30,7 +30,9 @@ impl Access {
         match real {
             Ok(real) if inside(&real) => Ok(real),
             // Outside the roots, even whether a path exists is none of the caller's business.
-            Err(error) if path.ancestors().find_map(|up| up.canonicalize().ok()).is_some_and(|up| inside(&up)) => {
+            Err(error)
+                if path.ancestors().find_map(|up| dunce::canonicalize(up).ok()).is_some_and(|up| inside(&up)) =>
+            {
                 Err(unreadable(field, path, &error))
             }
             _ => Err(Error::invalid(format!(

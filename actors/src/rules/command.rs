@@ -42,8 +42,9 @@ pub(super) fn resembles(pattern: &[(String, Wild)], words: &[Word]) -> Fit {
         let mut reach = |index: usize, fit: Fit| next[index] = next[index].max(fit);
         for (index, fit) in reached.iter().copied().enumerate().filter(|(_, fit)| *fit != Fit::No) {
             let wanted = pattern.get(index);
-            if wanted.is_some_and(|(_, wild)| wild.matches(&word.text) || (index == 0 && wild.matches(word.program())))
-            {
+            let starts =
+                |wild: &Wild| index == 0 && (wild.matches(word.program()) || wild.matches(&word.loose_program()));
+            if wanted.is_some_and(|(_, wild)| wild.matches(&word.text) || starts(wild)) {
                 reach(index + 1, fit);
             }
             let is_loose = wanted.map_or(is_open, |(text, _)| text == "*" || text.starts_with('-'));

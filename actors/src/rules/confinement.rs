@@ -248,7 +248,8 @@ impl Confinement {
                 return is_unheld.then(|| denial("the sandbox cannot tell where that path leads".to_owned()));
             };
             let path = &real.absolute;
-            let is_users_git = self.copy.is_none() && path.components().any(|part| part.as_os_str() == ".git");
+            let is_users_git =
+                self.copy.is_none() && path.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git"));
             match places.access(path) {
                 Some(Access::Hidden) => Some(denial(format!("the sandbox hides {}", path.display()))),
                 Some(Access::Write) if !is_users_git => None,

@@ -78,6 +78,12 @@ impl Word {
         self.text.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The name of the program that it would start where case is ignored, and an ending may be left out.
+    pub fn loose_program(&self) -> String {
+        let name = self.program().to_ascii_lowercase();
+        [".exe", ".cmd", ".bat"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name).to_owned()
+    }
+
     pub fn is_assignment(&self) -> bool {
         let is_name = |name: &str| name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_');
         self.text.split_once('=').is_some_and(|(name, _)| is_name(name))
@@ -89,7 +95,15 @@ pub(super) fn read(text: &str) -> Line {
     let line = Line { commands, writes, reads, is_plain: true, hides_commands: false, moves: false };
     let mut reader = Reader { line, deadline: Instant::now() + MAX_TIME, room: MAX_SHELLS * MAX_BYTES, depth: 0 };
     reader.script(text);
+    reader.doubt(cfg!(windows) && differs_on_windows(text));
     reader.line
+}
+
+/// Whether cmd or PowerShell, which is what an agent has there, may find other commands in `text` than bash does.
+pub(super) fn differs_on_windows(text: &str) -> bool {
+    // To one of them these hide an operator, and to another they do not.
+    let hides = text.contains(['\'', '#', '‘', '’', '‚', '‛', '“', '”', '„']);
+    text.contains(['\\', '^', '%', '`']) || (hides && text.contains(['&', '|', '<', '>', ';', '(', '\n']))
 }
 
 struct Reader {

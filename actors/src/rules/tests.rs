@@ -116,6 +116,7 @@ fn a_denied_command_is_found_wherever_it_stands_and_a_doubt_is_asked() {
         "ls | g'it' \"push\"",
         "\\git push",
         "/usr/bin/git -C . -c a=b --no-pager push",
+        "GIT.exe push",
         "A=1 sudo -u me timeout 5 git push",
         "A=$(ls) git push",
         "echo $(git push)",
@@ -191,5 +192,17 @@ fn a_callers_rules_take_away_and_the_verdict_names_its_rule() {
     ] {
         let verdict = verdict(&own, &[narrowed], request);
         assert_eq!((verdict.ruling, verdict.rule.as_deref()), (ruling, rule), "{request}");
+    }
+}
+
+#[test]
+fn a_line_that_the_shells_of_windows_would_split_otherwise_is_told_from_one_that_all_read_alike() {
+    for line in
+        ["echo 'a & del x'", r"echo \; del x", "echo a # & del x", "echo %X%", r"c\argo test", "echo \"a” ; del x “\""]
+    {
+        assert!(super::shell::differs_on_windows(line), "{line}");
+    }
+    for line in ["cargo test && git status", "git commit -m 'a b'", "grep \"a|b\" src > out"] {
+        assert!(!super::shell::differs_on_windows(line), "{line}");
     }
 }

@@ -275,8 +275,9 @@ impl Builder {
     pub(super) fn take_terms(&mut self) -> Result<(Terms, Workshop)> {
         let mut terms = std::mem::take(&mut self.terms);
         terms.prices.iter().try_for_each(|(model, price)| price.check(model))?;
-        let real =
-            |root: &PathBuf| root.canonicalize().map_err(|error| Error::config(format!("roots: {root:?}: {error}")));
+        let real = |root: &PathBuf| {
+            dunce::canonicalize(root).map_err(|error| Error::config(format!("roots: {root:?}: {error}")))
+        };
         terms.roots = self.roots.iter().map(real).collect::<Result<_>>()?;
         Ok((terms, std::mem::take(&mut self.workshop)))
     }

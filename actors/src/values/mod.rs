@@ -54,7 +54,7 @@ pub use reason::Reason;
 pub use requests::{Caller, NewSession, Prompt};
 pub use retention::{Prune, Pruned, Retention, parse_age};
 pub use rule::Rule;
-pub(crate) use rule::{Pattern, Wild};
+pub(crate) use rule::{IGNORES_CASE, Pattern, Wild};
 pub(crate) use schema::{Schema, compile_schema};
 pub use spending::{UsageBy, UsageQuery, UsageReport, UsageRow};
 pub use status::SessionStatus;

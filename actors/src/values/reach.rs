@@ -72,7 +72,7 @@ impl Reach {
 
     /// Confines `files` and `cwd` to these folders, in place of the runtime's roots. Each must exist.
     pub fn with_roots(self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Result<Self> {
-        let real = |root: PathBuf| match root.canonicalize() {
+        let real = |root: PathBuf| match dunce::canonicalize(&root) {
             Ok(real) if real.to_str().is_some() => Ok(real),
             Ok(_) => Err(Error::config(format!("roots: {root:?} is not valid Unicode"))),
             Err(error) => Err(Error::config(format!("roots: {root:?}: {error}"))),

@@ -1,6 +1,6 @@
 //! One permission rule, as it is written: `KIND` or `KIND(PATTERN)`.
 
-use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
+use std::{borrow::Cow, fmt, path::Path, str::FromStr, sync::Arc};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -13,6 +13,9 @@ const MAX_BYTES: usize = 1024;
 /// ACP's kinds of tool call, and `tool` for a model agent's hosted tools.
 const KINDS: [&str; 11] =
     ["read", "search", "edit", "delete", "move", "execute", "fetch", "think", "switch_mode", "other", "tool"];
+
+/// Whether the system's usual file systems take `.git` and `.GIT` for one name.
+pub(crate) const IGNORES_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 /// Text in which `*` stands for any characters. Nothing stands for just one, so `?` is itself.
 pub(crate) type Wild = WildMatchPattern<'*', '\0'>;
@@ -72,7 +75,7 @@ fn read(text: &str) -> Result<Rule, String> {
         _ if pattern.is_empty() => Err(format!("has an empty pattern; {kind:?} alone names all such requests")),
         "execute" => words(pattern),
         "read" | "search" | "edit" | "delete" | "move" => paths(pattern),
-        "fetch" if pattern.contains("://") => globs(pattern).map(Pattern::Address),
+        "fetch" if pattern.contains("://") => globs(pattern, false).map(Pattern::Address),
         "fetch" => Err("needs a whole address, as in fetch(https://docs.rs/**)".to_owned()),
         "tool" => Ok(Pattern::Name(Wild::new(pattern))),
         _ => Err(format!("has a pattern, which {kind:?} does not take")),
@@ -91,16 +94,25 @@ fn words(pattern: &str) -> Result<Pattern, String> {
 }
 
 fn paths(pattern: &str) -> Result<Pattern, String> {
+    let forward = |text: &str| if cfg!(windows) { text.replace('\\', "/") } else { text.to_owned() };
+    let (pattern, globs) = (&forward(pattern), |pattern: &str| globs(pattern, IGNORES_CASE));
     if pattern.split('/').any(|part| part == "..") {
         return Err("has \"..\"; for a place outside the session's folder, start with / or ~/".to_owned());
     }
     let parts: Vec<_> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     match &parts[..] {
-        _ if pattern.starts_with('/') => globs(&format!("/{}", parts.join("/"))).map(Pattern::Absolute),
+        // On Windows a path from the root is one on any drive, and two slashes start a server's name.
+        _ if cfg!(windows) && pattern.starts_with("//") => {
+            globs(&format!("{{//,//?/UNC/}}{}", parts.join("/"))).map(Pattern::Absolute)
+        }
+        _ if pattern.starts_with('/') => {
+            globs(&format!("{}/{}", if cfg!(windows) { "?:" } else { "" }, parts.join("/"))).map(Pattern::Absolute)
+        }
+        _ if Path::new(pattern).is_absolute() => globs(&parts.join("/")).map(Pattern::Absolute),
         ["~", rest @ ..] => {
             let home = std::env::home_dir().ok_or("starts with ~, and this user has no home folder")?;
             // Requests are matched with their links resolved.
-            let home = globset::escape(&home.canonicalize().unwrap_or(home).to_string_lossy());
+            let home = globset::escape(&forward(&dunce::canonicalize(&home).unwrap_or(home).to_string_lossy()));
             globs(&format!("{}/{}", home.trim_end_matches('/'), rest.join("/"))).map(Pattern::Absolute)
         }
         [] => globs("**").map(Pattern::Inside),
@@ -109,14 +121,20 @@ fn paths(pattern: &str) -> Result<Pattern, String> {
 }
 
 /// `*` stays within one part of a path. `a`, `a/` and `a/**` each name `a` and all that is in it.
-fn globs(pattern: &str) -> Result<GlobSet, String> {
+fn globs(pattern: &str, ignores_case: bool) -> Result<GlobSet, String> {
     let base = pattern.strip_suffix("/**").unwrap_or(pattern).trim_end_matches('/');
     let ends_wild = base.rsplit('/').next().is_some_and(|last| last.contains('*'));
     let forms = if ends_wild { vec![pattern.to_owned()] } else { vec![base.to_owned(), format!("{base}/**")] };
     let unreadable = |error: globset::Error| format!("has a pattern that cannot be read: {}", error.kind());
     let mut set = GlobSetBuilder::new();
     for form in forms {
-        set.add(GlobBuilder::new(&form).literal_separator(true).build().map_err(unreadable)?);
+        set.add(
+            GlobBuilder::new(&form)
+                .literal_separator(true)
+                .case_insensitive(ignores_case)
+                .build()
+                .map_err(unreadable)?,
+        );
     }
     set.build().map_err(unreadable)
 }

@@ -138,7 +138,7 @@ fn enter(path: &Path, id: &str, worker: &WorkerConfig, starter: &Starter) -> Res
 
 /// Replaces the file's text all at once, and keeps its permissions and any link to it.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize()?;
+    let path = dunce::canonicalize(path)?;
     let next = path.with_extension(format!("{}.new", std::process::id()));
     let mut file = private_file().create_new(true).open(&next)?;
     let written = io::Write::write_all(&mut file, text.as_bytes())

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::absolute;
-use crate::{Error, Result};
+use crate::{Error, Result, platform::shell::typed};
 
 const HTTP_PORT: u16 = 8080;
 
@@ -49,6 +49,11 @@ impl Launch {
         }
         Ok(Self { command: text(&program)?, args, path: std::env::var("PATH").unwrap_or_default() })
     }
+
+    /// Whether the program is where `npx` or `uvx` put it, which they may clear.
+    pub fn is_in_cache(&self) -> bool {
+        Path::new(&self.command).iter().any(|folder| folder == "_npx" || folder == "archive-v0")
+    }
 }
 
 impl Client {
@@ -60,11 +65,10 @@ impl Client {
             Self::Codex => "Add this to ~/.codex/config.toml:",
             Self::Opencode => "Add this to ~/.config/opencode/opencode.json:",
             Self::Http => {
-                let line: Vec<_> = [command].into_iter().chain(args).map(|word| quoted(word)).collect();
+                let line = typed([command].into_iter().chain(args).map(String::as_str));
                 return format!(
                     "Set CALLBOARD_TOKEN to a secret, for the server and for your client, and start the server:\n\n  \
-                     {} --http {HTTP_PORT}\n\nThen add this to your client's MCP settings:",
-                    line.join(" ")
+                     {line} --http {HTTP_PORT}\n\nThen add this to your client's MCP settings:"
                 );
             }
         };
@@ -79,8 +83,11 @@ impl Client {
                 server["type"] = "stdio".into();
                 format!("{:#}", json!({"servers": {"callboard": server}}))
             }
+            // No word has a double quote, which Windows PowerShell would drop.
             Self::ClaudeCode => {
-                format!("claude mcp add-json --scope user callboard {}", quoted(&server.to_string()))
+                let path = format!("PATH={path}");
+                let start = ["claude", "mcp", "add", "--env", &path, "--scope", "user", "callboard", "--", command];
+                typed(start.into_iter().chain(args.iter().map(String::as_str)))
             }
             Self::Opencode => {
                 let words: Vec<_> = [command].into_iter().chain(args).collect();
@@ -100,9 +107,4 @@ impl Client {
             }
         }
     }
-}
-
-/// `text` as one word of a shell's command line.
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

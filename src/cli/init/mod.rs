@@ -70,6 +70,11 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     }
     terminal::note(format_args!("\n{}", args.client.instruction(&launch)));
     terminal::print(snippet)?;
+    if launch.is_in_cache() {
+        terminal::note(
+            "\nThat program is in a cache, which may be cleared. To keep it, install the package with `npm install --global` or `uv tool install`, and run `init` again.",
+        );
+    }
     let variables = survey::variables().join(", ");
     if !variables.is_empty() && !matches!(args.client, Client::Http) {
         terminal::note(format_args!(

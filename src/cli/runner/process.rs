@@ -13,7 +13,7 @@ use super::{Start, signs};
 use crate::{
     Error, Result, Runtime, SessionId,
     cli::{lifetime::briefly, logging},
-    platform::{detach, signals::termination},
+    platform::{detach, own, signals::termination},
     wire::rpc::{self, INTERNAL_ERROR, Inbox, Incoming, Peer, Refusal},
 };
 
@@ -24,7 +24,7 @@ const EXPECTING: Duration = Duration::from_secs(90);
 
 pub(super) async fn serve() -> Result<()> {
     let signal = termination();
-    detach::call_itself("cb-runner");
+    own::call_itself("cb-runner");
     logging::start("info,rmcp=off,deadpool=off", signs::open_log);
     // Nobody reads its stderr.
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
@@ -41,6 +41,9 @@ pub(super) async fn serve() -> Result<()> {
     peer.answer(id, Ok(Value::Null)).await;
     let pid = std::process::id();
     tracing::info!(pid, "a runner has started");
+    if detach::has_failed() {
+        tracing::warn!(pid, "the runner is in a job object that it may not leave, and will end with its client");
+    }
     tokio::select! {
         () = attend(&runtime, &peer, &mut inbox) => tracing::info!(pid, "the runner has no more to do"),
         _ = signal => tracing::warn!(pid, "the runner was told to stop"),

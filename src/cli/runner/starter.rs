@@ -12,7 +12,7 @@ use tokio::{sync::Mutex, time::timeout};
 use super::{DETACH, signs};
 use crate::{
     Config, Error, Reason, Result, SessionId,
-    platform::detach,
+    platform::own,
     wire::rpc::{self, CallError, Peer},
 };
 
@@ -86,7 +86,7 @@ impl Runner for Starter {
 }
 
 async fn spawn() -> io::Result<Connection> {
-    let mut command = tokio::process::Command::from(detach::this_program()?);
+    let mut command = tokio::process::Command::from(own::program("callboard")?);
     // A client waits for the end of its server's stderr, so the runner must not keep that open.
     let mut between = command.arg(DETACH).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (output, input) = between.stdout.take().zip(between.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;

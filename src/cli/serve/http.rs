@@ -13,7 +13,7 @@ use crate::{
     cli::{Global, logging},
     http::Server,
     mcp::ToolSet,
-    platform::{net, signals::termination},
+    platform::{net, own, signals::termination},
     setup::reload::Applied,
 };
 
@@ -32,8 +32,7 @@ pub(super) struct Options {
 /// The other commands have one caller and one thread. A server for a team uses every core.
 pub(super) async fn run(options: Options, config: Config) -> Result<ExitCode> {
     let serving = tokio::task::spawn_blocking(move || {
-        let threads =
-            tokio::runtime::Runtime::new().map_err(|error| Error::internal(format!("cannot start: {error}")))?;
+        let threads = tokio::runtime::Runtime::new().map_err(crate::cli::cannot_start)?;
         let result = threads.block_on(serve(options, config));
         threads.shutdown_background();
         result
@@ -52,9 +51,9 @@ async fn serve(Options { address, no_auth, tools, global }: Options, config: Con
     let unusable = |error| Error::config(format!("cannot listen on {address}: {error}; give --http another address"));
     let listener = listen(address).map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
-    // The usual allowance of 1,024 open files is below the limit on connections.
+
     let files = config.http.max_connections() as u64 + 1024;
-    if !net::allow_open_files(files) {
+    if !own::allow_open_files(files) {
         tracing::warn!("fewer than {files} files may be open; raise `ulimit -n`, or lower http.maxConnections");
     }
 

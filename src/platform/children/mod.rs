@@ -1,11 +1,17 @@
 //! The ways of starting a child so that its descendants can be ended. [`crate::process`] gives the design.
 
 mod direct;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
+mod group;
+#[cfg(windows)]
+mod job;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod kin;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 mod reaped;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 mod reaper;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 mod table;
 mod unread;
 
@@ -29,6 +35,10 @@ pub(crate) use self::unread::Unread;
 const TERMINATE_AFTER: Duration = Duration::from_millis(1000);
 /// How long after the start of a stop everything that is left gets `SIGKILL`.
 const KILL_AFTER: Duration = Duration::from_millis(2500);
+/// A descendant that runs as another user cannot be killed, and must not be waited for for ever.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
+/// Not every death raises a signal, so a stop also looks at intervals.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A program with nothing left to look up.
 #[derive(Serialize, Deserialize)]
@@ -41,12 +51,21 @@ pub(crate) struct Launch {
     pub is_jailed: bool,
 }
 
-/// What a way of starting children hands back.
+/// A child, and our ends of its pipes.
 pub(crate) struct Started {
     pub pid: u32,
     pub stdin: ChildStdin,
+    /// Drop it at once unless it is needed.
+    pub unread: Unread,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
+}
+
+/// What a way of starting children hands back.
+struct Running {
+    pid: u32,
+    stdout: ChildStdout,
+    stderr: ChildStderr,
 }
 
 /// Held by the task that watches a child. That task drops it once nothing is left to end.
@@ -69,23 +88,32 @@ impl fmt::Display for Exit {
 }
 
 pub(crate) fn reap_if_asked() {
-    #[cfg(target_os = "linux")]
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
     reaper::run_if_asked();
 }
 
 pub(crate) async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
-    #[cfg(target_os = "linux")]
-    if reaper::is_available() {
-        return reaped::start(launch, keeper).await;
-    }
-    direct::start(launch, keeper)
+    #[cfg(unix)]
+    use std::os::fd::OwnedFd as Owned;
+    #[cfg(windows)]
+    use std::os::windows::io::OwnedHandle as Owned;
+
+    let pipe = io::pipe()?;
+    let unread = Unread::of(&pipe)?;
+    let stdin = ChildStdin::from_std(Owned::from(pipe.1).into())?;
+    let Running { pid, stdout, stderr } = match pipe.0 {
+        #[cfg(any(target_os = "linux", target_os = "macos"))]
+        input if reaper::is_available() => reaped::start(launch, input, keeper).await?,
+        input => direct::start(launch, input, keeper)?,
+    };
+    Ok(Started { pid, stdin, unread, stdout, stderr })
 }
 
 impl Launch {
     /// Its command, in a process group of its own where there are such.
     fn command(&self) -> Command {
-        let mut command = Command::new(&self.path);
-        command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.cwd);
+        let mut command = super::shell::command(self.path.as_ref(), &self.args, &self.env);
+        command.current_dir(&self.cwd);
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command
@@ -93,7 +121,11 @@ impl Launch {
 
     pub fn explain(&self, error: &io::Error) -> io::Error {
         // The file was there a moment ago, so what is missing is the interpreter that it names.
-        let hint = if error.kind() == io::ErrorKind::NotFound { "; check the interpreter on its #! line" } else { "" };
+        let hint = if cfg!(unix) && error.kind() == io::ErrorKind::NotFound {
+            "; check the interpreter on its #! line"
+        } else {
+            ""
+        };
         io::Error::new(error.kind(), format!("{} could not be run: {error}{hint}", self.path.display()))
     }
 }

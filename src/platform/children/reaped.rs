@@ -1,7 +1,7 @@
 //! Starting a child under a reaper: the parent's side of [`super::reaper`].
 
 use std::{
-    io::{self, IoSlice},
+    io::{self, IoSlice, PipeReader},
     mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
@@ -14,39 +14,37 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::unix::OwnedReadHalf,
-    process::{ChildStdin, Command},
+    process::Command,
 };
 
 use super::{
-    Exit, Keeper, Launch, Started,
+    Exit, Keeper, Launch, Running,
     reaper::{NAME, Report},
+    table::Entry,
 };
+use crate::platform::own;
 
-pub(super) async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
+pub(super) async fn start(launch: &Launch, stdin: PipeReader, keeper: Keeper) -> io::Result<Running> {
     let (socket, reapers_socket) = UnixStream::pair()?;
-    let (childs_stdin, stdin) = io::pipe()?;
-    send_descriptor(&socket, childs_stdin.into())?;
+    send_descriptor(&socket, stdin.into())?;
     socket.set_nonblocking(true)?;
     let (reports, mut orders) = tokio::net::UnixStream::from_std(socket)?.into_split();
     let mut reports = BufReader::new(reports).lines();
 
-    // This path works even after an upgrade has replaced the executable on disk.
-    let mut reaper = Command::new("/proc/self/exe")
-        .arg0(NAME)
+    let mut reaper = Command::from(own::program(NAME)?)
         .stdin(OwnedFd::from(reapers_socket))
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
     orders.write_all((serde_json::to_string(launch)? + "\n").as_bytes()).await?;
-    let (child, stdout, stderr) = match (next(&mut reports).await, reaper.stdout.take(), reaper.stderr.take()) {
-        (Some(Report::Started(child)), Some(stdout), Some(stderr)) => (child, stdout, stderr),
+    let (pid, child, stdout, stderr) = match (next(&mut reports).await, reaper.stdout.take(), reaper.stderr.take()) {
+        (Some(Report::Started { pid, entry }), Some(stdout), Some(stderr)) => (pid, entry, stdout, stderr),
         (Some(Report::Failed { errno, message }), ..) => {
             let _ = reaper.wait().await;
             return Err(errno.map_or_else(|| io::Error::other(message), io::Error::from_raw_os_error));
         }
         _ => return Err(io::Error::other("its reaper ended at once")),
     };
-    let stdin = ChildStdin::from_std(OwnedFd::from(stdin).into())?;
 
     tokio::spawn(async move {
         let report = tokio::select! {
@@ -59,14 +57,14 @@ pub(super) async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started
         let status = match report {
             Some(Report::Exited { wait_status }) => Some(ExitStatus::from_raw(wait_status)),
             _ => {
-                let _ = tokio::task::spawn_blocking(move || child.kill_tree()).await;
+                let _ = tokio::task::spawn_blocking(move || child.map(Entry::kill_tree)).await;
                 None
             }
         };
         keeper.exit.send_replace(Some(Exit(status)));
         let _ = reaper.wait().await;
     });
-    Ok(Started { pid: child.pid.unsigned_abs(), stdin, stdout, stderr })
+    Ok(Running { pid, stdout, stderr })
 }
 
 async fn next(reports: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Report> {

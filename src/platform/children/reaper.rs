@@ -3,8 +3,9 @@
 //! Its stdin is a socket to the parent. Over it come the child's stdin, as a descriptor, and the [`Launch`]; back go
 //! [`Report`]s. The end of that socket, whatever the cause, is the order to stop.
 //!
-//! It signals only its own children. It alone reaps them, so their ids cannot have passed to a stranger. When one
-//! dies, that one's children become the reaper's, and so the whole tree is reached.
+//! On Linux it signals only its own children. It alone reaps them, so their ids cannot have passed to a stranger. When
+//! one dies, that one's children become the reaper's, and so the whole tree is reached. macOS has no such adoption, so
+//! there it keeps track of its [`Kin`].
 
 use std::{
     collections::HashSet,
@@ -21,33 +22,42 @@ use std::{
 
 use rustix::{
     net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg},
-    process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, set_child_subreaper, setsid, wait},
+    process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, setsid, wait},
 };
 use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     signal::unix::{SignalKind, signal},
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
-use super::{KILL_AFTER, Launch, TERMINATE_AFTER, table};
+use super::{
+    GIVE_UP_AFTER, KILL_AFTER, Launch, SWEEP_INTERVAL, TERMINATE_AFTER,
+    kin::{Kin, LOOK_INTERVAL},
+    table::{self, Entry},
+};
+use crate::platform::own;
 
 /// The reaper's `argv[0]`. It names neither Callboard nor the child, so killing either by name spares the reaper.
 pub(super) const NAME: &str = "cb-reaper";
-
-/// A descendant that runs as another user cannot be killed, and must not keep the reaper for ever.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
-/// Adopting an orphan raises no signal, so the sweep also looks at intervals.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A fact about the executable, so it is the same for every runtime in the process.
 static AVAILABLE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
-    Started(table::Entry),
-    Failed { errno: Option<i32>, message: String },
-    Exited { wait_status: i32 },
+    /// There is no entry if the child has gone already.
+    Started {
+        pid: u32,
+        entry: Option<Entry>,
+    },
+    Failed {
+        errno: Option<i32>,
+        message: String,
+    },
+    Exited {
+        wait_status: i32,
+    },
 }
 
 pub(super) fn is_available() -> bool {
@@ -60,8 +70,8 @@ pub(super) fn run_if_asked() {
         std::process::exit(i32::from(run().is_err()));
     }
     // A /proc that belongs to another pid namespace would give the reaper strangers' ids.
-    let proc_is_ours = std::fs::read_link("/proc/self").is_ok_and(|own| own == std::process::id().to_string());
-    AVAILABLE.store(proc_is_ours, Ordering::Relaxed);
+    let proc_is_ours = || std::fs::read_link("/proc/self").is_ok_and(|own| own == std::process::id().to_string());
+    AVAILABLE.store(!cfg!(target_os = "linux") || proc_is_ours(), Ordering::Relaxed);
 }
 
 fn run() -> io::Result<()> {
@@ -81,8 +91,8 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
 
     // A session of its own keeps the terminal's signals, and those for the parent's group, away from the reaper.
     setsid()?;
-    set_child_subreaper(Some(getpid()))?;
-    let _ = std::fs::write("/proc/self/comm", NAME);
+    let kin = (!adopts_orphans()).then(|| Kin::of(getpid().as_raw_pid()));
+    own::call_itself(NAME);
     let mut deaths = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -92,21 +102,22 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
     let mut socket = tokio::net::UnixStream::from_std(socket.try_clone()?)?;
     let (mut orders, reports) = socket.split();
 
+    #[cfg(target_os = "linux")]
     if launch.is_jailed {
         crate::platform::jail::leave_abstract_sockets()?;
     }
-    let child = Pid::from_child(&launch.command().stdin(stdin).spawn()?);
+    let child = Pid::from_child(&launch.command().envs(kin.iter().map(|kin| (&kin.mark, "1"))).stdin(stdin).spawn()?);
     // Nothing below may return early. The pipes must end when the child's family closes them.
     let _ = rustix::stdio::dup2_stdout(&null);
     let _ = rustix::stdio::dup2_stderr(&null);
-    let mut family = Family { child: Some(child), reports, killed_group: None, warned: HashSet::new() };
-    if let Some(entry) = table::Entry::read(child.as_raw_pid()) {
-        family.report(Report::Started(entry)).await;
-    }
+    let mut family = Family { child: Some(child), reports, kin, killed_group: None, warned: HashSet::new() };
+    let pid = child.as_raw_pid();
+    family.report(Report::Started { pid: pid.unsigned_abs(), entry: table::read(pid) }).await;
 
     while family.child.is_some() {
         tokio::select! {
             _ = deaths.recv() => drop(family.reap().await),
+            () = sleep(LOOK_INTERVAL), if family.kin.is_some() => family.kin.iter_mut().for_each(|kin| kin.look(table::all(None))),
             _ = orders.read_u8() => break,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
@@ -114,28 +125,45 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
         }
     }
     let start = Instant::now();
-    while family.reap().await && start.elapsed() < GIVE_UP_AFTER {
-        family.sweep(start.elapsed());
+    while start.elapsed() < GIVE_UP_AFTER {
+        let has_children = family.reap().await;
+        let eldest = family.eldest(has_children);
+        if !has_children && eldest.is_empty() {
+            break;
+        }
+        family.sweep(eldest, start.elapsed());
         let _ = timeout(SWEEP_INTERVAL, deaths.recv()).await;
     }
     Ok(())
 }
 
+/// Asks for the orphans of its descendants. The variable has Linux do without, so that the way of macOS is tested there.
+fn adopts_orphans() -> bool {
+    #[cfg(target_os = "linux")]
+    return std::env::var_os("CALLBOARD_NO_ADOPTION").is_none()
+        && rustix::process::set_child_subreaper(Some(getpid())).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    return false;
+}
+
 fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
     let descriptor = control.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    descriptor.ok_or_else(|| io::Error::other("the reaper was given no stdin for its child"))
+    // The copy is closed on exec, which macOS cannot ask of the original.
+    descriptor.ok_or_else(|| io::Error::other("the reaper was given no stdin for its child"))?.try_clone()
 }
 
 struct Family<'a> {
     /// The program itself, until it is reaped.
     child: Option<Pid>,
     reports: tokio::net::unix::WriteHalf<'a>,
+    /// Its descendants, if it cannot adopt them.
+    kin: Option<Kin>,
     /// The program's process group, once the program has died of `SIGKILL`. A launcher shares it with the real
     /// agent, which must not go on working and answering in the dead one's name.
     killed_group: Option<i32>,
@@ -144,7 +172,7 @@ struct Family<'a> {
 }
 
 impl Family<'_> {
-    /// Collects the dead, and says whether anybody is left.
+    /// Collects the dead, and says whether a child is left.
     async fn reap(&mut self) -> bool {
         loop {
             match wait(WaitOptions::NOHANG) {
@@ -161,13 +189,26 @@ impl Family<'_> {
         }
     }
 
-    fn sweep(&mut self, elapsed: Duration) {
+    /// The descendants that have no parent but the reaper.
+    fn eldest(&mut self, has_children: bool) -> Vec<Entry> {
+        match &mut self.kin {
+            Some(kin) => {
+                kin.look(table::all(Some(&kin.mark)));
+                kin.eldest()
+            }
+            None if has_children => {
+                let own = getpid().as_raw_pid();
+                table::all(None).into_iter().filter(|entry| entry.parent == own).collect()
+            }
+            None => Vec::new(),
+        }
+    }
+
+    fn sweep(&mut self, eldest: Vec<Entry>, elapsed: Duration) {
         if self.child.is_some() && elapsed < TERMINATE_AFTER {
             return;
         }
-        let own = getpid().as_raw_pid();
-        let children = table::all().into_iter().filter(|entry| entry.parent == own);
-        for (pid, group) in children.filter_map(|entry| Some((Pid::from_raw(entry.pid)?, entry.group))) {
+        for (pid, group) in eldest.iter().filter_map(|entry| Some((Pid::from_raw(entry.pid)?, entry.group))) {
             // A group with our child's id was made by that child, so its members are descendants too.
             if elapsed >= KILL_AFTER || self.killed_group == Some(group) {
                 let _ = kill_process_group(pid, Signal::KILL);

@@ -112,7 +112,7 @@ impl SqliteStore {
 
     fn start(path: &Path) -> Result<Self> {
         // Processes that reach one file by different links must find each other's locks.
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path));
+        let path = dunce::canonicalize(path).or_else(|_| std::path::absolute(path));
         let path = path.map_err(|error| Error::config(format!("the store's path cannot be used: {error}")))?;
         let (nodes, changed) = (Nodes::beside(&path), Mutex::new(Some(HashSet::new())));
         let shelf = FileShelf { folder: beside(&path, "-unsaved"), reserve: Some(nodes.reserve()) };

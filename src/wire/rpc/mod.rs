@@ -8,7 +8,7 @@ use std::{
 };
 
 use callboard_actors::lock;
-use futures::{StreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
@@ -150,13 +150,18 @@ impl Peer {
             OpenCall { id, peer: self, withdraws }
         };
         let request = json!({"jsonrpc": "2.0", "id": call.id, "method": method, "params": params});
+        let mut writing = std::pin::pin!(self.write(request));
         let (answer, end) = tokio::select! {
             biased;
-            end = self.write(request) => {
+            end = &mut writing => {
                 let end = end.ok_or(CallError::Unsent)?;
                 (answer.await, end)
             }
-            answer = &mut answer => (answer, 0),
+            answer = &mut answer => {
+                // A write that is still under way ends no earlier than this. One that has just finished says where.
+                let so_far = lock(&self.calls).sent.saturating_sub(1);
+                (answer, writing.now_or_never().flatten().unwrap_or(so_far))
+            }
         };
         match answer {
             Ok(answer) => answer.map_err(CallError::Refused),

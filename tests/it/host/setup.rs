@@ -34,7 +34,7 @@ async fn init_writes_what_it_finds_and_never_overwrites() {
     let (code, snippet, remarks) = run(&["init"]).await;
     assert_eq!(code, 0, "{remarks}");
     assert!(remarks.contains("env: OPENAI_API_KEY, OPENAI_BASE_URL, OLLAMA_HOST."), "{remarks}");
-    let path = home.path().canonicalize().unwrap().join("new/config.json");
+    let path = dunce::canonicalize(home.path()).unwrap().join("new/config.json");
     let server = &serde_json::from_str::<Value>(&snippet).unwrap()["mcpServers"]["callboard"];
     assert!(std::path::Path::new(server["command"].as_str().unwrap()).is_absolute());
     assert_eq!(server["args"], json!(["serve", "--config", path]));

@@ -11,7 +11,9 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::listen;
-use crate::support::{example, soon, until};
+#[cfg(unix)]
+use crate::support::until;
+use crate::support::{example, soon};
 
 fn scripted(folder: &tempfile::TempDir) -> Worker {
     let command = example("scripted-worker").display().to_string();

@@ -86,7 +86,7 @@ async fn models_are_bounded_whoever_names_them() {
 #[tokio::test]
 async fn a_callers_roots_take_the_place_of_the_shared_ones() {
     let top = tempfile::tempdir().unwrap();
-    let [own, shared] = ["own", "shared"].map(|name| top.path().canonicalize().unwrap().join(name));
+    let [own, shared] = ["own", "shared"].map(|name| dunce::canonicalize(top.path()).unwrap().join(name));
     for folder in [&own, &shared] {
         std::fs::create_dir(folder).unwrap();
         std::fs::write(folder.join("file"), "text").unwrap();

@@ -3,7 +3,9 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::{delegation, home};
-use crate::support::{Home, soon, until};
+#[cfg(unix)]
+use crate::support::soon;
+use crate::support::{Home, until};
 
 #[tokio::test]
 async fn end_of_input_answers_what_is_in_flight_and_exits() {

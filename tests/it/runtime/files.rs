@@ -1,6 +1,8 @@
 use std::path::Path;
 
-use callboard::{Caller, NewSession, Prompt, Result, Runtime};
+#[cfg(unix)]
+use callboard::Caller;
+use callboard::{NewSession, Prompt, Result, Runtime};
 use serde_json::{Value, json};
 
 use super::Scripted;

@@ -39,7 +39,7 @@ async fn assert_only_a_repeat_joins(runtime: &Runtime, folder: &std::path::Path)
 #[tokio::test]
 async fn a_key_with_another_folder_model_or_schema_is_refused_whether_or_not_there_is_room() {
     let (folder, agent) = (tempfile::tempdir().unwrap(), Scripted::default());
-    let folder = folder.path().canonicalize().unwrap();
+    let folder = dunce::canonicalize(folder.path()).unwrap();
     ["a", "b"].iter().for_each(|name| std::fs::create_dir(folder.join(name)).unwrap());
     let runtime = agent.builder().limits(|limits| limits.max_concurrent_requests = 1).start().await.unwrap();
     let first = || runtime.delegate(NewSession::from("actor").with_cwd(folder.join("a")), keyed("m"));

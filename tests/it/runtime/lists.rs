@@ -20,7 +20,8 @@ async fn titles(runtime: &Runtime, filter: Value) -> Vec<String> {
 #[tokio::test]
 async fn a_list_tells_jobs_apart_and_is_filtered() {
     let folder = tempfile::tempdir().unwrap();
-    let [app, inner, sibling] = ["app", "app/src", "app2"].map(|name| folder.path().canonicalize().unwrap().join(name));
+    let [app, inner, sibling] =
+        ["app", "app/src", "app2"].map(|name| dunce::canonicalize(folder.path()).unwrap().join(name));
     [&inner, &sibling].into_iter().for_each(|path| std::fs::create_dir_all(path).unwrap());
     let store = SqliteStore::open(folder.path().join("db")).await.unwrap();
     let runtime = Scripted::default().builder().price("m", Price::new(1e6, 0.0)).store(store).start().await.unwrap();

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod model;
+pub mod process;
 pub mod repository;
 mod server;
 mod stalling;

@@ -7,7 +7,7 @@ use std::{
 
 /// Makes `project` in `parent`. Its `answer` holds 41, and its `test.sh` wants 42.
 pub fn project(parent: &Path) -> PathBuf {
-    let project = parent.canonicalize().unwrap().join("project");
+    let project = dunce::canonicalize(parent).unwrap().join("project");
     std::fs::create_dir(&project).unwrap();
     shell(
         &project,

@@ -30,6 +30,9 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_callboard"));
         command.args(args).current_dir(self.path()).kill_on_drop(true).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path());
+        // Windows has no sockets without the first, and finds no program without the second.
+        command.envs(["SystemRoot", "PATHEXT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.envs(cfg!(windows).then_some(("USERPROFILE", self.path())));
         command.env("CALLBOARD_CONFIG", self.path().join("callboard.json"));
         command.env("CALLBOARD_STATE_DIR", self.path().join("state"));
         command

@@ -20,6 +20,7 @@ async fn runners(server: &mut Server) -> Vec<u32> {
 }
 
 /// The parent, the process group and the session of `pid`.
+#[cfg(target_os = "linux")]
 fn kin(pid: u32) -> Vec<u32> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     stat.rsplit_once(") ").unwrap().1.split(' ').skip(1).take(3).map(|id| id.parse().unwrap()).collect()
@@ -27,16 +28,19 @@ fn kin(pid: u32) -> Vec<u32> {
 
 #[tokio::test]
 async fn a_turn_outlives_any_end_of_its_server_and_then_the_runner_goes_too() {
-    let endings = [None, Some(Signal::TERM), Some(Signal::HUP), Some(Signal::KILL)].map(async |ending| {
+    let endings = ENDINGS.iter().map(async |end| {
         let home = home(&[], json!({}));
         let mut server = home.serve().await;
         let turn = server.call("tasks_delegate", job(json!({}))).await;
         let second = server.call("tasks_delegate", job(json!({}))).await;
         let starter = server.child.id().unwrap();
         let [runner] = runners(&mut server).await[..] else { panic!("{turn}") };
-        let (its, starters) = (kin(runner), kin(starter));
-        assert!(its[0] != starter && its[1] != starters[1] && its[2] != starters[2], "{its:?} {starters:?}");
-        ending.into_iter().for_each(|ending| signal(starter, ending));
+        #[cfg(target_os = "linux")]
+        {
+            let (its, starters) = (kin(runner), kin(starter));
+            assert!(its[0] != starter && its[1] != starters[1] && its[2] != starters[2], "{its:?} {starters:?}");
+        }
+        end(starter);
         server.finish().await;
 
         go(&home);
@@ -51,6 +55,24 @@ async fn a_turn_outlives_any_end_of_its_server_and_then_the_runner_goes_too() {
     futures::future::join_all(endings).await;
 }
 
+#[cfg(windows)]
+#[tokio::test]
+async fn the_runner_leaves_its_clients_job_if_it_may_and_else_says_so() {
+    for (may_leave, stop_reason) in [(true, "end_turn"), (false, "interrupted")] {
+        let home = home(&[], json!({}));
+        let mut server = home.serve().await;
+        let client = crate::support::process::Job::around(server.child.id().unwrap(), may_leave);
+        let turn = server.call("tasks_delegate", job(json!({}))).await;
+        until(async || !heard(home.path(), "session/prompt").is_empty()).await;
+        drop(client);
+        server.finish().await;
+        may_leave.then(|| go(&home));
+        assert_eq!(settled(&mut home.serve().await, &turn).await["stopReason"], stop_reason);
+        let log = std::fs::read_to_string(home.path().join("state/runner.log")).unwrap();
+        assert_eq!(log.contains("will end with its client"), !may_leave, "{log}");
+    }
+}
+
 #[tokio::test]
 async fn a_killed_runner_takes_its_worker_along_and_its_turn_is_interrupted() {
     let home = home(&[], json!({"background": true}));
@@ -59,12 +81,13 @@ async fn a_killed_runner_takes_its_worker_along_and_its_turn_is_interrupted() {
     let worker = delegate(&mut server, "pid").await.parse().unwrap();
     let runner = runners(&mut server).await[0];
     assert_has(printed(&home, &["doctor"]).await, &[&format!("runner {runner}: "), "runner.log"]);
-    signal(runner, Signal::KILL);
+    kill(runner);
     until(async || !is_alive(worker)).await;
     assert_eq!(settled(&mut server, &stuck).await["stopReason"], "interrupted");
     assert_eq!(delegate(&mut server, "a new runner").await, "a new runner");
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_runner_has_the_binary_and_the_config_that_its_starter_began_with() {
     let home = home(&[], json!({"env": {"ROLE": "as it was"}}));
@@ -129,7 +152,7 @@ async fn a_fan_out_goes_on_and_so_does_a_run_whose_runner_died_at_its_gate() {
         server.finish().await;
         for runner in runners {
             // An earlier one may be leaving by itself.
-            let _ = kill_process(Pid::from_raw(runner as i32).unwrap(), Signal::KILL);
+            kill(runner);
             until(async || !is_alive(runner)).await;
         }
         printed(&home, &["sessions", "permit", &run, "--allow"]).await;
@@ -145,6 +168,7 @@ async fn a_server_with_a_store_in_memory_refuses_it_and_a_host_runs_it_itself() 
     assert_eq!(Rig::new(&[]).await.task(Prompt::new("here").in_background()).await.text, "here");
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_foreground_turn_that_a_signal_cuts_off_has_its_receipt_and_the_remedies() {
     let home = home(&["--stay"], json!({}));

@@ -42,6 +42,7 @@ async fn a_worker_that_ignores_a_cancel_is_restarted_and_other_sessions_are_told
     assert_eq!((is_alive(pid), rig.health().await.restarts), (false, 1));
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_timeout_replaces_a_frozen_worker_even_if_the_prompt_cannot_be_written() {
     let rig = Rig::with(&["--resume"], json!({}), json!({"limits": {"cancelGraceMs": 100}})).await;

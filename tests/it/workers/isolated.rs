@@ -93,7 +93,7 @@ async fn a_workers_default_isolates_and_a_copy_with_no_changes_goes_with_its_ses
     let session = server.call("sessions_create", json!({"agentId": "careful", "cwd": project})).await;
     let copy = PathBuf::from(session["workspace"]["path"].as_str().unwrap());
     let turn = server.call("sessions_prompt", json!({"sessionId": session["sessionId"], "prompt": "sh pwd -P"})).await;
-    assert_eq!(Path::new(turn["text"].as_str().unwrap().trim()), copy.canonicalize().unwrap());
+    assert_eq!(Path::new(turn["text"].as_str().unwrap().trim()), dunce::canonicalize(&copy).unwrap());
     assert_eq!((&turn["receipt"]["unchanged"], &turn["next"]), (&json!(true), &Value::Null));
     server.call("sessions_close", about(&session)).await;
     until(async || !copy.exists()).await;

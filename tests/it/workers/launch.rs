@@ -1,7 +1,5 @@
 //! What the binary finds and what it hands down.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
-
 use super::*;
 
 async fn serve(command: tokio::process::Command) -> Server {
@@ -35,7 +33,7 @@ async fn a_worker_inherits_no_keys_secrets_or_markers_unless_its_env_names_them(
 #[tokio::test]
 async fn known_agents_on_path_become_workers_with_no_config() {
     let home = Home::new(json!({}));
-    symlink(example("scripted-worker"), home.path().join("gemini")).unwrap();
+    install(&home.path().join("gemini"));
     let mut command = home.command(&["serve"]);
     command.env_remove("CALLBOARD_CONFIG").env("PATH", home.path());
     let mut server = serve(command).await;
@@ -45,8 +43,11 @@ async fn known_agents_on_path_become_workers_with_no_config() {
     assert_eq!(server.call("tasks_delegate", json!({"agentId": "gemini", "prompt": "hello"})).await["text"], "hello");
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_script_whose_interpreter_is_missing_is_explained() {
+    use std::os::unix::fs::PermissionsExt;
+
     let home = home(&[], json!({"command": "./agent"}));
     std::fs::write(home.path().join("text"), "#!/no/such/python\r\n").unwrap();
     // Copied by another process, since a file that this one has open for writing cannot be run.

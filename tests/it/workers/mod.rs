@@ -1,19 +1,16 @@
 //! Workers, against real processes of `tests/support/scripted_worker.rs`.
 
-#![cfg(unix)]
-
 mod acp_server;
 mod afterwards;
-#[cfg(target_os = "linux")]
 mod background;
 mod cancel;
 mod dialects;
 mod follow_ups;
+#[cfg(unix)]
 mod isolated;
 mod launch;
 mod lifecycle;
 mod notices;
-#[cfg(target_os = "linux")]
 mod orphans;
 mod permissions;
 mod places;
@@ -24,21 +21,30 @@ mod receipts;
 mod requests;
 mod restore;
 mod rules;
+#[cfg(unix)]
 mod sandbox;
 mod settings;
 #[cfg(target_os = "linux")]
 mod soak;
 mod spending;
 mod steering;
+#[cfg(windows)]
+mod windows;
 
 use std::{path::Path, time::Duration};
 
 use callboard::{BackendState, BackendStatus, Config, Error, Prompt, Runtime, SessionId, TurnHandle, TurnView};
-use rustix::process::{Pid, Signal, kill_process};
+
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Home, Server, example, soon, until};
+#[cfg(unix)]
+use crate::support::process::{Signal, signal};
+use crate::support::{
+    Home, Server, example,
+    process::{is_alive, kill},
+    soon, until,
+};
 
 /// The config of a scripted worker, with `more` laid over it.
 fn scripted(flags: &[&str], more: Value) -> Value {
@@ -71,21 +77,33 @@ fn call(id: &str, kind: &str, more: Value) -> Value {
     call
 }
 
-fn signal(pid: u32, signal: Signal) {
-    kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).unwrap();
-}
-
-fn is_alive(pid: u32) -> bool {
-    if cfg!(target_os = "linux") {
-        return std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+/// Puts the scripted worker at `place`, as npm installs a program.
+fn install(place: &Path) {
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(example("scripted-worker"), place).unwrap();
+    #[cfg(windows)]
+    {
+        // The file with no ending is for Git's bash, and is no program to Windows.
+        std::fs::write(place, "#!/bin/sh\n").unwrap();
+        let script = format!("@ECHO off\r\n\"{}\" %*\r\n", example("scripted-worker").display());
+        std::fs::write(place.with_extension("cmd"), script).unwrap();
     }
-    rustix::process::test_kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap()).is_ok()
 }
 
 /// A home for the binary, with one worker, `w`.
 fn home(flags: &[&str], more: Value) -> Home {
     Home::new(json!({"workers": {"w": scripted(flags, more)}}))
 }
+
+/// The ways in which a client ends its server, besides closing its input.
+const ENDINGS: &[fn(u32)] = &[
+    |_| {},
+    kill,
+    #[cfg(unix)]
+    |pid| signal(pid, Signal::TERM),
+    #[cfg(unix)]
+    |pid| signal(pid, Signal::HUP),
+];
 
 /// The text of one turn of `w` in a new session of the binary.
 async fn delegate(server: &mut Server, prompt: &str) -> String {
@@ -159,7 +177,7 @@ impl Rig {
 
     async fn kill(&self) {
         let pid = self.health().await.pid.unwrap();
-        signal(pid, Signal::KILL);
+        kill(pid);
         until(async || !is_alive(pid)).await;
     }
 

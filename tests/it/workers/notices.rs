@@ -55,7 +55,7 @@ async fn one_that_a_dead_process_was_sending_is_sent_by_the_next_with_the_same_i
     let mut server = home.serve().await;
     assert_eq!(delegate(&mut server, "no turn waits for it").await, "no turn waits for it");
     until(async || told(&home).len() == 1).await;
-    signal(server.child.id().unwrap(), Signal::KILL);
+    kill(server.child.id().unwrap());
     server.finish().await;
 
     std::fs::write(home.path().join("awake"), "").unwrap();

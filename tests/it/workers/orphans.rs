@@ -2,24 +2,36 @@
 
 use super::*;
 
-/// Starts a child in the worker's group, and a daemon with a session of its own that ignores `SIGTERM` and has a
-/// child too. Each adds its pid to a file.
-const BREED: &str = r#"sh exec >/dev/null 2>&1; sleep 300 & echo $! >> pids; setsid sh -c 'trap "" TERM; sleep 300 & echo $! $$ >> pids; wait' &"#;
-
+#[cfg(unix)]
 fn parent(pid: u32) -> u32 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim().parse().unwrap()
+    #[cfg(target_os = "linux")]
+    let text =
+        std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap().split("PPid:").nth(1).unwrap().to_owned();
+    #[cfg(not(target_os = "linux"))]
+    let text = crate::support::repository::shell("/".as_ref(), &format!("ps -o ppid= -p {pid}"));
+    text.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-/// The server, and the pids of its worker, the worker's reaper and the worker's descendants.
-async fn family(home: &Home) -> (Server, Vec<u32>) {
-    let mut server = home.serve().await;
+/// The variables for each way of finding descendants that this system has. The second is that of macOS.
+const WAYS: &[&[(&str, &str)]] = &[
+    &[],
+    #[cfg(target_os = "linux")]
+    &[("CALLBOARD_NO_ADOPTION", "1")],
+];
+
+/// The server, and the pids of its worker, the worker's descendants and the worker's reaper.
+async fn family(home: &Home, way: &[(&str, &str)]) -> (Server, Vec<u32>) {
+    let mut command = home.command(&["serve"]);
+    command.envs(way.iter().copied());
+    let mut server = Server::spawn(command);
+    server.initialize(json!({})).await;
     let worker = delegate(&mut server, "pid").await.parse().unwrap();
-    delegate(&mut server, BREED).await;
+    delegate(&mut server, "breed").await;
     let bred = || std::fs::read_to_string(home.path().join("pids")).unwrap_or_default();
-    until(async || bred().split_whitespace().count() == 3).await;
-    let pids =
-        [worker, parent(worker)].into_iter().chain(bred().split_whitespace().map(|pid| pid.parse().unwrap())).collect();
+    until(async || bred().lines().count() == 3).await;
+    let pids = Vec::from_iter([worker].into_iter().chain(bred().lines().map(|pid| pid.parse().unwrap())));
+    #[cfg(unix)]
+    let pids = [pids, vec![parent(worker)]].concat();
     (server, pids)
 }
 
@@ -29,11 +41,12 @@ async fn all_gone(pids: &[u32]) {
 
 #[tokio::test]
 async fn nothing_is_left_however_the_binary_ends() {
-    let endings = [Some(Signal::KILL), Some(Signal::TERM), None].map(async |ending| {
+    let cases = WAYS.iter().flat_map(|way| ENDINGS.iter().map(move |end| (way, end)));
+    let endings = cases.map(async |(way, end)| {
         let home = home(&["--stay"], json!({}));
-        let (server, pids) = family(&home).await;
+        let (server, pids) = family(&home, way).await;
         assert!(pids.iter().all(|pid| is_alive(*pid)));
-        ending.into_iter().for_each(|ending| signal(server.child.id().unwrap(), ending));
+        end(server.child.id().unwrap());
         server.finish().await;
         all_gone(&pids).await;
     });
@@ -42,26 +55,31 @@ async fn nothing_is_left_however_the_binary_ends() {
 
 #[tokio::test]
 async fn nothing_is_left_of_a_killed_worker_before_the_next_starts_and_a_stranger_is_spared() {
-    let mut stranger = tokio::process::Command::new("sleep").arg("300").kill_on_drop(true).spawn().unwrap();
-    let home = home(&[], json!({}));
-    let (mut server, pids) = family(&home).await;
-    signal(pids[0], Signal::KILL);
-    all_gone(&pids[..1]).await;
-    assert_eq!(delegate(&mut server, "hello").await, "hello");
-    assert!(!pids.iter().any(|pid| is_alive(*pid)));
-    assert!(stranger.try_wait().unwrap().is_none());
+    for way in WAYS {
+        let home = home(&[], json!({}));
+        let (mut server, pids) = family(&home, way).await;
+        let mut stranger = tokio::process::Command::new(example("scripted-worker"));
+        let mut stranger = stranger.arg("--idle").current_dir(home.path()).kill_on_drop(true).spawn().unwrap();
+        kill(pids[0]);
+        all_gone(&pids[..1]).await;
+        assert_eq!(delegate(&mut server, "hello").await, "hello");
+        assert!(!pids.iter().any(|pid| is_alive(*pid)));
+        assert!(stranger.try_wait().unwrap().is_none());
+    }
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_worker_whose_reaper_is_killed_is_ended_and_restarted() {
     let home = home(&["--stay"], json!({}));
     let mut server = home.serve().await;
     let worker = delegate(&mut server, "pid").await.parse().unwrap();
-    signal(parent(worker), Signal::KILL);
+    kill(parent(worker));
     all_gone(&[worker]).await;
     assert_ne!(delegate(&mut server, "pid").await, worker.to_string());
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn without_a_reaper_the_process_group_is_ended() {
     let rig = Rig::new(&[]).await;
@@ -79,6 +97,7 @@ async fn dropping_the_runtime_ends_its_workers() {
     all_gone(&[worker]).await;
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_real_agent_dies_with_its_killed_launcher() {
     let launcher =
@@ -88,7 +107,7 @@ async fn the_real_agent_dies_with_its_killed_launcher() {
     let agent = delegate(&mut server, "pid").await.parse().unwrap();
     let turn = server.start("tasks_delegate", json!({"agentId": "w", "prompt": "linger"})).await;
     until(async || home.path().join("waiting").exists()).await;
-    signal(parent(agent), Signal::KILL);
+    kill(parent(agent));
     assert_has(&server.result(turn).await["error"], &["SIGKILL"]);
     all_gone(&[agent]).await;
 }

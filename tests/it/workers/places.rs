@@ -12,7 +12,7 @@ fn home(more: Value) -> (Home, PathBuf, PathBuf) {
     let mut config = json!({"workers": {"w": scripted(&[], json!({}))}});
     config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let home = Home::new(config);
-    let [a, b] = ["a", "b"].map(|name| home.path().canonicalize().unwrap().join(name));
+    let [a, b] = ["a", "b"].map(|name| dunce::canonicalize(home.path()).unwrap().join(name));
     [&a, &b].iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
     (home, a, b)
 }
@@ -103,7 +103,7 @@ async fn a_run_waits_for_its_own_profile_even_after_the_config_was_edited_unless
             )
             .unwrap();
             ending(
-                &mut serve(&home, &a, &["--config", staging.canonicalize().unwrap().to_str().unwrap()]).await,
+                &mut serve(&home, &a, &["--config", dunce::canonicalize(&staging).unwrap().to_str().unwrap()]).await,
                 &permit,
             )
             .await

@@ -1,6 +1,6 @@
 //! Finding the agents that people have, and adding their adapters.
 
-use std::{fs, os::unix::fs::symlink, process::Output};
+use std::{fs, process::Output};
 
 use super::*;
 
@@ -16,7 +16,7 @@ impl Machine {
         let home = Home::new(json!({}));
         fs::create_dir(home.path().join("bin")).unwrap();
         for name in programs {
-            symlink(example("scripted-worker"), home.path().join("bin").join(name)).unwrap();
+            install(&home.path().join("bin").join(name));
         }
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let ollama = format!("http://{}", listener.local_addr().unwrap());
@@ -133,7 +133,7 @@ async fn a_new_worker_may_edit_and_test_only_where_its_sandbox_can_be_turned_on(
         [("/bin/true", ["allow", "allow", "deny", "deny"]), ("/bin/false", ["ask", "ask", "deny", "ask"])]
     {
         let machine = Machine::with(&["gemini"]).await.with_npm(0);
-        symlink(bwrap, machine.home.path().join("bin/bwrap")).unwrap();
+        std::os::unix::fs::symlink(bwrap, machine.home.path().join("bin/bwrap")).unwrap();
         assert!(machine.run(&["init"]).await.0 && machine.run(&["agents", "add", "claude"]).await.0);
         let requests = ["edit(src/a)", "execute(cargo test)", "execute(git push)", "edit(/etc/a)"];
         for (request, decision) in requests.into_iter().zip(decisions) {

@@ -100,7 +100,7 @@ async fn the_folder_attachments_system_prompt_and_mcp_servers_are_passed_on() {
     assert_eq!(turn.warnings, [""; 0]);
 
     let opened = &rig.heard("session/new")[0];
-    assert_eq!(opened["cwd"], json!(folder.path().canonicalize().unwrap()));
+    assert_eq!(opened["cwd"], json!(dunce::canonicalize(folder.path()).unwrap()));
     assert_eq!(opened["systemPrompt"]["content"][0]["text"], "be brief");
     let expected = json!([
         {"name": "local", "command": which::which("sh").unwrap(), "args": ["-c", ":"], "env": [{"name": "A", "value": "b"}]},

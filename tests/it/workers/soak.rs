@@ -21,7 +21,7 @@ fn pids() -> impl Iterator<Item = u32> {
 
 async fn footprint(server: &mut Server, home: &Home) -> Footprint {
     delegate(server, "a worker is up").await;
-    let (pid, folder) = (server.child.id().unwrap(), home.path().canonicalize().unwrap());
+    let (pid, folder) = (server.child.id().unwrap(), dunce::canonicalize(home.path()).unwrap());
     // An orphan keeps its folder and a zombie its parent, so between them nothing is missed.
     let is_ours = |other: &u32| {
         std::fs::read_link(format!("/proc/{other}/cwd")).is_ok_and(|cwd| cwd == folder)
