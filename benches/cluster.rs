@@ -1,4 +1,4 @@
-//! Measures one, two and three nodes on PostgreSQL: `benches/run cluster`.
+//! Measures one, three and six nodes on PostgreSQL: `benches/run cluster`.
 //!
 //! `CALLBOARD_BIN` names another build to measure, and `BENCH_SECONDS` is the length of each load (10).
 
@@ -123,7 +123,7 @@ async fn main() {
         "| Nodes | Turns a second | Writes a turn | All transactions a turn | Bytes a turn | Cancel, median | Cancel, 95th |"
     );
     println!("|---|---|---|---|---|---|---|");
-    for count in 1..=3 {
+    for count in [1, 3, 6] {
         let database = Database::new().await;
         let nodes = start(count, &database, &model).await;
         let (empty, began) = (database.number(BYTES).await, Instant::now());

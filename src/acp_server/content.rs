@@ -129,12 +129,13 @@ mod tests {
 
     #[test]
     fn a_request_names_another_asker_and_shows_a_diff_that_cannot_close_its_fence() {
+        let path = if cfg!(windows) { "C:/a" } else { "/a" };
         let asked = json!({
-            "permissionId": "p", "agentId": "coder", "title": "Edit", "kind": "edit", "paths": ["/a"], "diff": "-a\n+```",
+            "permissionId": "p", "agentId": "coder", "title": "Edit", "kind": "edit", "paths": [path], "diff": "-a\n+```",
         });
-        let text = "````\ncoder asks for permission (edit): Edit\npath: /a\ndiff:\n  -a\n  +```\n````";
+        let text = format!("````\ncoder asks for permission (edit): Edit\npath: {path}\ndiff:\n  -a\n  +```\n````");
         let expected = json!({
-            "toolCallId": "1", "title": "coder: Edit", "kind": "edit", "locations": [{"path": "/a"}],
+            "toolCallId": "1", "title": "coder: Edit", "kind": "edit", "locations": [{"path": path}],
             "content": [{"type": "content", "content": {"type": "text", "text": text}}],
             "rawInput": {"diff": "-a\n+```"},
         });

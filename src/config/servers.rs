@@ -168,10 +168,7 @@ pub(crate) fn header_map(headers: &IndexMap<String, SecretString>) -> Result<Hea
 
 /// Whether `name` fits `pattern`, in which `*` stands for any text.
 pub(super) fn is_match(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, piece| Some(left.split_once(piece)?.1))).is_some()
+    callboard_actors::Wild::new(pattern).matches(name)
 }
 
 /// How an MCP server is reached.

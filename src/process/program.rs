@@ -130,7 +130,8 @@ mod tests {
         assert_eq!(refusal("gemini", cwd), r#""gemini" is not on PATH (looked in /no/such/bin)"#);
         assert!(refusal("gemini --acp", cwd).contains(r#"arguments belong in "args""#));
         assert!(refusal("./gone.py", cwd).ends_with("gone.py does not exist"));
-        assert!(refusal("./plain.py", cwd).ends_with("plain.py is not an executable file"));
+        // On Windows any file with an ending may be a program.
+        assert!(cfg!(windows) || refusal("./plain.py", cwd).ends_with("plain.py is not an executable file"));
         assert!(refusal("sh", &cwd.join("gone")).ends_with("gone is not a folder"));
     }
 }

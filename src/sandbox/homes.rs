@@ -228,7 +228,7 @@ pub(super) fn project_settings(root: &Path) -> Vec<PathBuf> {
     PROJECT_SETTINGS.iter().filter(|_| !is_home).map(|name| root.join(name)).collect()
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

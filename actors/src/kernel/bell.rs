@@ -30,6 +30,10 @@ impl Bells {
         }
     }
 
+    pub fn has_listeners(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     pub fn ring_all(&self) {
         self.0.iter().for_each(|bell| bell.send_replace(()));
     }

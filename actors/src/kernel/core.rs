@@ -19,13 +19,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Agent, Courier, Kernel, Layer, Measurement, Runner, WeakKernel,
     admission::Admission,
-    bell::Bells,
+    bell::{Bells, Listener},
     files::Access,
     measure::Observers,
     memory::Memory,
     router::Routes,
     session::Nudge,
     store::{Applied, Command, Session, Store, TurnRecord},
+    trickle::Trickle,
     turn::Live,
     unsaved::Keeping,
     wallet::Wallets,
@@ -91,6 +92,7 @@ pub(crate) struct Core {
     pub backends: Children,
     pub admission: Admission,
     pub memory: Arc<Memory>,
+    pub trickle: Trickle,
     pub unsaved: Keeping,
     pub wallets: Wallets,
     /// Whether a caller has done more than ask what there is.
@@ -110,6 +112,13 @@ pub(crate) struct Core {
     /// Shutdown is complete.
     pub stopped: CancellationToken,
     pub started: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pace {
+    Now,
+    /// With the others of [`Core::next_beat`]. The command must be safe to repeat.
+    OnBeat,
 }
 
 /// A write that goes on if its actor is killed. The store may commit it anyway, and then somebody has to say so, or
@@ -135,6 +144,7 @@ impl Core {
             top: Children::reporting_to(backends.events.clone()),
             admission: Admission::new(&settings.limits),
             memory: Memory::new(&settings.limits),
+            trickle: Trickle::default(),
             unsaved: Keeping::default(),
             wallets: Wallets::default(),
             is_in_use: AtomicBool::new(false),
@@ -157,16 +167,25 @@ impl Core {
     }
 
     /// Writes to the store, and tells this process's watchers.
-    pub async fn write(self: &Arc<Self>, session: &SessionId, command: Command) -> Result<Applied> {
+    pub fn write(self: &Arc<Self>, session: &SessionId, command: Command) -> impl Future<Output = Result<Applied>> {
+        self.write_at(Pace::Now, session, command)
+    }
+
+    pub async fn write_at(self: &Arc<Self>, pace: Pace, session: &SessionId, command: Command) -> Result<Applied> {
         let (core, id) = (self.clone(), session.clone());
         let mut write = Write { core: self, session, rest: None };
-        let result = write.rest.insert(Box::pin(async move { core.write_and_tell(&id, command).await })).await;
+        let result = write.rest.insert(Box::pin(async move { core.write_and_tell(pace, &id, command).await })).await;
         write.rest = None;
         result
     }
 
-    async fn write_and_tell(&self, session: &SessionId, command: Command) -> Result<Applied> {
-        let applied = self.store.write(session, command).await?;
+    async fn write_and_tell(self: &Arc<Self>, pace: Pace, session: &SessionId, command: Command) -> Result<Applied> {
+        let shared =
+            if pace == Pace::OnBeat { Box::pin(self.write_on_beat(session, command.clone())).await } else { None };
+        let applied = match shared {
+            Some(applied) => applied,
+            None => self.store.write(session, command).await?,
+        };
         if applied.changed {
             self.bells.ring(session);
             self.settings.couriers.iter().for_each(|courier| courier.notice(&applied.session));
@@ -202,9 +221,15 @@ impl Core {
         session.filter(|session| caller.sees(&session.info)).ok_or_else(|| Error::session_not_found(id))
     }
 
+    /// Hears of every write to `session` from now on, by any process.
+    pub fn listen(&self, session: &SessionId) -> Listener {
+        self.store.want_news();
+        self.bells.listen(session)
+    }
+
     /// Waits until a session is gone or `enough` holds of it, or until shutdown's deadline.
     pub async fn until(&self, id: &SessionId, enough: impl Fn(&Session) -> bool) -> Result<()> {
-        let mut bell = self.bells.listen(id);
+        let mut bell = self.listen(id);
         while self.store.session(id).await?.is_some_and(|session| !enough(&session)) {
             if self.halted.run_until_cancelled(bell.rung()).await.is_none() {
                 break;

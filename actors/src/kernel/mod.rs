@@ -20,6 +20,7 @@ mod router;
 mod session;
 pub mod store;
 mod tree;
+mod trickle;
 mod turn;
 mod unsaved;
 mod wallet;

@@ -51,6 +51,9 @@ pub(super) async fn watch(core: Arc<Core>) -> Error {
     let recovery = async {
         loop {
             let _ = tokio::time::timeout(RECOVERY_PERIOD, core.offers.fresh.notified()).await;
+            if core.bells.has_listeners() {
+                core.store.want_news();
+            }
             if let Err(error) = catch_up(&core).await {
                 tracing::debug!(%error, "unattended turns are left for the next round");
             }

@@ -30,7 +30,8 @@ fn check(rules: &Value, table: &[(Ruling, &[&str])]) {
 
 fn check_lines(rules: &Value, table: &[(Ruling, &[&str])]) {
     for (ruling, lines) in table {
-        let requests: Vec<_> = lines.iter().map(|line| format!("execute {line}")).collect();
+        let holds = |line: &&&str| *ruling != Allow || !(cfg!(windows) && super::shell::differs_on_windows(line));
+        let requests: Vec<_> = lines.iter().filter(holds).map(|line| format!("execute {line}")).collect();
         check(rules, &[(*ruling, &Vec::from_iter(requests.iter().map(String::as_str)))]);
     }
 }
@@ -205,4 +206,14 @@ fn a_line_that_the_shells_of_windows_would_split_otherwise_is_told_from_one_that
     for line in ["cargo test && git status", "git commit -m 'a b'", "grep \"a|b\" src > out"] {
         assert!(!super::shell::differs_on_windows(line), "{line}");
     }
+}
+
+#[cfg(windows)]
+#[test]
+fn a_rule_holds_for_every_name_that_windows_has_for_a_file() {
+    let deny = ["edit(.git/**)", r"edit(C:\keys)", "edit(/etc)", r"edit(\\server\share)"];
+    let denied = [r"edit .GIT\config", "edit c:/Keys/a", r"edit D:\etc\a", r"edit \\server\share\a"];
+    let asked = ["edit .git./config", "edit .git::$INDEX_ALLOCATION/config", r"edit C:\keys \a"];
+    check(&json!({"default": "allow", "deny": deny}), &[(Deny, &denied), (Ask, &asked), (Allow, &[r"edit src\a"])]);
+    check_lines(&json!({"default": "ask", "allow": ["execute(echo *)"]}), &[(Ask, &["echo 'a & del x'"])]);
 }

@@ -18,7 +18,8 @@ const KINDS: [&str; 11] =
 pub(crate) const IGNORES_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 /// Text in which `*` stands for any characters. Nothing stands for just one, so `?` is itself.
-pub(crate) type Wild = WildMatchPattern<'*', '\0'>;
+#[doc(hidden)]
+pub type Wild = WildMatchPattern<'*', '\0'>;
 
 /// Names requests by their kind, and perhaps by what they touch.
 ///

@@ -9,7 +9,6 @@ use callboard_actors::{NodeId, lock};
 use deadpool_postgres::{ClientWrapper, Connect, Manager, ManagerConfig, Object, Pool};
 use futures::future::BoxFuture;
 use tokio::{
-    sync::Notify,
     task::JoinHandle,
     time::{Instant, timeout, timeout_at},
 };
@@ -18,6 +17,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
     fault::{Fault, Outcome},
+    feed::Heard,
     query::{Params, Query},
     url::{self, Settings},
 };
@@ -39,7 +39,7 @@ pub(super) struct Database {
 struct Connector {
     tls: MakeRustlsConnect,
     node: NodeId,
-    news: Arc<Notify>,
+    news: Arc<Heard>,
     /// The way in that last worked. The pool takes no other, and so follows the keeper to a new primary.
     chosen: Arc<Mutex<Config>>,
 }
@@ -60,8 +60,8 @@ impl Connector {
             // A connection's failure is reported by the next query on it.
             let driver = tokio::spawn(async move {
                 while let Some(Ok(message)) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
-                    if matches!(message, AsyncMessage::Notification(from) if from.payload() != node.as_str()) {
-                        news.notify_one();
+                    if let AsyncMessage::Notification(notification) = message {
+                        news.take_in(notification.payload(), &node);
                     }
                 }
             });
@@ -72,8 +72,8 @@ impl Connector {
 }
 
 impl Database {
-    /// Nothing is contacted yet. `news` is notified when another node says that it has written.
-    pub fn new(url: &str, node: &NodeId, news: Arc<Notify>) -> Result<Self> {
+    /// Nothing is contacted yet. What other nodes say goes to `news`.
+    pub fn new(url: &str, node: &NodeId, news: Arc<Heard>) -> Result<Self> {
         let Settings { mut hosts, tls, pool_size, place } = url::parse(url)?;
         // Other nodes find a dead node's connections by this name.
         hosts.iter_mut().for_each(|host| _ = host.application_name(format!("callboard {node}")));

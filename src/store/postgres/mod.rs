@@ -17,6 +17,7 @@ mod removal;
 mod rows;
 mod schema;
 mod tls;
+mod together;
 mod url;
 mod usage;
 mod writer;
@@ -127,7 +128,7 @@ impl PostgresStore {
             return Err(Error::config("with PostgreSQL, limits.leaseMs must be from 1000 to 3600000"));
         }
         let (node, feed) = (NodeId::generate(), Feed::default());
-        let db = Database::new(url, &node, feed.woken.clone())?;
+        let db = Database::new(url, &node, feed.heard.clone())?;
         let (lease, machine) = (Lease::new(lease), peers::machine()?);
         let (held, agents, peers, oldest_format, fault) = Default::default();
         let shared = Arc::new(Shared { node, db, lease, feed, held, machine, agents, peers, oldest_format, fault });
@@ -178,6 +179,10 @@ impl Store for PostgresStore {
             return Err(Reason::ClaimLost.error(message));
         }
         self.shared.run(self.shared.write(session, command)).await
+    }
+
+    async fn write_together(&self, writes: Vec<(SessionId, Command)>) -> Vec<Option<Applied>> {
+        self.shared.write_together(writes).await
     }
 
     async fn session(&self, id: &SessionId) -> Result<Option<Session>> {
@@ -246,6 +251,10 @@ impl Store for PostgresStore {
 
     async fn changes(&self) -> Changes {
         self.shared.feed.next().await
+    }
+
+    fn want_news(&self) {
+        self.shared.feed.want_news();
     }
 
     fn machine(&self) -> Option<&str> {

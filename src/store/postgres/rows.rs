@@ -117,17 +117,36 @@ pub(super) async fn lives(db: &impl Query, node: &NodeId) -> Outcome<bool> {
     Ok(!db.rows("SELECT FROM callboard.living WHERE id = $1", &[&node.as_str()]).await?.is_empty())
 }
 
+/// Entries as columns.
+#[derive(Default)]
+pub(super) struct Journal<'a> {
+    pub seqs: Vec<i64>,
+    pub times: Vec<i64>,
+    pub turns: Vec<Option<&'a [u8]>>,
+    pub offsets: Vec<Option<i64>>,
+    pub events: Vec<String>,
+}
+
+impl<'a> Journal<'a> {
+    pub fn of(entries: impl IntoIterator<Item = &'a Entry>) -> Result<Self> {
+        let mut journal = Self::default();
+        for Entry { seq, at, request_id, event, .. } in entries {
+            journal.seqs.push(int(*seq));
+            journal.times.push(int(*at));
+            journal.turns.push(request_id.as_ref().map(|id| id.as_str().as_bytes()));
+            journal.offsets.push(text_offset(event));
+            journal.events.push(encode(event)?);
+        }
+        Ok(journal)
+    }
+}
+
 /// Saves what a command of `writer`'s did.
 pub(super) async fn save(db: &impl Query, writer: &Shared, guard: Guard<'_>, applied: &Applied) -> Outcome<Saved> {
     let Applied { session: Session { info, state }, entries, finished, tallies, most_turns, .. } = applied;
     let (key, version) = guard.row.map(|(key, version)| (key, int(version))).unzip();
     let new_info = key.is_none().then(|| encode(info)).transpose()?;
-    let seqs: Vec<_> = entries.iter().map(|entry| int(entry.seq)).collect();
-    let times: Vec<_> = entries.iter().map(|entry| int(entry.at)).collect();
-    let turns: Vec<_> =
-        entries.iter().map(|entry| entry.request_id.as_ref().map(|id| id.as_str().as_bytes())).collect();
-    let offsets: Vec<_> = entries.iter().map(|entry| text_offset(&entry.event)).collect();
-    let events = entries.iter().map(|entry| encode(&entry.event)).collect::<Result<Vec<_>>>()?;
+    let Journal { seqs, times, turns, offsets, events } = Journal::of(entries)?;
     let finished_ids: Vec<_> = finished.iter().map(|turn| turn.id.as_str().as_bytes()).collect();
     let records = finished.iter().map(encode).collect::<Result<Vec<_>>>()?;
     let parked_until = is_parked(state).then(|| int(state.overdue_at().unwrap_or(u64::MAX)));

@@ -8,7 +8,7 @@ use std::{
 
 use callboard_actors::{
     lock,
-    store::{Applied, Command, Holder, Unattended, apply},
+    store::{Applied, Command, Holder, Session, Unattended, apply},
 };
 use tokio::time::{Instant, sleep};
 
@@ -29,6 +29,12 @@ const APPEND_RETRY_MS: std::ops::Range<u64> = 100..400;
 /// from that copy, which saves a read unless another node has written.
 #[derive(Default)]
 pub(super) struct Held(Mutex<HashMap<SessionId, (Stored, Instant)>>);
+
+impl Held {
+    pub fn get(&self, id: &SessionId) -> Option<Stored> {
+        lock(&self.0).get(id).map(|(stored, _)| stored.clone())
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Right {
@@ -70,9 +76,8 @@ impl Shared {
     }
 
     async fn write_as(&self, right: Right, id: &SessionId, command: &Command) -> Outcome<Applied> {
-        let known = lock(&self.held.0).get(id).map(|(stored, _)| stored.clone());
         // A guess is only believed if the database then accepts the write.
-        let mut guess = match known {
+        let mut guess = match self.held.get(id) {
             Some(stored) => command.may_repeat().is_none().then_some(Some(stored)),
             None => command.creates().map(|_| None),
         };
@@ -105,9 +110,9 @@ impl Shared {
                 (Right::Lease, _) => Guard { row, living: Some(&self.node), dead: None },
             };
             match (rows::save(&self.db, self, guard, &applied).await?, stored) {
-                (Saved::As(key), _) => {
+                (Saved::As(key), before) => {
                     self.remember(Stored { key, session: applied.session.clone() });
-                    self.feed.wrote.notify_one();
+                    self.tell_of(&applied.session, before.as_ref().map(|before| &before.session));
                     return Ok(applied);
                 }
                 (Saved::Lapsed, _) => return Err(Fault::Lapsed),
@@ -127,7 +132,14 @@ impl Shared {
         }
     }
 
-    fn remember(&self, stored: Stored) {
+    /// Has the others woken for a write, at once if it concerns a turn that is not this node's.
+    pub(super) fn tell_of(&self, after: &Session, before: Option<&Session>) {
+        let mut turns = before.into_iter().chain([after]).flat_map(|session| &session.state.open);
+        // Nodes of the first format never say that they follow a session.
+        self.feed.wrote(self.is_format_1() || turns.any(|turn| turn.holder.as_ref() != Some(&self.node)));
+    }
+
+    pub(super) fn remember(&self, stored: Stored) {
         let (id, mut held) = (stored.session.info.id.clone(), lock(&self.held.0));
         if stored.session.state.open.iter().any(|turn| !turn.parked && turn.holder.as_ref() == Some(&self.node)) {
             held.insert(id, (stored, Instant::now()));

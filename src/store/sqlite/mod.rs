@@ -265,6 +265,10 @@ impl Store for SqliteStore {
         self.writer.ask(|reply| Job::Write(session.clone(), command, reply)).await
     }
 
+    async fn write_together(&self, writes: Vec<(SessionId, Command)>) -> Vec<Option<Applied>> {
+        self.writer.ask(|reply| Job::WriteTogether(writes, reply)).await.unwrap_or_default()
+    }
+
     async fn session(&self, id: &SessionId) -> Result<Option<Session>> {
         let id = id.clone();
         self.read(move |db| Ok(rows::session(db, &id)?.map(|(_, session)| session))).await

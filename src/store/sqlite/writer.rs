@@ -28,7 +28,7 @@ use crate::{
     platform::{disk, files::private_file},
 };
 
-/// The most commands in one transaction, so that other processes get their turn at the lock.
+/// The most jobs in one transaction, so that other processes get their turn at the lock.
 const BATCH: usize = 256;
 /// How often an idle writer looks for other processes' writes.
 const POLL: Duration = Duration::from_millis(50);
@@ -42,6 +42,7 @@ const MIGRATION_RETRY: Duration = Duration::from_millis(500);
 pub(super) enum Job {
     Open(oneshot::Sender<Result<()>>),
     Write(SessionId, Command, oneshot::Sender<Result<Applied>>),
+    WriteTogether(Vec<(SessionId, Command)>, oneshot::Sender<Result<Vec<Option<Applied>>>>),
     Remove(SessionId, oneshot::Sender<Result<Option<u64>>>),
     Chore(Chore),
 }
@@ -210,6 +211,11 @@ impl Job {
         match self {
             Self::Open(reply) => defer(reply, Ok(Ok(())), answers),
             Self::Write(id, command, reply) => defer(reply, batch.write(id, command), answers),
+            Self::WriteTogether(writes, reply) => {
+                let results: Outcome<_> =
+                    writes.into_iter().map(|(id, command)| batch.write(id, command).map(Result::ok)).collect();
+                defer(reply, results.map(Ok), answers)
+            }
             Self::Remove(id, reply) => defer(reply, batch.remove(&id).map(Ok), answers),
             Self::Chore(chore) => {
                 batch.chores.push(chore);
@@ -222,6 +228,7 @@ impl Job {
         match self {
             Self::Open(reply) => drop(reply.send(Err(error))),
             Self::Write(_, _, reply) => drop(reply.send(Err(error))),
+            Self::WriteTogether(_, reply) => drop(reply.send(Err(error))),
             Self::Remove(_, reply) => drop(reply.send(Err(error))),
             Self::Chore(chore) => chore(Err(error)),
         }

@@ -2,6 +2,7 @@
 
 mod changes;
 mod chat;
+mod portable;
 mod run;
 mod sessions;
 

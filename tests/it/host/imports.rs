@@ -14,7 +14,7 @@ async fn a_clients_file_with_a_broken_entry_and_a_clash_gives_a_working_agent() 
     let model = Model::start().await;
     let home = Home::new(model.config(json!({"mcpConfig": ["~/.cursor/mcp.json", "gone.json"]})));
     let locked = json!({"command": "npx", "env": {"KEY": "${input:key}"}});
-    let itself = json!({"command": env!("CARGO_BIN_EXE_callboard"), "args": ["serve"]});
+    let itself = json!({"command": crate::support::binary(), "args": ["serve"]});
     let servers = json!({"a": entry(&["--rich"]), "locked": locked, "b": entry(&["--rich"]), "callboard": itself});
     write(&home, ".cursor/mcp.json", json!({"mcpServers": servers}));
 

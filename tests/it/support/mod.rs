@@ -32,9 +32,14 @@ pub async fn until(mut check: impl AsyncFnMut() -> bool) {
     .await;
 }
 
+/// The built binary. Under wine the path that cargo gives lacks its drive.
+pub fn binary() -> PathBuf {
+    std::path::absolute(env!("CARGO_BIN_EXE_callboard")).unwrap()
+}
+
 /// A built example. A plain `cargo test` builds them; with `--test`, add `--examples`.
 pub fn example(name: &str) -> PathBuf {
-    let path = PathBuf::from(env!("CARGO_BIN_EXE_callboard")).with_file_name("examples").join(name);
+    let path = binary().with_file_name("examples").join(name);
     let path = path.with_extension(std::env::consts::EXE_EXTENSION);
     assert!(path.exists(), "build the examples first: cargo build --examples");
     path

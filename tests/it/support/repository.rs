@@ -9,11 +9,13 @@ use std::{
 pub fn project(parent: &Path) -> PathBuf {
     let project = dunce::canonicalize(parent).unwrap().join("project");
     std::fs::create_dir(&project).unwrap();
-    shell(
-        &project,
-        "git init -q; echo 41 > answer; echo 'grep -qx 42 answer || { echo wrong: $(cat answer); exit 3; }' > test.sh; \
-         git add -A; git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false commit -qm first",
-    );
+    std::fs::write(project.join("answer"), "41\n").unwrap();
+    std::fs::write(project.join("test.sh"), "grep -qx 42 answer || { echo wrong: $(cat answer); exit 3; }\n").unwrap();
+    for line in
+        ["init -q", "add -A", "-c user.name=t -c user.email=t@example.com -c commit.gpgsign=false commit -qm first"]
+    {
+        assert!(Command::new("git").args(line.split(' ')).current_dir(&project).status().unwrap().success());
+    }
     project
 }
 

@@ -27,7 +27,7 @@ impl Home {
 
     /// The binary with these arguments, and with nothing from the environment but `PATH`.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_callboard"));
+        let mut command = Command::new(crate::support::binary());
         command.args(args).current_dir(self.path()).kill_on_drop(true).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path());
         // Windows has no sockets without the first, and finds no program without the second.

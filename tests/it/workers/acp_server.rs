@@ -179,8 +179,7 @@ async fn bad_requests_get_errors_and_the_server_goes_on() {
 
 #[tokio::test]
 async fn callboard_can_be_its_own_eager_worker() {
-    let inner =
-        json!({"command": env!("CARGO_BIN_EXE_callboard"), "args": ["acp", "--agent", "echo"], "start": "eager"});
+    let inner = json!({"command": crate::support::binary(), "args": ["acp", "--agent", "echo"], "start": "eager"});
     let home = Home::new(json!({"workers": {"inner": inner}}));
     let (mut server, session) = editor(&home, "inner").await;
     server.request("session/prompt", prompt(&session, "through two")).await;

@@ -93,7 +93,7 @@ async fn the_runner_has_the_binary_and_the_config_that_its_starter_began_with() 
     let home = home(&[], json!({"env": {"ROLE": "as it was"}}));
     let binary = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let binary = binary.path().join("callboard");
-    std::fs::hard_link(env!("CARGO_BIN_EXE_callboard"), &binary).unwrap();
+    std::fs::hard_link(crate::support::binary(), &binary).unwrap();
     let (usual, mut command) = (home.command(&[]), tokio::process::Command::new(&binary));
     command.arg("serve").current_dir(home.path()).kill_on_drop(true).env_clear();
     command.envs(usual.as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));

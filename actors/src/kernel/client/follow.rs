@@ -48,7 +48,7 @@ impl Kernel {
     ) -> Result<impl Stream<Item = Result<Entry>> + Send + Unpin + use<>> {
         self.visible(session).await?;
         let core = self.core().clone();
-        let state = (core.bells.listen(session), self.admit(&core.admission.watches)?, core, session.clone(), after);
+        let state = (core.listen(session), self.admit(&core.admission.watches)?, core, session.clone(), after);
         let batches = stream::try_unfold(state, |(mut bell, permit, core, id, after)| async move {
             let mut last_look = false;
             loop {

@@ -195,7 +195,7 @@ impl TurnHandle {
             }
         }
 
-        let mut bell = core.bells.listen(&self.session.id);
+        let mut bell = core.listen(&self.session.id);
         let mut record = self.record().await?;
         while !ready(&record) {
             // A holder that is frozen never sees the timeout, so whoever waits for the turn does.

@@ -30,6 +30,8 @@ use crate::{
 
 /// How often idle sessions are looked for, at least and at most.
 const SWEEP: std::ops::Range<Duration> = Duration::from_millis(50)..Duration::from_secs(30);
+/// Idle sessions that keep their actors, and their transcripts with them. An actor takes twice the room of a session.
+const MAX_IDLE: usize = 1024;
 /// Actors of ended sessions that are kept for the next ones. Starting and stopping one costs as much as a short turn.
 const MAX_SPARES: usize = 64;
 
@@ -144,10 +146,9 @@ impl Actor for Router {
             RouterMsg::Session(id, call) => self.dispatch(id, call, &mut tasks.spares).await,
             RouterMsg::Run(work) => drop(tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(work))),
             RouterMsg::Changed(changes) => self.sync(changes),
-            RouterMsg::Unload(id) if tasks.spares.0.len() < MAX_SPARES => tasks.spares.0.extend(self.take_idle(&id)),
-            RouterMsg::Unload(id) => self.unload(&id),
+            RouterMsg::Unload(id) => self.unload(&id, &mut tasks.spares),
             RouterMsg::UnloadIdle => {
-                self.unload_idle();
+                self.unload_idle(&mut tasks.spares);
                 (tasks.sweep, tasks.spares) = (self.next_sweep(&myself), Spares::default());
             }
         }
@@ -158,8 +159,9 @@ impl Actor for Router {
 impl Router {
     async fn dispatch(&self, id: SessionId, call: Call, spares: &mut Spares) {
         let Err(call) = self.deliver(&id, call) else { return };
-        if self.0.routes.sessions.len() >= self.0.settings.limits.max_sessions {
-            self.unload_idlest();
+        let Routes { sessions, busy, .. } = &self.0.routes;
+        if sessions.len() >= self.0.settings.limits.max_sessions.min(busy.len() + MAX_IDLE) {
+            self.unload_idlest(spares);
         }
         let serves = |spare: &ActorRef<SessionMsg>| spare.send_message(SessionMsg::Serve(id.clone())).is_ok();
         let actor = match spares.0.pop().filter(serves) {
@@ -208,13 +210,11 @@ impl Router {
         }
     }
 
-    fn take_idle(&self, id: &SessionId) -> Option<ActorRef<SessionMsg>> {
-        self.0.routes.sessions.remove_if(id, |_, loaded| loaded.is_idle()).map(|(_, loaded)| loaded.actor)
-    }
-
-    fn unload(&self, id: &SessionId) {
-        if let Some(actor) = self.take_idle(id) {
-            actor.stop(None);
+    fn unload(&self, id: &SessionId, spares: &mut Spares) {
+        match self.0.routes.sessions.remove_if(id, |_, loaded| loaded.is_idle()) {
+            Some((_, Loaded { actor, .. })) if spares.0.len() < MAX_SPARES => spares.0.push(actor),
+            Some((_, Loaded { actor, .. })) => actor.stop(None),
+            None => {}
         }
     }
 
@@ -223,16 +223,16 @@ impl Router {
         idle.map(|loaded| (loaded.used, loaded.key().clone())).collect()
     }
 
-    fn unload_idle(&self) {
+    fn unload_idle(&self, spares: &mut Spares) {
         let limit = self.idle_limit();
-        self.idle().iter().filter(|(used, _)| used.elapsed() >= limit).for_each(|(_, id)| self.unload(id));
+        self.idle().iter().filter(|(used, _)| used.elapsed() >= limit).for_each(|(_, id)| self.unload(id, spares));
     }
 
     /// Unloads a sixteenth at a time, so that the search costs little for each new session.
-    fn unload_idlest(&self) {
+    fn unload_idlest(&self, spares: &mut Spares) {
         let mut idle = self.idle();
         idle.sort_unstable();
-        idle.iter().take(idle.len().div_ceil(16)).for_each(|(_, id)| self.unload(id));
+        idle.iter().take(idle.len().div_ceil(16)).for_each(|(_, id)| self.unload(id, spares));
     }
 
     fn idle_limit(&self) -> Duration {

@@ -42,6 +42,12 @@ pub trait Store: Send + Sync + 'static {
     /// If [`Applied::most_turns`] is set, it is refused unless [`Store::load`] is below that, as one step with the write.
     async fn write(&self, session: &SessionId, command: Command) -> Result<Applied>;
 
+    /// Runs as many of the commands as it can in one transaction, and gives their results in order. Any for which it
+    /// gives none, which may have been written all the same, is then run alone.
+    async fn write_together(&self, _writes: Vec<(SessionId, Command)>) -> Vec<Option<Applied>> {
+        Vec::new()
+    }
+
     /// A session with its unfinished turns.
     async fn session(&self, id: &SessionId) -> Result<Option<Session>>;
 
@@ -103,6 +109,10 @@ pub trait Store: Send + Sync + 'static {
 
     /// Waits until another node has written. It has one caller at a time, and may report more than changed.
     async fn changes(&self) -> Changes;
+
+    /// Somebody here follows a session, so for the next second [`Store::changes`] should report every write promptly,
+    /// and not only those that this node must act on.
+    fn want_news(&self) {}
 
     /// The files and folders that it is kept in, which sandboxes hide.
     fn files(&self) -> Vec<std::path::PathBuf> {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::{Turn, seat};
@@ -17,14 +17,13 @@ use crate::{
     Error, Event, Outcome, Reason, Result, SessionInfo, StopReason,
     kernel::{
         Agent,
+        core::Pace,
         session::Nudge,
         store::{Claim, Command, Pause, Session, TurnRecord},
     },
     supervision::catch_panic,
 };
 
-/// How long events gather before they are written. It is also the most streamed text that a crash can lose.
-const GATHER: Duration = Duration::from_millis(100);
 /// How long [`Agent::cancel`] may delay the end of a turn.
 const CANCEL_HOOK: Duration = Duration::from_secs(1);
 /// The wait before a failed write is tried again.
@@ -135,14 +134,18 @@ pub(super) async fn prompt(agent: &dyn Agent, turn: &Turn) -> Result<StopReason>
 async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<Session> {
     let (live, mut batch, mut written) = (&turn.live, Vec::new(), 0);
     loop {
+        let mut pace = Pace::Now;
         if batch.is_empty() && !live.state().sealed {
             live.dirty.notified().await;
-            let _ = timeout(GATHER, live.urgent.notified()).await;
+            if timeout_at(turn.core.next_beat(), live.urgent.notified()).await.is_err() {
+                pace = Pace::OnBeat;
+            }
         }
         let outcome = live.take(&mut batch).map(Box::new);
         if batch.is_empty() && outcome.is_none() {
             continue;
         }
+        let pace = if outcome.is_some() { Pace::Now } else { pace };
         // The events go first, in a write of their own.
         let command = match outcome.as_deref().and_then(|ending| pause(turn, ending, begun.load(Ordering::Relaxed))) {
             Some(pause) if batch.is_empty() => Command::Suspend(claim.clone(), pause),
@@ -151,7 +154,7 @@ async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<
                 Command::Append { claim: claim.clone(), written, events: batch.clone(), outcome }
             }
         };
-        match turn.core.write(&turn.session().id, command).await {
+        match turn.core.write_at(pace, &turn.session().id, command).await {
             Ok(applied) => {
                 let state = &applied.session.state;
                 // The actor does not see a runner's writes, and has to stand aside the turns that queue behind this one.
