@@ -25,16 +25,27 @@ use node::Node;
 /// Callers, each with one `echo` task in flight, shared out among the nodes.
 const CALLERS: usize = 30;
 const CANCELS: usize = 100;
+const STREAMS: usize = 1000;
 
 const TRANSACTIONS: &str = "SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()";
 const WRITES: &str = "SELECT sum(version)::bigint FROM callboard.sessions";
 const BYTES: &str = "SELECT pg_database_size(current_database())";
 const CONNECTIONS: &str = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'callboard %'";
 
+fn config_for(database: &Database, model: &Model) -> serde_json::Value {
+    let mut config = model.config(json!({"store": database.url(), "limits": {"maxConcurrentRequests": 2 * STREAMS}}));
+    config["providers"]
+        .as_object_mut()
+        .unwrap()
+        .values_mut()
+        .for_each(|provider| provider["maxConcurrent"] = STREAMS.into());
+    config
+}
+
 async fn start(count: usize, database: &Database, model: &Model) -> Vec<Node> {
     let binary = std::env::var_os("CALLBOARD_BIN").unwrap_or(env!("CARGO_BIN_EXE_callboard").into());
     let config = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&config, model.config(json!({"store": database.url()})).to_string()).unwrap();
+    std::fs::write(&config, config_for(database, model).to_string()).unwrap();
     let node = |_| {
         let mut command = Command::new(&binary);
         command.env("CALLBOARD_CONFIG", config.path());
@@ -115,6 +126,22 @@ async fn costs(model: &Model, length: Duration) {
     println!("\nAn idle node makes {rate:.0} transactions a second.");
 }
 
+/// The write transactions a second of a node on which a thousand turns stream. Each takes the next transaction id.
+async fn streams(model: &Model) -> f64 {
+    let database = Database::new().await;
+    let nodes = start(1, &database, model).await;
+    for _ in 0..STREAMS / 20 {
+        join_all((0..20).map(|_| nodes[0].post("tasks", json!({"prompt": "drip 120000 100", "waitMs": 0})))).await;
+    }
+    sleep(Duration::from_secs(3)).await;
+    let next_id = async || database.number("SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint").await;
+    let before = next_id().await;
+    sleep(Duration::from_secs(5)).await;
+    let rate = (next_id().await - before) as f64 / 5.0;
+    assert_eq!(database.number("SELECT count(*) FROM callboard.sessions WHERE holders <> '{}'").await, STREAMS as i64);
+    rate
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let length = Duration::from_secs(std::env::var("BENCH_SECONDS").map_or(10, |seconds| seconds.parse().unwrap()));
@@ -139,4 +166,5 @@ async fn main() {
         println!("| {count} | {rate:.0} | {writes:.2} | {all:.2} | {bytes:.0} | {median:.1} ms | {high:.1} ms |");
     }
     costs(&model, length).await;
+    println!("\nWith {STREAMS} turns streaming, it makes {:.0} write transactions a second.", streams(&model).await);
 }

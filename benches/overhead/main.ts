@@ -1,7 +1,8 @@
 // Runs the measures named, or all, for BENCH_ROUNDS rounds, and prints the medians as a Markdown table.
 import * as measures from './measures.ts';
+import type { Figures } from './server.ts';
 
-const all: Record<string, () => Promise<measures.Figures>> = { ...measures };
+const all: Record<string, () => Promise<Figures>> = { ...measures };
 const chosen: string[] = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);
 const rounds: number = Number(process.env.BENCH_ROUNDS ?? 5);
 if (!chosen.every((name: string) => name in all)) {
@@ -14,7 +15,7 @@ const show = (value: number): string => (Number.isNaN(value) ? '' : value.toLoca
 
 console.log('| Measure | Callboard | Against | Ratio |\n|---|--:|--:|--:|');
 for (const name of chosen) {
-  const results: measures.Figures[] = [];
+  const results: Figures[] = [];
   while (results.length < rounds) results.push(await all[name]());
   for (const figure of Object.keys(results[0])) {
     const pairs: number[][] = results.map(({ [figure]: [ours, other = NaN] }) => [ours, other, ours / other]);

@@ -2,12 +2,13 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ANSWER, Model } from './model.ts';
-import { type Json, Server } from './server.ts';
+import { type Figures, type Json, Server } from './server.ts';
 
-/** A figure for Callboard, and where there is one, the figure that it is set against. */
-export type Figures = Record<string, [callboard: number, against?: number]>;
+export { command } from './command.ts';
+export { stalls } from './stalls.ts';
 
 const PROMPT: string = 'Tell the company that the house is open.';
 const model: Model = await new Model().setMaxListeners(0).start();
@@ -88,6 +89,12 @@ export async function cancel(): Promise<Figures> {
     streaming.push([id, sessionId]);
   };
   await server.load(1000, hold);
+  using store: DatabaseSync = new DatabaseSync(join(server.home, 'callboard.db'), { readOnly: true });
+  // Each write transaction adds a row to this table.
+  const commits = (): number => Number(store.prepare('SELECT max(position) AS count FROM changes').get()!.count);
+  const before: number = commits();
+  await sleep(3000);
+  const perSecond: number = (commits() - before) / 3;
   const times: number[] = [];
   while (times.length < 1000) {
     const [id, sessionId] = streaming.shift()!;
@@ -98,6 +105,7 @@ export async function cancel(): Promise<Figures> {
   }
   times.sort((a, b) => a - b);
   return {
+    'Write transactions a second, 1,000 turns streaming': [perSecond],
     'Cancel to dropped connection, 1,000 turns streaming, median (ms)': [times[499]],
     'Cancel to dropped connection, 1,000 turns streaming, p99 (ms)': [times[989]],
   };

@@ -7,6 +7,8 @@ import { createInterface } from 'node:readline';
 
 export const IN_FLIGHT: number = 32;
 export type Json = Record<string, any>;
+/** A figure for Callboard, and where there is one, the figure that it is set against. */
+export type Figures = Record<string, [callboard: number, against?: number]>;
 
 export class Server {
   readonly child: ChildProcessWithoutNullStreams;
@@ -14,6 +16,7 @@ export class Server {
   #nextId: number = 0;
   /** Milliseconds from the spawn to the reply to `initialize`. */
   startMs: number = 0;
+  home: string = '';
 
   /** Callboard with `config`. Its state is under the build folder, since a temporary folder may not sync to disk. */
   static callboard(config: Json): Promise<Server> {
@@ -21,6 +24,7 @@ export class Server {
     writeFileSync(join(home, 'config.json'), JSON.stringify({ store: 'memory', ...config }));
     const env: Json = { CALLBOARD_CONFIG: join(home, 'config.json'), CALLBOARD_STATE_DIR: home };
     const server: Server = new Server(process.env.CALLBOARD_BIN!, ['serve'], env);
+    server.home = home;
     server.child.on('exit', () => rmSync(home, { recursive: true }));
     return server.#greet();
   }

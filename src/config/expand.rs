@@ -78,7 +78,10 @@ fn string(mut rest: &str, lookup: Lookup) -> Result<(String, Vec<String>), Strin
 
 /// `path`, with the home folder in place of a leading `~`.
 pub(super) fn home(path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().zip(dirs::home_dir()).map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+    path.strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
 }
 
 fn is_name(name: &str) -> bool {

@@ -126,7 +126,7 @@ impl Config {
     }
 
     pub(crate) fn default_path() -> Option<PathBuf> {
-        Some(dirs::config_dir()?.join("callboard").join("callboard.json"))
+        Some(crate::platform::files::config_folder()?.join("callboard").join("callboard.json"))
     }
 
     /// Reads a config file. Relative `roots` and paths of recipes start at its folder.

@@ -13,11 +13,12 @@ use super::home::absent_is_none;
 use crate::{
     Reason, Result,
     git::{self, Git},
+    platform::files::path_for_git,
 };
 
 /// The settings that are taken over. None of them names a program.
 const SETTINGS: &str =
-    r"^(core\.(autocrlf|eol|excludesfile|attributesfile|filemode|symlinks|ignorecase)|user\.(name|email))$";
+    r"^(core\.(autocrlf|eol|excludesfile|attributesfile|filemode|symlinks|ignorecase|longpaths)|user\.(name|email))$";
 /// Those that tell of the user's file system, which need not be the copy's.
 const OF_THE_DISK: &[&str] = &["core.filemode", "core.symlinks", "core.ignorecase"];
 /// As deep as git itself follows borrowed objects.
@@ -86,7 +87,7 @@ impl Source {
 
     /// Lets a git of Callboard's own work on the user's files, and read the user's objects.
     pub fn lend(&self, own: Git) -> Git {
-        let objects = quoted(&self.common.join("objects").to_string_lossy());
+        let objects = quoted(&path_for_git(&self.common.join("objects")));
         self.set_on(own).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects)
     }
 

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
     Error, Reason, Result,
-    platform::shell::variable_key,
+    platform::{files::path_for_git, shell::variable_key},
     process::{self, Program, Spawned},
 };
 
@@ -50,6 +50,8 @@ impl Git {
         Self { program, deadline: DEADLINE, output_bytes: OUTPUT_BYTES }
             .set("core.fsmonitor", "")
             .set("core.hooksPath", NOWHERE)
+            // On Windows it would refuse paths of over 260 characters, and a copy lies deeper than the original.
+            .set("core.longpaths", "true")
             // A partial clone fetches what it lacks, through a program that its config names.
             .env("GIT_ALLOW_PROTOCOL", "none")
             .env("GIT_NO_LAZY_FETCH", "1")
@@ -78,7 +80,7 @@ impl Git {
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<Path>) -> Self {
-        self.program.env.insert(name.to_owned(), value.as_ref().to_string_lossy().into_owned());
+        self.program.env.insert(name.to_owned(), path_for_git(value.as_ref()));
         self
     }
 

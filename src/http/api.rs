@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{App, events, openapi, refusal::Refusal, views};
 use crate::{
-    Caller, Error, JsonObject, Reason, Result, Runtime,
+    Caller, Error, JsonObject, Result, Runtime,
     api::{self, Answer, Operation, ToolSet},
 };
 
@@ -142,9 +142,7 @@ async fn restart_worker(
     Extension(caller): Extension<Caller>,
     mut parts: Parts,
 ) -> Result<Json<Value>, Refusal> {
-    if caller.only().is_some() {
-        return Err(Reason::AdminOnly.error("only an admin token may restart a worker").into());
-    }
+    caller.check_admin("restart a worker")?;
     let id = id(&mut parts).await?;
     match number(&parts, "instance")? {
         Some(instance) => app.runtime.restart_worker_instance(&id, instance).await?,

@@ -7,7 +7,7 @@ use callboard_actors::lock;
 
 use super::{App, refusal::Refusal};
 use crate::{
-    Caller, Config, Error, Reason, Result,
+    Caller, Config, Error, Result,
     setup::reload::{Applied, Reloaded},
 };
 
@@ -23,9 +23,7 @@ pub(super) async fn reload(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<Reloaded>, Refusal> {
-    if caller.only().is_some() {
-        return Err(Reason::AdminOnly.error("only an admin token may reload the config").into());
-    }
+    caller.check_admin("reload the config")?;
     // On a thread of its own it reads files, and is finished even if the caller hangs up.
     let reloading = tokio::task::spawn_blocking(move || apply(&app));
     match reloading.await.map_err(|error| Error::internal(error.to_string()))? {

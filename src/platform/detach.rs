@@ -7,6 +7,9 @@ use std::io;
 
 use super::own;
 
+/// Tells the real process that it could not be started apart.
+const HELD: &str = "--held";
+
 /// The go-between's whole job. The process that it starts has its standard streams.
 #[cfg(unix)]
 pub(crate) fn pass_on(argument: &str) -> io::Result<()> {
@@ -22,15 +25,13 @@ pub(crate) fn pass_on(argument: &str) -> io::Result<()> {
 
     // The server's own stdout has come down to here, and its client waits until nobody has that open.
     super::win32::keep_handles_from_children();
-    let start = |flags| own::program("callboard")?.arg(argument).creation_flags(DETACHED_PROCESS | flags).spawn();
+    let start =
+        |words: &[&str], flags| own::program("callboard")?.args(words).creation_flags(DETACHED_PROCESS | flags).spawn();
     // The first is refused in a job that lets nothing leave.
-    start(CREATE_BREAKAWAY_FROM_JOB).or_else(|_| start(0)).map(drop)
+    start(&[argument], CREATE_BREAKAWAY_FROM_JOB).or_else(|_| start(&[argument, HELD], 0)).map(drop)
 }
 
-/// Whether this process will end with the program above it all the same.
+/// Whether this process is still in a job of the program above it.
 pub(crate) fn has_failed() -> bool {
-    #[cfg(windows)]
-    return super::win32::is_in_mortal_job();
-    #[cfg(unix)]
-    return false;
+    std::env::args_os().any(|word| word == HELD)
 }

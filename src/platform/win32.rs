@@ -19,7 +19,7 @@ use windows_sys::Win32::{
     System::{
         JobObjects::{
             AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-            JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS,
+            JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
             JobObjectBasicAccountingInformation, JobObjectExtendedLimitInformation, QueryInformationJobObject,
             SetInformationJobObject, TerminateJobObject,
         },
@@ -58,26 +58,14 @@ impl Job {
         unsafe { TerminateJobObject(self.0.as_raw_handle(), 1) };
     }
 
+    /// It counts as empty if that cannot be told.
     pub fn is_empty(&self) -> bool {
-        let counts: JOBOBJECT_BASIC_ACCOUNTING_INFORMATION =
-            query(self.0.as_raw_handle(), JobObjectBasicAccountingInformation);
+        let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
+        let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&counts) as u32);
+        // SAFETY: the structure is the one that the class names, and has that size.
+        unsafe { QueryInformationJobObject(self.0.as_raw_handle(), class, (&raw mut counts).cast(), size, null_mut()) };
         counts.ActiveProcesses == 0
     }
-}
-
-/// Whether this process is in a job that ends with the program that made it.
-#[cfg(feature = "cli")]
-pub(super) fn is_in_mortal_job() -> bool {
-    let limits: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = query(null_mut(), JobObjectExtendedLimitInformation);
-    limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE != 0
-}
-
-/// What `class` tells of `job`, or of this process's own job if that is null. It is all zeros if there is none.
-fn query<T: Default + Copy>(job: HANDLE, class: JOBOBJECTINFOCLASS) -> T {
-    let mut answer = T::default();
-    // SAFETY: it writes at most the size given, and the structures are plain numbers.
-    unsafe { QueryInformationJobObject(job, class, (&raw mut answer).cast(), size_of::<T>() as u32, null_mut()) };
-    answer
 }
 
 /// Lets a child run that was started suspended. The documented way needs its thread's handle, which std does not give.

@@ -145,7 +145,7 @@ impl Home {
             // A folder that is called "claude" says nothing, and one that is called as a package does.
             parts.next().into_iter().chain(parts.filter(|part| part.contains('-'))).find_map(named)
         });
-        let home = variable("HOME").map(PathBuf::from).or_else(dirs::home_dir);
+        let home = variable("HOME").map(PathBuf::from).or_else(std::env::home_dir);
         let place = |folder: &'static Folder| {
             let base =
                 variable(folder.variable).map(PathBuf::from).or_else(|| Some(home.as_ref()?.join(folder.base)))?;
@@ -224,7 +224,8 @@ fn mirror(layout: &mut Layout, folder: &Path, entries: &[PathBuf]) {
 /// The agents' settings in the user's own folder, which would take effect with no review.
 pub(super) fn project_settings(root: &Path) -> Vec<PathBuf> {
     // In a home folder these are the agents' state.
-    let is_home = dirs::home_dir().and_then(|home| dunce::canonicalize(&home).ok()).is_some_and(|home| home == root);
+    let is_home =
+        std::env::home_dir().and_then(|home| dunce::canonicalize(&home).ok()).is_some_and(|home| home == root);
     PROJECT_SETTINGS.iter().filter(|_| !is_home).map(|name| root.join(name)).collect()
 }
 

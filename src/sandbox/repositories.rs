@@ -101,7 +101,7 @@ async fn configured(top: &Path, withheld: &[String]) -> Result<(Vec<PathBuf>, Ve
         let Some(file) = pair[0].strip_prefix(b"file:") else { continue };
         configs.push(top.join(path_from(file)));
         hooks.extend(pair[1].strip_prefix(b"core.hookspath\n").map(|path| match path.strip_prefix(b"~/") {
-            Some(rest) => dirs::home_dir().unwrap_or_default().join(path_from(rest)),
+            Some(rest) => std::env::home_dir().unwrap_or_default().join(path_from(rest)),
             None => top.join(path_from(path)),
         }));
     }

@@ -40,7 +40,7 @@ pub(crate) fn state_dir() -> Result<PathBuf> {
 }
 
 pub(crate) fn usual_state_dir() -> Option<PathBuf> {
-    Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("callboard"))
+    Some(crate::platform::files::state_folder()?.join("callboard"))
 }
 
 fn encode(record: &impl Serialize) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Tests through the library, and through the binary over real pipes.
 
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, unused_mut, reason = "some tests are left out"))]
 
 #[cfg(target_os = "linux")]
 mod chaos;

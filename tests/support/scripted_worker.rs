@@ -282,9 +282,12 @@ impl Worker {
             "args" => json!(Vec::from_iter(std::env::args().skip(1))).to_string(),
             "cwd" => cwd,
             "write" => {
-                let (file, text) = rest.split_once(' ').unwrap();
-                let file = std::path::Path::new(&cwd).join(file);
-                fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, format!("{text}\n"))).unwrap();
+                let (files, text) = rest.split_once(' ').unwrap();
+                for file in files.split(',').map(|file| std::path::Path::new(&cwd).join(file)) {
+                    fs::create_dir_all(file.parent().unwrap())
+                        .and_then(|()| fs::write(file, format!("{text}\n")))
+                        .unwrap();
+                }
                 "written".into()
             }
             "recall" => prompts.join("|"),

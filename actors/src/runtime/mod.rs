@@ -22,7 +22,7 @@ pub use schedules::Schedule;
 
 use crate::{
     Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Prune, Pruned, Put,
-    Reason, Result, RuntimeEvent, SessionId, SessionInfo, StatusQuery, TurnId, UsageQuery, UsageReport, Use, WaitQuery,
+    Result, RuntimeEvent, SessionId, SessionInfo, StatusQuery, TurnId, UsageQuery, UsageReport, Use, WaitQuery,
     agents::{
         flow::{self, Directory, FanOut, Options, Recipe, Run, Specialist},
         model::{ModelAgent, Provider, ProviderSettings, Tool, ToolSource},
@@ -71,10 +71,7 @@ impl Runtime {
 
     /// The catalog, to change it or to reach a backend that all callers share.
     fn administer(&self) -> Result<&Arc<Catalog>> {
-        let refusal = |name| {
-            Reason::AdminOnly.error(format!("the caller {name:?} is not an admin, and only an admin may do this"))
-        };
-        self.caller().only().map_or(Ok(&self.catalog), |name| Err(refusal(name)))
+        self.caller().check_admin("do this").map(|()| &self.catalog)
     }
 
     /// Has the router run a call to the hosted servers, or to one `server` of them.

@@ -92,6 +92,15 @@ impl Caller {
         self.name.as_deref().filter(|_| !self.admin)
     }
 
+    /// Refuses a named caller that is no admin. `deed` ends the sentence "only an admin may".
+    #[doc(hidden)]
+    pub fn check_admin(&self, deed: &str) -> Result<()> {
+        let refusal = |name| {
+            super::Reason::AdminOnly.error(format!("the caller {name:?} is not an admin, and only an admin may {deed}"))
+        };
+        self.only().map_or(Ok(()), |name| Err(refusal(name)))
+    }
+
     pub(crate) fn reach(&self) -> &super::Reach {
         self.reach.as_deref().unwrap_or(super::Reach::ALL)
     }

@@ -42,7 +42,7 @@ pub(super) async fn serve() -> Result<()> {
     let pid = std::process::id();
     tracing::info!(pid, "a runner has started");
     if detach::has_failed() {
-        tracing::warn!(pid, "the runner is in a job object that it may not leave, and will end with its client");
+        tracing::warn!(pid, "the runner is in a job object that it may not leave, and may end with its client");
     }
     tokio::select! {
         () = attend(&runtime, &peer, &mut inbox) => tracing::info!(pid, "the runner has no more to do"),

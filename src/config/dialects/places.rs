@@ -21,7 +21,8 @@ pub(super) fn project_of(file: &Path) -> Option<PathBuf> {
     let places = IN_PROJECT.iter().map(|(_, place)| Path::new(place)).chain([Path::new(".vscode/settings.json")]);
     let place = places.into_iter().find(|place| file.ends_with(place))?;
     let project = file.ancestors().nth(place.components().count())?;
-    let is_users = dirs::home_dir().is_some_and(|home| project == home || project.starts_with(home.join(".config")));
+    let is_users =
+        std::env::home_dir().is_some_and(|home| project == home || project.starts_with(home.join(".config")));
     (!is_users).then(|| project.to_owned())
 }
 
@@ -34,7 +35,7 @@ pub(crate) fn is_an_agents_own(file: &Path) -> bool {
         ".config/opencode/opencode.json",
         ".config/opencode/opencode.jsonc",
     ];
-    dirs::home_dir().is_some_and(|home| PLACES.iter().any(|place| super::is_same_file(&home.join(place), file)))
+    std::env::home_dir().is_some_and(|home| PLACES.iter().any(|place| super::is_same_file(&home.join(place), file)))
 }
 
 /// The files that are there, each with its program: the user's, and then those of the working directory.
@@ -50,9 +51,13 @@ pub(crate) fn usual_files() -> Vec<(&'static str, PathBuf)> {
     const IN_CONFIG_FOLDER: [(&str, &str); 2] =
         [("Claude Desktop", "Claude/claude_desktop_config.json"), ("VS Code", "Code/User/mcp.json")];
 
-    let (home, here) = (dirs::home_dir(), std::env::current_dir().ok());
-    let folders: [(_, &[_]); 4] =
-        [(home.clone(), &IN_HOME), (home, &IN_PROJECT), (dirs::config_dir(), &IN_CONFIG_FOLDER), (here, &IN_PROJECT)];
+    let (home, here) = (std::env::home_dir(), std::env::current_dir().ok());
+    let folders: [(_, &[_]); 4] = [
+        (home.clone(), &IN_HOME),
+        (home, &IN_PROJECT),
+        (crate::platform::files::config_folder(), &IN_CONFIG_FOLDER),
+        (here, &IN_PROJECT),
+    ];
     let mut files = indexmap::IndexSet::new();
     for (folder, places) in folders {
         let paths =

@@ -148,7 +148,7 @@ fn editor_variable(name: &str, file: &File) -> Option<String> {
         "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => workspace()?,
         "workspaceFolderBasename" => workspace()?.file_name()?.into(),
         "CLAUDE_PLUGIN_ROOT" => std::path::absolute(file.path).ok()?.parent()?.to_owned(),
-        "userHome" => dirs::home_dir()?,
+        "userHome" => std::env::home_dir()?,
         "pathSeparator" => std::path::MAIN_SEPARATOR_STR.into(),
         _ => return None,
     };

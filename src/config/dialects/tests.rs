@@ -149,7 +149,7 @@ fn a_project_s_server_starts_in_the_project_and_a_tilde_is_the_home_folder() {
     std::fs::write(&path, r#"{"mcpServers": {"a": {"command": "~/bin/srv", "cwd": "sub"}}}"#).unwrap();
     config.add_mcp_config(&path).unwrap();
     let ServerConfig { command, cwd, .. } = &config.mcp_servers["a"];
-    assert_eq!(Path::new(command.as_ref().unwrap()), dirs::home_dir().unwrap().join("bin/srv"));
+    assert_eq!(Path::new(command.as_ref().unwrap()), std::env::home_dir().unwrap().join("bin/srv"));
     assert_eq!(*cwd, Some(project.path().join("sub")));
 }
 

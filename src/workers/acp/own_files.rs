@@ -34,7 +34,7 @@ impl Folders {
     /// The folders that count for work in `cwd`, from the weakest to the strongest.
     pub fn list(&self, worker: &Worker, cwd: &Path) -> Vec<PathBuf> {
         let named = |variable: &str| worker.variable(variable).map(PathBuf::from);
-        let home = named("HOME").or_else(dirs::home_dir);
+        let home = named("HOME").or_else(std::env::home_dir);
         let base = named(self.variable).or_else(|| Some(home.as_ref()?.join(self.base)));
         let mut above = Vec::new();
         for folder in cwd.ancestors() {

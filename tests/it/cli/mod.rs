@@ -1,5 +1,6 @@
 //! The command line, as the real binary on pipes. What needs a terminal is in `tests/interop/terminal.test.mjs`.
 
+#[cfg(unix)]
 mod changes;
 mod chat;
 mod portable;

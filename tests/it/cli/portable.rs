@@ -8,7 +8,7 @@ use crate::support::{Home, example, repository::project};
 
 #[tokio::test]
 async fn a_change_is_made_in_a_copy_checked_read_and_applied() {
-    let check = json!({"command": ["git", "grep", "-q", "--untracked", "42", "--", "src"]});
+    let check = json!({"command": "git", "args": ["grep", "-q", "--untracked", "42", "--", "src"]});
     let home =
         Home::new(json!({"workers": {"w": {"command": example("scripted-worker")}}, "checks": {"has42": check}}));
     let (project, mut server) = (project(home.path()), home.serve().await);
@@ -26,7 +26,12 @@ async fn a_change_is_made_in_a_copy_checked_read_and_applied() {
 
     let applied = server.call("sessions_apply", passed).await;
     assert_eq!(fs::read_to_string(project.join("src/né.txt")).expect(&applied.to_string()).trim(), "42");
-    assert!(server.call("sessions_apply", failed).await.to_string().contains("src/né.txt"));
+    assert!(server.call("sessions_apply", failed.clone()).await.to_string().contains("src/né.txt"));
     assert_eq!(fs::read_to_string(project.join("src/né.txt")).unwrap().trim(), "42");
     assert_eq!(fs::read_to_string(project.join("notes")).unwrap(), "the user's own");
+
+    let copy = std::path::Path::new(turns[0]["workspace"]["path"].as_str().unwrap());
+    assert!(copy.exists());
+    let discarded = server.call("sessions_discard", failed).await;
+    assert!(discarded["discarded"] == true && !copy.exists(), "{discarded}");
 }

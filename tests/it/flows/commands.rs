@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::recipe;
 use super::{Web, assert_has, callboard, say, summarize, with};
-
-const TRIAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/issue_triage.json");
-const WRITE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/write_and_verify.json");
 
 fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
@@ -15,7 +13,7 @@ fn parsed(text: &str) -> Value {
 async fn the_triage_example_gives_a_row_for_each_issue() {
     let web = Web::start().await;
     let input = r#"{"repo": "o/r", "components": ["docs", "core"]}"#;
-    let command = ["workflow", "run", TRIAGE, "--input", input, "--set", "limit:=3"];
+    let command = ["workflow", "run", &recipe("issue_triage"), "--input", input, "--set", "limit:=3"];
     let (out, err) = callboard(&web.home(json!({})), 0, &command).await;
     let rows = parsed(&out);
     let facts = rows
@@ -37,7 +35,7 @@ async fn the_triage_example_gives_a_row_for_each_issue() {
 #[tokio::test]
 async fn the_writing_example_revises_with_the_findings_until_it_passes() {
     let web = Web::start().await;
-    let home = web.home(json!({"workflows": {"post": WRITE}}));
+    let home = web.home(json!({"workflows": {"post": recipe("write_and_verify")}}));
     let (out, err) = callboard(&home, 0, &["workflow", "run", "post", "--set", "topic=v2", "--set", "notes=a=b"]).await;
     assert_eq!((&*out, web.asked("a=b")), ("rough fixed for [\"tone\"]\n", 4));
     assert_has(err, &["✓ draft#2", "✓ check#2"]);
@@ -47,9 +45,9 @@ async fn the_writing_example_revises_with_the_findings_until_it_passes() {
 #[tokio::test]
 async fn check_draws_a_good_recipe_and_lists_the_faults_of_a_bad_one() {
     let web = Web::start().await;
-    let home = web.home(json!({"workflows": {"good": WRITE, "bad": {"steps": [{"id": "a", "specialist": "rank"}]}}}));
+    let home = web.home(json!({"workflows": {"good": recipe("write_and_verify"), "bad": {"steps": [{"id": "a", "specialist": "rank"}]}}}));
     let drawing = "flowchart TD\n    s0[\"draft<br>write\"]\n    s1[\"check<br>verify\"]\n    s0 --> s1\n    s1 -.->|\"verdict == 'fail'\"| s0\n";
-    assert_eq!(callboard(&home, 0, &["workflow", "check", WRITE, "--mermaid"]).await.0, drawing);
+    assert_eq!(callboard(&home, 0, &["workflow", "check", &recipe("write_and_verify"), "--mermaid"]).await.0, drawing);
     let (out, err) = callboard(&home, 2, &["workflow", "check"]).await;
     assert_eq!(out, "good: ok\n");
     assert_has(err, &["workflows.bad", "\"item\"", "\"scoring\""]);

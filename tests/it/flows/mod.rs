@@ -77,3 +77,8 @@ fn assert_has(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from:\n{text}"));
 }
+
+/// The file of one of the example recipes.
+fn recipe(name: &str) -> String {
+    std::path::absolute(format!("{}/examples/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap().display().to_string()
+}

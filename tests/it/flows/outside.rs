@@ -107,7 +107,6 @@ async fn act_writes_only_when_live_allowed_and_inside_the_roots() {
     live(&mut server, "file", with(note, json!({"content": " two", "append": true})), true).await;
     assert_eq!(std::fs::read_to_string(out.join("new/note.txt")).unwrap(), "one two");
 
-    #[cfg_attr(windows, expect(unused_mut))]
     let mut paths = vec![json!("../x"), json!(home.path().join("x")), json!("none/../../x"), json!("new")];
     #[cfg(unix)]
     for (link, to) in [("up", home.path().to_owned()), ("dangling", home.path().join("x"))] {

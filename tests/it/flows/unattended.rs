@@ -4,12 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::recipe;
 use super::{Web, assert_has, callboard, crashes::ending, serve, summarize, web::TOKEN};
 use crate::support::{Home, Server, until};
-
-fn recipe(name: &str) -> String {
-    format!("{}/examples/{name}.json", env!("CARGO_MANIFEST_DIR"))
-}
 
 async fn start(server: &mut Server, name: &str, input: Value) -> Value {
     let turn = server.call("workflow_run", json!({"name": name, "input": input, "waitMs": 0})).await;

@@ -48,7 +48,7 @@ async fn every_route_answers_as_the_openapi_document_says() {
     call("GET", "/api/agents", none, nothing()).await;
     call("POST", "/api/workers/{id}/restart", ("w", ""), nothing()).await;
     assert_eq!(call("GET", "/api/health", none, nothing()).await["workers"][0]["id"], "w");
-    let job = json!({"agentId": "w", "prompt": "sh touch a b", "workspace": "isolated"});
+    let job = json!({"agentId": "w", "prompt": "write a,b text", "workspace": "isolated"});
     let job = call("POST", "/api/tasks", none, job).await;
     let id = job["sessionId"].as_str().unwrap();
     assert_eq!(call("GET", "/api/sessions/{id}/diff", (id, "?paths=b"), nothing()).await["files"][0]["path"], "b");

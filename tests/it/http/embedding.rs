@@ -11,9 +11,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::listen;
-#[cfg(unix)]
-use crate::support::until;
-use crate::support::{example, soon};
+use crate::support::{example, soon, until};
 
 fn scripted(folder: &tempfile::TempDir) -> Worker {
     let command = example("scripted-worker").display().to_string();

@@ -3,9 +3,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::{delegation, home};
-#[cfg(unix)]
-use crate::support::soon;
-use crate::support::{Home, until};
+use crate::support::{Home, soon, until};
 
 #[tokio::test]
 async fn end_of_input_answers_what_is_in_flight_and_exits() {

@@ -20,6 +20,7 @@ fn workspaces(scratch: &tempfile::TempDir) -> Workspaces {
     Workspaces::new(scratch.path().join("copies")).check("test", ["sh", "test.sh"])
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_failed_check_goes_back_to_the_agent_with_what_was_said() {
     let scratch = tempfile::tempdir().unwrap();
@@ -62,6 +63,7 @@ async fn a_turn_that_is_stopped_before_its_check_is_no_success() {
     assert_eq!((&turn.stop_reason, turn.success), (&StopReason::Budget, Some(false)));
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_judge_picks_among_the_passing_diffs_and_cannot_touch_the_tree() {
     let scratch = tempfile::tempdir().unwrap();

@@ -1,8 +1,6 @@
 use std::path::Path;
 
-#[cfg(unix)]
-use callboard::Caller;
-use callboard::{NewSession, Prompt, Result, Runtime};
+use callboard::{Caller, NewSession, Prompt, Result, Runtime};
 use serde_json::{Value, json};
 
 use super::Scripted;

@@ -41,7 +41,7 @@ async fn a_list_tells_jobs_apart_and_is_filtered() {
     assert_eq!(facts("fail"), json!([false, "error", false, null]));
     assert_eq!(facts("ask in vain"), json!([false, "end_turn", false, null]));
     assert_eq!(facts("ask Été"), json!([true, "permission", null, null]));
-    assert_eq!(of("fail")["cwd"], json!(inner));
+    assert_eq!(of("fail")["cwd"], json!(dunce::canonicalize(&inner).unwrap()));
     assert_eq!(
         all.as_array().unwrap().iter().filter(|one| one["parentSessionId"] == json!(contest.session_id)).count(),
         1

@@ -37,6 +37,7 @@ macro_rules! cases {
             a_refused_command_changes_nothing
             a_repeated_key_joins_the_first_turn
             a_turn_has_one_outcome_and_a_repeated_write_adds_nothing
+            writes_made_together_are_as_if_each_was_made_alone
             any_node_cancels_and_decides
             a_dead_nodes_turns_are_interrupted_or_adopted
             a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing_nodes
@@ -265,6 +266,33 @@ pub async fn a_turn_has_one_outcome_and_a_repeated_write_adds_nothing(backend: &
     assert_eq!(finish(&*a, &id, &claim).await.unwrap_err().reason(), "claim_lost");
     assert_eq!(a.text(&id, &claim.turn, 0..2).await.unwrap(), (0, "ab".to_owned()));
     assert_eq!(a.journal(&id, 0, 100).await.unwrap().len(), 5);
+}
+
+pub async fn writes_made_together_are_as_if_each_was_made_alone(backend: &impl Backend) {
+    let (a, b, mut writes) = (backend.node().await, backend.node().await, Vec::new());
+    for events in
+        [vec![text(0, AWKWARD), text(AWKWARD.len() as u64, "!")], vec![text(0, "overtaken")], vec![question(false)]]
+    {
+        let id = create(&*a).await;
+        let claim = running(&submit(&*a, &id, "t").await).unwrap();
+        writes.push((id, Command::Append { claim, written: 0, events, outcome: None }));
+    }
+    b.write(&writes[1].0, Command::Cancel(None)).await.unwrap();
+    let together = a.write_together(writes.clone()).await;
+    // Only the memory store, which has no commits to save, may leave them all.
+    assert!(a.resident().is_some() || together[0].is_some());
+    for (index, (id, command)) in writes.iter().enumerate() {
+        let applied = match together.get(index).cloned().flatten() {
+            Some(applied) => applied,
+            None => a.write(id, command.clone()).await.unwrap(),
+        };
+        assert_eq!(b.session(id).await.unwrap(), Some(applied.session));
+        assert!(!applied.entries.is_empty() && b.journal(id, 0, 100).await.unwrap().ends_with(&applied.entries));
+    }
+    assert!(b.session(&writes[1].0).await.unwrap().unwrap().state.open[0].cancel);
+    assert_eq!(b.text(&writes[0].0, &"t".into(), 0..1000).await.unwrap().1, format!("{AWKWARD}!"));
+    let waiting = Filter { waiting: Some(true), limit: 10, ..Filter::default() };
+    assert_eq!(b.list(&waiting).await.unwrap()[0].info.id, writes[2].0);
 }
 
 pub async fn any_node_cancels_and_decides(backend: &impl Backend) {

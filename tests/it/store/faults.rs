@@ -5,9 +5,7 @@ use std::{fs, process::Stdio};
 use serde_json::json;
 
 use super::database;
-use crate::support::{Home, Server};
-#[cfg(target_os = "linux")]
-use crate::support::{Model, until};
+use crate::support::{Home, Model, Server, until};
 
 #[tokio::test]
 async fn a_newer_damaged_or_foreign_file_is_refused_and_left_untouched() {

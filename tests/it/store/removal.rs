@@ -8,14 +8,12 @@ use callboard::{
     workflows::{FanOut, Run},
     workspaces::{Workspace, Workspaces},
 };
-#[cfg(unix)]
 use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::{contract::Backend, spending::team};
-#[cfg(unix)]
-use crate::release::fixture;
 use crate::{
+    release::fixture,
     runtime::{hang, session},
     support::{repository::project, soon, until},
 };

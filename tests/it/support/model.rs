@@ -28,8 +28,8 @@ pub struct Model {
 impl Model {
     /// `hang` streams a word and never ends, `slow MS` streams a word and ends after that long, `big N` answers with
     /// N copies of [`Model::PIECE`], `recall` lists the conversation, `refuse` gets status 500, `cut` stops in
-    /// mid-stream, `drip MS` streams a word every 20 ms for that long, `call TOOL` calls that tool, and anything else,
-    /// a tool's result too, is echoed.
+    /// mid-stream, `drip MS [GAP]` streams a word every 20 ms, or every GAP, for that long, `call TOOL` calls that tool,
+    /// and anything else, a tool's result too, is echoed.
     pub async fn start() -> Self {
         let (open, heard) = (Arc::new(()), Arc::new(Mutex::new(Vec::new())));
         let (weak, log) = (Arc::downgrade(&open), heard.clone());
@@ -45,11 +45,12 @@ impl Model {
             log.lock().unwrap().push(prompt.to_owned());
             let mut words = prompt.split(' ');
             let (word, number) = (words.next().unwrap(), words.next().and_then(|n| n.parse().ok()).unwrap_or(0));
+            let gap: u64 = words.next().and_then(|n| n.parse().ok()).filter(|_| word == "drip").unwrap_or(20);
             let (first, pause, rest) = match word {
                 "hang" => ("so far".to_owned(), 1 << 30, vec![]),
                 "slow" => ("so far".to_owned(), number, vec![", done".to_owned()]),
                 "big" => (String::new(), 0, vec![Self::PIECE.repeat(1000); number as usize / 1000]),
-                "drip" => (String::new(), 0, vec!["word ".to_owned(); number as usize / 20]),
+                "drip" => (String::new(), 0, vec!["word ".to_owned(); (number / gap) as usize]),
                 "call" => (String::new(), 0, vec![]),
                 "recall" => (said.join("|"), 0, vec![]),
                 _ => (prompt.to_owned(), 0, vec![]),
@@ -64,7 +65,7 @@ impl Model {
             );
             let end = (word != "cut").then_some(end);
             let status = if word == "refuse" { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
-            let (guard, gap) = (weak.upgrade(), (word == "drip").then_some(Duration::from_millis(20)));
+            let (guard, gap) = (weak.upgrade(), (word == "drip").then_some(Duration::from_millis(gap)));
             let later = stream::once(async move {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
                 drop(guard);

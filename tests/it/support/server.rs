@@ -32,7 +32,12 @@ impl Home {
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path());
         // Windows has no sockets without the first, and finds no program without the second.
         command.envs(["SystemRoot", "PATHEXT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs(cfg!(windows).then_some(("USERPROFILE", self.path())));
+        let folders = [
+            ("USERPROFILE", self.path().to_owned()),
+            ("APPDATA", self.path().join(".config")),
+            ("LOCALAPPDATA", self.path().join(".local")),
+        ];
+        command.envs(folders.into_iter().filter(|_| cfg!(windows)));
         command.env("CALLBOARD_CONFIG", self.path().join("callboard.json"));
         command.env("CALLBOARD_STATE_DIR", self.path().join("state"));
         command

@@ -69,7 +69,7 @@ async fn the_runner_leaves_its_clients_job_if_it_may_and_else_says_so() {
         may_leave.then(|| go(&home));
         assert_eq!(settled(&mut home.serve().await, &turn).await["stopReason"], stop_reason);
         let log = std::fs::read_to_string(home.path().join("state/runner.log")).unwrap();
-        assert_eq!(log.contains("will end with its client"), !may_leave, "{log}");
+        assert_eq!(log.contains("may end with its client"), !may_leave, "{log}");
     }
 }
 

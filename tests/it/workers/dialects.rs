@@ -31,7 +31,7 @@ async fn a_worker_that_we_start_can_be_reached_over_tcp() {
         let port = free_port();
         let worker = json!({"protocol": protocol, "workerTcpPort": port, "env": {"PORT": port.to_string()}});
         let rig = Rig::with(&[flag], worker, json!({})).await;
-        assert_has(rig.failure("crash").await, &["exit status: 3", "out of cheese"]);
+        assert_has(rig.failure("crash").await, &[EXITED_WITH_3, "out of cheese"]);
         assert_eq!(rig.task("hello").await.text, "hello");
     }
 }

@@ -58,6 +58,7 @@ async fn a_source_that_is_busy_anothers_or_outside_the_roots_is_refused() {
     rig.runtime.create_session(new()).await.unwrap();
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_workspace_passes_to_the_follow_up_and_another_agent_sees_the_changes() {
     let worker = || scripted(&["--load"], json!({}));

@@ -19,7 +19,7 @@ async fn an_eager_worker_starts_unasked_and_comes_back_unasked() {
     rig.reaches(BackendState::Ready).await;
     rig.kill().await;
     until(async || matches!(rig.health().await, BackendStatus { state: BackendState::Ready, restarts: 1, .. })).await;
-    assert_has(rig.health().await.last_error.unwrap(), &["SIGKILL"]);
+    assert_has(rig.health().await.last_error.unwrap(), &[if cfg!(unix) { "SIGKILL" } else { "exit code: 1" }]);
 }
 
 #[tokio::test]
@@ -29,7 +29,7 @@ async fn a_crash_fails_its_turn_with_the_status_and_stderr_and_the_next_prompt_w
     let turn = soon(rig.runtime.submit(&session, "crash").await.unwrap().wait(None)).await.unwrap();
     let error = turn.failure.clone().unwrap();
     assert_eq!((error.kind(), error.reason(), error.is_retryable()), (ErrorKind::Transport, "worker_crashed", true));
-    assert_has(error, &["exit status: 3", "not run again", "fatal: out of cheese, key [secret]"]);
+    assert_has(error, &[EXITED_WITH_3, "not run again", "fatal: out of cheese, key [secret]"]);
     assert_eq!((turn.text.as_str(), turn.receipt.is_some()), ("so far", true));
 
     assert_eq!(rig.say(&session, "recall").await.text, "crash");
@@ -43,7 +43,7 @@ async fn a_crash_loop_ends_in_unavailable_and_is_tried_again() {
     std::fs::write(rig.folder.path().join("broken"), "").unwrap();
     let error = rig.failure("hello").await;
     assert_eq!(error.reason(), "unavailable");
-    assert_has(&error, &["exit status: 3", "out of cheese"]);
+    assert_has(&error, &[EXITED_WITH_3, "out of cheese"]);
     assert_eq!(rig.runtime.agents(None, false).await.unwrap()[0].status, AgentStatus::Unavailable);
     assert_eq!(rig.failure("hello").await.message(), error.message());
 

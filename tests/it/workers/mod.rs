@@ -95,6 +95,8 @@ fn home(flags: &[&str], more: Value) -> Home {
     Home::new(json!({"workers": {"w": scripted(flags, more)}}))
 }
 
+const EXITED_WITH_3: &str = if cfg!(unix) { "exit status: 3" } else { "exit code: 3" };
+
 /// The ways in which a client ends its server, besides closing its input.
 const ENDINGS: &[fn(u32)] = &[
     |_| {},

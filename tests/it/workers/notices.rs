@@ -23,6 +23,7 @@ fn told(home: &Home) -> Vec<Value> {
     lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn each_event_of_a_job_is_told_once_among_several_servers_and_as_data() {
     let home = notifying(json!([{"command": ["sh", "-c", "cat >> told"]}]));
@@ -48,6 +49,7 @@ async fn each_event_of_a_job_is_told_once_among_several_servers_and_as_data() {
     assert!(!home.path().join("ran").exists());
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn one_that_a_dead_process_was_sending_is_sent_by_the_next_with_the_same_id() {
     let home =
@@ -64,6 +66,7 @@ async fn one_that_a_dead_process_was_sending_is_sent_by_the_next_with_the_same_i
     assert_eq!(told(&home)[0], told(&home)[1]);
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_webhook_is_signed_and_retried_and_its_failure_shows_in_health_without_its_path() {
     let (posts, is_up) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(false)));

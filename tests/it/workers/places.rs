@@ -30,7 +30,7 @@ fn files(folder: &Path) -> Vec<bool> {
 }
 
 fn recipe() -> Value {
-    let step = |id: &str, gate| json!({"id": id, "agentId": "w", "inputs": {"prompt": format!("sh touch {id}")}, "gate": gate});
+    let step = |id: &str, gate| json!({"id": id, "agentId": "w", "inputs": {"prompt": format!("write {id} text")}, "gate": gate});
     json!({"steps": [step("one", true), step("two", false)]})
 }
 
@@ -63,7 +63,7 @@ async fn ending(server: &mut Server, permit: &Value) -> Value {
 async fn a_session_goes_on_in_its_own_folder_from_a_client_in_another() {
     let (home, a, b) = home(json!({}));
     let id = serve(&home, &a, &[]).await.session("w").await;
-    serve(&home, &b, &[]).await.call("sessions_prompt", json!({"sessionId": id, "prompt": "sh touch one"})).await;
+    serve(&home, &b, &[]).await.call("sessions_prompt", json!({"sessionId": id, "prompt": "write one text"})).await;
     assert!(a.join("one").exists() && !b.join("one").exists());
 }
 
@@ -144,13 +144,14 @@ async fn a_remote_task_with_no_folder_works_inside_the_roots() {
     let seen = callboard::agent_fn("where", |turn| async move {
         Ok(json!([turn.session().folder(None), turn.session().folder(Some("/own".as_ref()))]).to_string())
     });
+    let own = std::path::absolute("/own").unwrap();
     let runtime = callboard::Runtime::builder().agent(seen).root(&a).start().await.unwrap();
     let remote = runtime.as_caller(callboard::Caller::named("ann").remote());
     let fan_out = remote.submit_fanout(callboard::workflows::FanOut::new(["where"]), "?").await.unwrap();
-    assert_eq!(remote.delegate("where", "?").await.unwrap().text, json!([a, "/own"]).to_string());
-    assert_eq!(fan_out.finished().await.unwrap().extra["results"][0]["text"], json!([a, "/own"]).to_string());
+    assert_eq!(remote.delegate("where", "?").await.unwrap().text, json!([a, own]).to_string());
+    assert_eq!(fan_out.finished().await.unwrap().extra["results"][0]["text"], json!([a, own]).to_string());
     assert_eq!(
         runtime.delegate("where", "?").await.unwrap().text,
-        json!([std::env::current_dir().unwrap(), "/own"]).to_string()
+        json!([std::env::current_dir().unwrap(), own]).to_string()
     );
 }

@@ -66,6 +66,9 @@ async fn an_allow_rule_in_the_repository_refuses_deny_and_is_a_warning_under_ask
     };
     let rig = start("deny").await;
     assert_eq!((rig.failure("hello").await.reason(), rig.heard("session/prompt").len()), ("policy_unenforceable", 1));
-    assert_has(start("ask").await.task("hello").await.warnings.join("\n"), &["cannot bind", ".gemini/settings.json"]);
+    assert_has(
+        start("ask").await.task("hello").await.warnings.join("\n"),
+        &["cannot bind", ".gemini", "settings.json"],
+    );
     assert_eq!(start("allow").await.task("hello").await.warnings, [""; 0]);
 }

@@ -56,6 +56,7 @@ fn said(Output { status, stdout, stderr }: Output) -> (bool, String) {
     (status.success(), String::from_utf8([stdout, stderr].concat()).unwrap())
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_missing_adapter_is_named_everywhere_and_installed_only_when_asked() {
     let machine = Machine::with(&["claude"]).await.with_npm(0);
@@ -77,6 +78,7 @@ async fn a_missing_adapter_is_named_everywhere_and_installed_only_when_asked() {
     assert!(healthy && !report.contains("agents add"), "{report}");
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn an_added_adapter_is_found_with_no_config_and_a_failed_install_leaves_nothing() {
     let machine = Machine::with(&[]).await.with_npm(1);

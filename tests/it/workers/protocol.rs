@@ -9,6 +9,7 @@ async fn greetings_floods_and_unknown_messages_do_not_disturb_a_turn() {
     assert_eq!((rig.task("still here").await.text, rig.health().await.restarts), ("still here".into(), 0));
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn an_endless_flood_on_stdout_holds_up_no_deadline() {
     let rig = Rig::with(&["chatter"], json!({"command": "yes", "startTimeoutMs": 300}), json!({})).await;
@@ -92,6 +93,7 @@ fn servers() -> (Value, Value) {
     (json!({"mcpServers": ["local", "web"]}), json!({"mcpServers": all}))
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_folder_attachments_system_prompt_and_mcp_servers_are_passed_on() {
     let (worker, config) = servers();

@@ -43,6 +43,7 @@ async fn the_cost_that_a_worker_reports_counts_once() {
     assert_eq!(rig.task("no cost of its own").await.cost_usd, Some(10.0));
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn in_a_git_folder_the_receipt_lists_what_really_changed() {
     let (rig, repository) = (Rig::new(&[]).await, tempfile::tempdir().unwrap());
@@ -107,6 +108,7 @@ fn files_changed(turn: &callboard::TurnView, fields: &[&str]) -> Vec<String> {
     files.iter().map(|file| show(file).join(" ")).collect()
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_receipt_sees_into_inner_repositories() {
     let inner = "git init -q in; (cd in; echo 1 | tee a b; save; echo 2 > a; echo 2 > b)";
@@ -127,6 +129,7 @@ async fn the_receipt_sees_into_inner_repositories() {
     }
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn an_ignored_folder_gives_a_warning_and_an_empty_git_folder_none() {
     let (_repository, turn) = turn_in_repository("echo out/ > .gitignore; mkdir out", "out", "touch a").await;
@@ -136,6 +139,7 @@ async fn an_ignored_folder_gives_a_warning_and_an_empty_git_folder_none() {
     assert_eq!(turn.outcome.receipt.unwrap().get("filesChanged"), None);
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_receipt_runs_no_filter_that_the_agent_has_set() {
     let before = "git init -q in; (cd in; echo 1 > a; save); echo 1 > a; save";
@@ -146,6 +150,7 @@ async fn a_receipt_runs_no_filter_that_the_agent_has_set() {
     assert!(!repository.path().join("mark").exists());
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_receipt_counts_only_the_lines_of_its_own_turn() {
     let before = "seq 5 | tee clean dirty gone; save; seq 9 > dirty";

@@ -59,6 +59,7 @@ async fn the_rules_decide_what_each_real_agent_sends_and_the_receipt_names_them(
     }
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_path_is_judged_where_its_links_lead() {
     let rig = Rig::with(&[], rules(), json!({})).await;
