@@ -19,11 +19,11 @@ export class Server {
   home: string = '';
 
   /** Callboard with `config`. Its state is under the build folder, since a temporary folder may not sync to disk. */
-  static callboard(config: Json): Promise<Server> {
+  static callboard(config: Json, ...flags: string[]): Promise<Server> {
     const home: string = mkdtempSync(join(process.env.BENCH_SCRATCH!, 'bench-'));
     writeFileSync(join(home, 'config.json'), JSON.stringify({ store: 'memory', ...config }));
-    const env: Json = { CALLBOARD_CONFIG: join(home, 'config.json'), CALLBOARD_STATE_DIR: home };
-    const server: Server = new Server(process.env.CALLBOARD_BIN!, ['serve'], env);
+    const env: Json = { CALLBOARD_CONFIG: join(home, 'config.json'), CALLBOARD_STATE_DIR: home, CALLBOARD_LOG: 'error' };
+    const server: Server = new Server(process.env.CALLBOARD_BIN!, ['serve', ...flags], env);
     server.home = home;
     server.child.on('exit', () => rmSync(home, { recursive: true }));
     return server.#greet();

@@ -12,15 +12,19 @@ use std::{sync::Arc, time::Duration};
 
 use callboard_actors::{
     flow::{SPECIALIST_AGENT, WORKFLOW_AGENT, near_miss},
-    parse_at,
+    number_over, parse_at,
 };
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::core::discovered;
 pub(crate) use crate::wire::json;
 use crate::{Error, JsonObject, Result, Runtime, StatusQuery, TurnHandle, TurnView};
+
+/// Arguments with more values than this take long enough to copy and check that they would hold up every other call.
+const LIGHT_VALUES: usize = 10_000;
 
 type Run = dyn Fn(Runtime, Arguments) -> BoxFuture<'static, Result<Answer>> + Send + Sync;
 
@@ -153,13 +157,24 @@ impl Operation {
     pub async fn start(&self, runtime: &Runtime, mut arguments: JsonObject) -> Result<Answer> {
         arguments.retain(|_, value| !value.is_null());
         meant::mend(&mut arguments, &self.wanted, meant::Author::Callboard);
-        (self.run)(runtime.clone(), Arguments { value: arguments.into(), schema: self.input_schema.clone() }).await
+        let is_heavy = number_over(arguments.values(), LIGHT_VALUES);
+        let starting =
+            (self.run)(runtime.clone(), Arguments { value: arguments.into(), schema: self.input_schema.clone() });
+        if is_heavy { Box::pin(aside(starting)).await } else { starting.await }
     }
 
     /// The object that reports `error` from this tool.
     pub fn failure(&self, error: &Error) -> Value {
         failure(error, self.reports_success)
     }
+}
+
+/// Runs `work` on a thread of its own, until it ends or this future is dropped.
+async fn aside(work: BoxFuture<'static, Result<Answer>>) -> Result<Answer> {
+    let (tokio, given_up) = (tokio::runtime::Handle::current(), CancellationToken::new());
+    let _on_drop = given_up.clone().drop_guard();
+    let done = tokio::task::spawn_blocking(move || tokio.block_on(given_up.run_until_cancelled(work))).await;
+    done.map_err(|error| Error::internal(error.to_string()))?.ok_or_else(Error::shutting_down)?
 }
 
 pub(crate) fn failure(error: &Error, reports_success: bool) -> Value {

@@ -60,7 +60,8 @@ pub(crate) use schema::{Schema, compile_schema};
 pub use spending::{UsageBy, UsageQuery, UsageReport, UsageRow};
 pub use status::SessionStatus;
 pub(crate) use table::{Put, Table};
-pub use weight::{json_in, weigh_json};
+pub(crate) use weight::json_bytes;
+pub use weight::{json_in, number_over, weigh_json};
 pub(crate) use workspace::Checking;
 pub use workspace::{Check, Workspace};
 

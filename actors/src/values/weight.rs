@@ -1,5 +1,7 @@
 //! Measuring JSON before it is built. As a tree, tiny values take up to a hundred times the room of their text.
 
+use serde_json::Value;
+
 use super::{Error, Result};
 
 /// The most that a document's tree may take beside its strings. Building that much takes about 50 ms.
@@ -36,8 +38,32 @@ pub fn weigh_json(json: &[u8]) -> Result<()> {
 
 /// `text` as a tree, if it is JSON and not too heavy.
 #[doc(hidden)]
-pub fn json_in(text: &str) -> Option<serde_json::Value> {
+pub fn json_in(text: &str) -> Option<Value> {
     weigh_json(text.as_bytes()).ok().and_then(|()| serde_json::from_str(text).ok())
+}
+
+/// About how long `value` is as JSON. It does not read the strings.
+pub(crate) fn json_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 3,
+        Value::Array(items) => items.iter().map(json_bytes).sum::<usize>() + 3,
+        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() + 3 + json_bytes(value)).sum::<usize>() + 3,
+        _ => 5,
+    }
+}
+
+/// Whether there are more than `most` of these values and those inside them. It stops counting there.
+#[doc(hidden)]
+pub fn number_over<'a>(values: impl IntoIterator<Item = &'a Value>, most: usize) -> bool {
+    fn spend(value: &Value, left: usize) -> Option<usize> {
+        let left = left.checked_sub(1)?;
+        match value {
+            Value::Array(items) => items.iter().try_fold(left, |left, item| spend(item, left)),
+            Value::Object(fields) => fields.values().try_fold(left, |left, field| spend(field, left)),
+            _ => Some(left),
+        }
+    }
+    values.into_iter().try_fold(most, |left, value| spend(value, left)).is_none()
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {
@@ -60,5 +86,11 @@ mod tests {
         let as_text = serde_json::to_string(&objects(200_000)).unwrap();
         let fits = |json: &str| weigh_json(json.as_bytes()).is_ok();
         assert_eq!([fits(&objects(100_000)), fits(&objects(200_000)), fits(&as_text)], [true, false, true]);
+    }
+
+    #[test]
+    fn values_are_counted_at_every_depth() {
+        let five = serde_json::json!({"a": [1, {"b": "text"}]});
+        assert_eq!([4, 5].map(|most| number_over([&five], most)), [true, false]);
     }
 }

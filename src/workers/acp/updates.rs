@@ -58,7 +58,7 @@ pub(super) fn tool(call: &Value) -> ToolUpdate {
         title: text("title"),
         kind: text("kind"),
         status: text("status"),
-        input: call.get("rawInput").filter(|input| !input.is_null()).cloned(),
+        input: call.get("rawInput").filter(|input| !input.is_null()).cloned().map(Into::into),
         output: shown.reduce(|all, more| all + "\n" + &more).or_else(raw),
         more_output: call.pointer(OUTPUT_PIECE).and_then(Value::as_str).map(str::to_owned),
         command: COMMAND_FIELDS.into_iter().find_map(|field| command_line(&input[field])),

@@ -1,6 +1,6 @@
 //! What a worker wants to do, merged from all that it has sent about one tool call.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -19,7 +19,8 @@ const MAX_DEPTH: usize = 64;
 pub(super) struct Action {
     pub title: String,
     pub kind: String,
-    pub input: Value,
+    /// It can be tens of megabytes, which take too long to copy on the thread that answers calls.
+    pub input: Arc<Value>,
     is_titled: bool,
     command: Option<String>,
     paths: IndexSet<String>,
@@ -31,7 +32,7 @@ impl Default for Action {
         Self {
             title: "an unnamed action".into(),
             kind: "other".into(),
-            input: Value::Null,
+            input: Arc::default(),
             is_titled: false,
             command: None,
             paths: IndexSet::new(),
@@ -50,7 +51,8 @@ impl Action {
             self.kind = headline(kind, 40);
         }
         if let Some(input) = update.input.as_ref().filter(|input| self.input.is_null() || !is_empty(input)) {
-            self.input = if crate::nests_deeper(input, MAX_DEPTH) { input.to_string().into() } else { input.clone() };
+            self.input =
+                if crate::nests_deeper(input, MAX_DEPTH) { Arc::new(input.to_string().into()) } else { input.clone() };
         }
         if update.command.is_some() {
             self.command.clone_from(&update.command);
@@ -85,7 +87,7 @@ impl Action {
         let is_bare = self.input.is_null() || is_empty(&self.input);
         let titled = (self.is_command() && self.is_titled && is_bare).then_some(&self.title);
         let request = PermissionRequest::new(&self.title, &self.kind)
-            .with_detail(self.input.clone())
+            .with_detail(Value::clone(&self.input))
             .with_paths(self.paths.iter().cloned().collect());
         // The rules need only know that there is one.
         let request = if self.edits.is_empty() { request } else { request.with_diff("") };

@@ -16,6 +16,7 @@ mod opening;
 mod questions;
 mod recap;
 mod receipt;
+mod shortened;
 mod speech;
 mod stay;
 mod steering;

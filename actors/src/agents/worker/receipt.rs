@@ -6,7 +6,12 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Asking, Cost, ToolUpdate, Update, WorkerSpec, action::Action, meter::Meter, opening::Context, speech::Speech,
+    Asking, Cost, ToolUpdate, Update, WorkerSpec,
+    action::Action,
+    meter::Meter,
+    opening::Context,
+    shortened::{KEPT_BYTES, shortened, shortened_json},
+    speech::Speech,
 };
 use crate::{
     ToolCall, ToolResult, Turn,
@@ -14,8 +19,6 @@ use crate::{
     headline,
 };
 
-/// How much of a tool call's title, input and output is journalled.
-const KEPT_BYTES: usize = 16 << 10;
 /// What is held of a turn's open calls, which a request for permission may need whole.
 const HELD_BYTES: usize = 256 << 20;
 /// Tool calls, and requests for permission, that one turn keeps track of.
@@ -223,9 +226,8 @@ impl Receipt {
 impl Call {
     fn as_event(&self) -> ToolCall {
         let Action { title, kind, input, .. } = &self.action;
-        let json = input.to_string();
-        let input = if json.len() > KEPT_BYTES { shortened(&json).into() } else { input.clone() };
-        ToolCall { kind: Some(kind.clone()), ..ToolCall::new(&self.id, shortened(title), input) }
+
+        ToolCall { kind: Some(kind.clone()), ..ToolCall::new(&self.id, shortened(title), shortened_json(input)) }
     }
 
     fn announce(&mut self, turn: &Turn) {
@@ -246,9 +248,4 @@ impl Call {
         summary["status"] = self.status.as_str().into();
         summary
     }
-}
-
-fn shortened(text: &str) -> String {
-    let (kept, rest) = text.split_at(text.floor_char_boundary(KEPT_BYTES));
-    if rest.is_empty() { kept.to_owned() } else { format!("{kept}… [{} more bytes]", rest.len()) }
 }

@@ -120,7 +120,7 @@ pub struct ToolUpdate {
     /// `pending`, `in_progress`, `completed` or `failed`.
     pub status: Option<String>,
     /// Its arguments.
-    pub input: Option<Value>,
+    pub input: Option<std::sync::Arc<Value>>,
     /// Its result as text.
     pub output: Option<String>,
     /// A further piece of that text.
@@ -140,7 +140,7 @@ impl ToolUpdate {
     pub(super) fn bytes(&self) -> usize {
         let edits = self.edits.iter().flat_map(|edit| edit.old.iter().chain([&edit.path, &edit.new]));
         let texts = self.title.iter().chain(&self.command).chain(&self.paths).chain(edits);
-        texts.map(String::len).sum::<usize>() + self.input.as_ref().map_or(0, |input| input.to_string().len())
+        texts.map(String::len).sum::<usize>() + self.input.as_deref().map_or(0, crate::json_bytes)
     }
 }
 

@@ -40,15 +40,15 @@ impl TurnHandle {
         limit: Option<Duration>,
         asking: impl Future<Output = Result<Option<Decision>>>,
     ) -> Result<Relayed> {
-        let is_closed = |open: &Option<Permission>| open.as_ref().is_none_or(|open| open.permission_id != *question);
-        if is_closed(&self.wait(Some(Duration::ZERO)).await?.permission) {
+        let is_closed = |open: Option<&Permission>| open.is_none_or(|open| open.permission_id != *question);
+        if is_closed(self.wait(Some(Duration::ZERO)).await?.permission.as_ref()) {
             return Ok(Relayed::Withdrawn);
         }
         let answer = tokio::select! {
             // An answer that needs nobody, such as a policy's, then costs no permit to wait with.
             biased;
             answer = asking => answer?,
-            closed = self.watch(limit, 0, |turn| is_closed(&turn.permission)) => return closed.map(|_| Relayed::Withdrawn),
+            closed = self.watch(limit, 0, |turn| is_closed(turn.permission.as_deref())) => return closed.map(|_| Relayed::Withdrawn),
         };
         let Some(decision) = answer else { return Ok(Relayed::LeftOpen) };
         match self.kernel.decide(self.session_id(), question, decision).await {

@@ -87,7 +87,7 @@ impl TurnView {
         });
         let next_cursor = page.next.map(|offset| Cursor { turn: turn.clone(), offset, question: None }.to_string());
         let advice = outcome.extra.shift_remove("next");
-        let next = match (&record.permission, &next_cursor) {
+        let next = match (record.permission.as_deref(), &next_cursor) {
             (Some(Permission { reserved: true, .. }), _) => Some(format!(
                 "Only a person may decide. Ask your user to answer in the dashboard, or to run `callboard sessions permit {id}` with --allow or --deny. Then call sessions_status with sessionId \"{id}\"."
             )),
@@ -114,7 +114,7 @@ impl TurnView {
             outcome,
             activity: record.activity.as_deref().map(str::to_owned),
             waits_for: None,
-            permission: record.permission.clone(),
+            permission: record.permission.as_deref().cloned(),
             next_cursor,
             next,
             accepted_at: record.accepted_at,

@@ -271,7 +271,7 @@ impl Ledger<'_> {
                 // A resumed turn asks its gate again, which may be open still or have been answered meanwhile.
                 Event::PermissionAsked(Permission { permission_id, .. }) if turn.knows(permission_id) => continue,
                 Event::PermissionAsked(permission) => {
-                    turn.permission = Some(permission.clone());
+                    turn.permission = Some(Box::new(permission.clone()));
                     self.owe_question();
                 }
                 // The runner's own denial at the deadline loses to a caller's answer that came first.

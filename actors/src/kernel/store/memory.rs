@@ -1,3 +1,7 @@
+//! The store that lasts as long as the process.
+
+mod line;
+
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     ops::Range,
@@ -8,6 +12,7 @@ use async_trait::async_trait;
 use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
 
+use self::line::Line;
 use super::{
     Account, Amount, Applied, Changes, Command, DAY_MS, Filter, HOUR_MS, Holder, Session, SessionState, Store, Tally,
     TurnRecord, Unattended, apply,
@@ -52,7 +57,7 @@ struct Data {
 
 struct Kept {
     session: Session,
-    journal: Vec<Entry>,
+    journal: Vec<Line>,
     bytes: usize,
     finished: HashMap<TurnId, Box<TurnRecord>>,
     /// For each turn, the offset and journal index of each piece of its text.
@@ -140,7 +145,7 @@ impl Data {
                 kept.text.entry(turn.clone()).or_default().push((*offset, kept.journal.len()));
             }
             kept.bytes += ENTRY_BYTES + entry.event.bytes();
-            kept.journal.push(entry.clone());
+            kept.journal.push(entry.into());
         }
         kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), Box::new(turn.clone()))));
         if state.open.iter().any(|turn| !turn.parked) {
@@ -207,7 +212,15 @@ impl Store for MemoryStore {
     async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {
         let after = usize::try_from(after).unwrap_or(usize::MAX);
         Ok(self
-            .read(session, |kept| kept.journal.iter().skip(after).take(limit).cloned().collect())
+            .read(session, |kept| {
+                kept.journal
+                    .iter()
+                    .enumerate()
+                    .skip(after)
+                    .take(limit)
+                    .map(|(index, line)| line.entry(index as u64 + 1))
+                    .collect()
+            })
             .unwrap_or_default())
     }
 
@@ -215,13 +228,10 @@ impl Store for MemoryStore {
         let joined = self.read(session, |kept| {
             let pieces = kept.text.get(turn)?;
             let pieces = &pieces[pieces.partition_point(|(offset, _)| *offset <= bytes.start).saturating_sub(1)..];
-            let text = pieces.iter().take_while(|(offset, _)| *offset < bytes.end).filter_map(|(_, index)| match &kept
-                .journal[*index]
-                .event
-            {
-                Event::Text { text, .. } => Some(text.as_str()),
-                _ => None,
-            });
+            let text = pieces
+                .iter()
+                .take_while(|(offset, _)| *offset < bytes.end)
+                .filter_map(|(_, index)| kept.journal[*index].text());
             Some((pieces.first()?.0, text.collect()))
         });
         Ok(joined.flatten().unwrap_or_default())

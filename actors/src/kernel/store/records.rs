@@ -192,7 +192,7 @@ pub struct TurnRecord {
     pub activity: Option<Cow<'static, str>>,
     /// The question it waits on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub permission: Option<Permission>,
+    pub permission: Option<Box<Permission>>,
     /// The latest answer it got.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<(PermissionId, bool)>,

@@ -90,6 +90,8 @@ impl Agent for WorkflowAgent {
         }
         turn.carry_budget().await?;
         let (job, _): (RunJob, _) = first.job()?;
+        // A large input was just copied and is about to be again. Other calls get their turn in between.
+        tokio::task::yield_now().await;
         let recipe = match &job.source {
             Source::Recipe(recipe) => recipe.clone(),
             Source::Compose { use_case, run } => {
