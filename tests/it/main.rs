@@ -15,6 +15,8 @@ mod host;
 #[cfg(feature = "http")]
 mod http;
 mod layers;
+#[cfg(all(unix, feature = "http", feature = "tui"))]
+mod manual;
 mod mcp;
 mod neighbours;
 mod providers;

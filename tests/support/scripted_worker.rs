@@ -316,6 +316,12 @@ impl Worker {
                 let shell = Command::new("sh").args(["-c", rest]).current_dir(cwd).stdin(Stdio::null()).output();
                 String::from_utf8(shell.unwrap().stdout).unwrap()
             }
+            _ if flag("--diligent") => {
+                // A job in words, of which one sort needs permission.
+                let decision = line.contains("dependencies").then(|| self.ask(id, "execute"));
+                append(&format!("{cwd}/answer"), &format!("42: {line}"));
+                format!("done{}", decision.unwrap_or_default())
+            }
             _ => prompt.into(),
         };
         end(&text, "end_turn")

@@ -58,7 +58,9 @@ impl Core {
         let (writes, replies): (Vec<_>, Vec<_>) =
             waiting.into_iter().map(|Waiting { write, reply }| (write, reply)).unzip();
         for (applied, reply) in self.store.write_together(writes).await.into_iter().zip(replies) {
-            applied.map(|applied| reply.send(applied));
+            if let Some(applied) = applied {
+                let _ = reply.send(applied);
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The seed fixes what each caller does. The scheduler decides how they interleave.
 
 mod client;
+mod kills;
 #[cfg(target_os = "linux")]
 mod neighbours;
 

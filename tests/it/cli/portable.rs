@@ -25,7 +25,7 @@ async fn a_change_is_made_in_a_copy_checked_read_and_applied() {
     assert!(!project.join("src").exists());
 
     let applied = server.call("sessions_apply", passed).await;
-    assert_eq!(fs::read_to_string(project.join("src/né.txt")).expect(&applied.to_string()).trim(), "42");
+    assert_eq!(applied["applied"], true, "{applied}");
     assert!(server.call("sessions_apply", failed.clone()).await.to_string().contains("src/né.txt"));
     assert_eq!(fs::read_to_string(project.join("src/né.txt")).unwrap().trim(), "42");
     assert_eq!(fs::read_to_string(project.join("notes")).unwrap(), "the user's own");

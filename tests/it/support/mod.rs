@@ -32,14 +32,19 @@ pub async fn until(mut check: impl AsyncFnMut() -> bool) {
     .await;
 }
 
-/// The built binary. Under wine the path that cargo gives lacks its drive.
+/// The binary to test: the one that `CALLBOARD_BIN` names, or the one that was built with the tests.
 pub fn binary() -> PathBuf {
+    std::env::var_os("CALLBOARD_BIN").map_or_else(built, PathBuf::from)
+}
+
+/// Under wine the path that cargo gives lacks its drive.
+fn built() -> PathBuf {
     std::path::absolute(env!("CARGO_BIN_EXE_callboard")).unwrap()
 }
 
 /// A built example. A plain `cargo test` builds them; with `--test`, add `--examples`.
 pub fn example(name: &str) -> PathBuf {
-    let path = binary().with_file_name("examples").join(name);
+    let path = built().with_file_name("examples").join(name);
     let path = path.with_extension(std::env::consts::EXE_EXTENSION);
     assert!(path.exists(), "build the examples first: cargo build --examples");
     path
