@@ -65,17 +65,13 @@ impl User {
         let agent = json!({"command": example("scripted-worker"), "args": ["--load", "--diligent"]});
         let home = Home::new(model.config(json!({
             "agents": {"assistant": {}, "coder": {"tools": ["read", "edit"]}},
+            "checks": {"test": {"command": "cargo", "args": ["test"]}},
             "workers": {"claude": agent, "codex": agent, "gemini": agent},
         })));
         let (project, at) = (project(home.path()), |name: &str| home.path().join(name));
-        for folder in [
-            "bin",
-            "agents",
-            ".cursor",
-            ".zfunc",
-            ".config/fish/completions",
-            ".local/share/bash-completion/completions",
-        ] {
+        for folder in
+            ["bin", "work", ".cursor", ".zfunc", ".config/fish/completions", ".local/share/bash-completion/completions"]
+        {
             fs::create_dir_all(at(folder)).unwrap();
         }
         fs::write(

@@ -49,7 +49,7 @@ struct Counts {
 impl World {
     async fn new() -> Self {
         let model = Model::start().await;
-        let recipe = json!({"steps": [{"id": "only", "agentId": "model", "inputs": {"prompt": "run.id"}}]});
+        let recipe = json!({"steps": [{"id": "only", "agentId": "model", "inputs": {"prompt": {"template": "tick {{run.id}}"}}}]});
         let home = Home::new(model.config(json!({
             "workers": {"w": {"command": example("scripted-worker"), "cwd": "."}},
             "notify": [{"command": ["sh", "-c", "cat >> told"]}],

@@ -41,7 +41,7 @@ impl Model {
                 .extend(headers.get("authorization").map(|key| key.to_str().unwrap().replace("Bearer ", "")));
             let messages = request["messages"].as_array().unwrap();
             let said: Vec<&str> = messages.iter().filter_map(|message| message["content"].as_str()).collect();
-            let prompt = *said.last().unwrap();
+            let prompt = said.last().copied().unwrap_or_default();
             log.lock().unwrap().push(prompt.to_owned());
             let mut words = prompt.split(' ');
             let (word, number) = (words.next().unwrap(), words.next().and_then(|n| n.parse().ok()).unwrap_or(0));
