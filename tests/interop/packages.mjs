@@ -22,7 +22,7 @@ const ways = {
 };
 
 function machine(way) {
-  const place = home({ workers: { w: { command: worker } } });
+  const place = home({ workers: { w: { command: worker } }, checks: { test: { command: 'grep', args: ['-qx', '42', 'answer'] } } });
   const [bin, project] = ['bin', 'project'].map((name) => join(place.path, name));
   [bin, project].forEach((folder) => mkdirSync(folder));
   for (const name of ['node', 'npx', 'uv', 'uvx', 'git', 'sh', 'grep']) {
@@ -42,12 +42,12 @@ for (const way of Object.keys(ways)) {
     const [place, cwd] = machine(way);
     const started = performance.now();
     const first = await connect(t, place);
-    const job = { prompt: 'write answer 42', cwd, workspace: 'isolated', background: true, waitMs: 0 };
+    const job = { prompt: 'write answer 42', cwd, workspace: 'isolated', check: 'test', background: true, waitMs: 0 };
     const { sessionId } = await first.call('tasks_delegate', job);
     await first.client.close();
 
     const { call } = await connect(t, place);
-    assert.equal((await call('sessions_status', { sessionId, waitMs: 25_000 })).stopReason, 'end_turn');
+    assert.equal((await call('sessions_status', { sessionId, waitMs: 25_000 })).receipt.check.passed, true);
     assert.match((await call('sessions_diff', { sessionId })).text, /-41\n\+42/);
     await call('sessions_apply', { sessionId });
     assert.equal(readFileSync(join(cwd, 'answer'), 'utf8'), '42\n');
