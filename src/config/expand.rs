@@ -9,12 +9,24 @@ use crate::{Error, Result};
 /// Keys whose values are secrets, at any depth below them.
 const SECRET_KEYS: [&str; 7] = ["apiKey", "clientSecret", "headers", "notify", "store", "token", "tokens"];
 
+/// The settings that are paths, besides those that other programs' configs have too. `*` is each entry or item.
+const PATHS: [&str; 7] = [
+    "roots/*",
+    "http/tokens/*/roots/*",
+    "http/oauth/roots/*",
+    "schedules/*/cwd",
+    "workers/*/command",
+    "workers/*/cwd",
+    "workflows/*",
+];
+
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Expands every string in `value`, and returns the variables that went into secrets.
 pub(crate) fn tree(value: &mut Value, lookup: Lookup) -> Result<Vec<String>> {
     let mut secret = Vec::new();
     walk(value, "", false, lookup, &mut secret)?;
+    PATHS.iter().for_each(|keys| homes(value, keys));
     Ok(secret)
 }
 
@@ -84,6 +96,19 @@ pub(super) fn home(path: &Path) -> PathBuf {
         .map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
 }
 
+/// Applies [`home`] to the strings that `keys` lead to.
+fn homes(value: &mut Value, keys: &str) {
+    let (key, rest) = keys.split_once('/').unwrap_or((keys, ""));
+    match value {
+        Value::String(path) if keys.is_empty() => *path = home(path.as_ref()).to_string_lossy().into_owned(),
+        Value::Array(items) if key == "*" => items.iter_mut().for_each(|item| homes(item, rest)),
+        Value::Object(fields) if !keys.is_empty() => {
+            fields.iter_mut().filter(|(name, _)| key == "*" || key == *name).for_each(|(_, field)| homes(field, rest))
+        }
+        _ => {}
+    }
+}
+
 fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_')
 }
@@ -93,6 +118,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_tilde_is_the_home_folder_in_a_path_and_nowhere_else() {
+        let config = |path: &Path| {
+            json!({
+                "roots": [path, "~kim"],
+                "workers": {"w": {"cwd": path, "args": ["~/a"]}},
+                "workflows": {"file": path, "whole": {"name": "~/a"}},
+            })
+        };
+        let mut value = config("~/a".as_ref());
+        tree(&mut value, &lookup).unwrap();
+        assert_eq!(value, config(&std::env::home_dir().unwrap().join("a")));
+    }
 
     fn lookup(name: &str) -> Option<String> {
         [("SET", "x${SET}"), ("EMPTY", "")].iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())

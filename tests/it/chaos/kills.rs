@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::support::{Home, Model, Server, example, process::kill, repository::project, until};
 
 /// Lives that share one store, which is checked after them.
-const LIVES: u64 = 40;
+const LIVES: u64 = 25;
 
 struct World {
     home: Home,
@@ -73,13 +73,14 @@ impl World {
         asked.insert(server.start("bridge_health", json!({})).await, Asked::Health);
         for (name, is_edit) in [(format!("edit-{life}"), true), (format!("talk-{life}"), false)] {
             let mut job = match is_edit {
-                true if rng.bool() => continue,
+                true if life % 3 == 1 => continue,
                 true => {
                     json!({"agentId": "w", "prompt": format!("write {name}.a,{name}.b text"), "cwd": self.project, "workspace": "isolated"})
                 }
                 false => json!({"agentId": "model", "prompt": format!("slow {} {name}", rng.u8(..))}),
             };
-            (job["background"], job["waitMs"]) = (rng.bool().into(), rng.choice([0, 0, 10_000]).into());
+            let wait_ms = if life.is_multiple_of(3) { 20_000 } else { 0 };
+            (job["background"], job["waitMs"]) = (rng.bool().into(), wait_ms.into());
             asked.insert(server.start("tasks_delegate", job).await, Asked::Job(name));
         }
         let earlier = (life.saturating_sub(8)..life).map(|life| format!("edit-{life}"));
@@ -90,11 +91,20 @@ impl World {
             self.applies.insert(name.clone(), false);
             asked.insert(call, Asked::Apply(name));
         }
-        tokio::time::sleep(Duration::from_micros(rng.u64(..350_000))).await;
+        // Some lives see their calls answered however slow the machine is, so that there are changes to apply.
+        let (mut replies, awaited) =
+            (Vec::new(), if life.is_multiple_of(3) { asked.len() } else { rng.usize(..asked.len()) });
+        while replies.len() < awaited {
+            replies.extend(server.read().await);
+        }
+        tokio::time::sleep(Duration::from_millis(350).mul_f64(rng.f64().powi(2))).await;
         server.child.kill().await.unwrap();
         counts.kills += 1;
-
         while let Some(reply) = server.read_whole().await {
+            replies.push(reply);
+        }
+
+        for reply in replies {
             let result = &reply["result"]["structuredContent"];
             match reply["id"].as_u64().and_then(|id| asked.remove(&id)) {
                 Some(Asked::Job(name)) if result["requestId"].is_string() => {
@@ -188,7 +198,7 @@ fn is_of(pid: u32, home: &Path) -> bool {
 async fn nothing_is_lost_repeated_half_applied_or_left_running() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (mut rng, rounds) = (Rng::with_seed(setting("CHAOS_SEED", 1)), setting("KILLS", LIVES).div_ceil(LIVES));
-    let killers = rounds.min(2);
+    let killers = rounds.min(5);
     let killer = async |mut rng: Rng| {
         let mut counts = Counts::default();
         for _ in 0..rounds.div_ceil(killers) {
@@ -202,6 +212,6 @@ async fn nothing_is_lost_repeated_half_applied_or_left_running() {
     };
     for counts in join_all((0..killers).map(|_| killer(rng.fork()))).await {
         eprintln!("{counts:?}");
-        assert!(counts.acknowledged > 0, "the kills must land on real work");
+        assert!(counts.acknowledged > 0 && counts.applies > 0, "the kills must land on real work");
     }
 }
