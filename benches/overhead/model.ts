@@ -19,7 +19,10 @@ const END: string = `${event([{ index: 0, delta: {}, finish_reason: 'stop' }])}$
 
 /** Emits `held ID` when a held stream starts, and `dropped ID` with the time at which its connection closed. */
 export class Model extends EventEmitter {
-  readonly #server: Server = createServer((request, response) => this.#answer(request, response));
+  readonly #server: Server = createServer((request, response) =>
+    // A server that is stopped may leave half a request.
+    this.#answer(request, response).catch(() => response.destroy()),
+  );
   url: string = '';
 
   async start(): Promise<this> {
