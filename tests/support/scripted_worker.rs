@@ -116,6 +116,11 @@ fn main() {
     for line in input.lines().map_while(Result::ok) {
         append("heard", &line);
         worker.take(serde_json::from_str(&line).unwrap());
+        // It answers, reads no more, and dies while the next prompt lies in its pipe.
+        if line.contains(r#""text":"fade""#) {
+            thread::sleep(Duration::from_secs(2));
+            crash();
+        }
     }
     if flag("--stay") {
         hang();

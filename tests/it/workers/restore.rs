@@ -98,21 +98,14 @@ async fn a_session_is_restored_after_callboard_is_killed_in_its_first_turn() {
     assert_eq!((&turn["text"], &turn["warnings"]), (&json!("deaf"), &Value::Null), "{turn}");
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_prompt_that_a_dying_worker_never_read_goes_to_the_next_one() {
-    let rig = Rig::new(&["--resume"]).await;
-    let session = rig.session().await;
-    let pid: u32 = rig.say(&session, "pid").await.text.parse().unwrap();
-    signal(pid, Signal::STOP);
-    let is_stopped = |task: std::fs::DirEntry| {
-        std::fs::read_to_string(task.path().join("stat")).unwrap_or_default().contains(") T ")
-    };
-    until(async || std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().all(is_stopped)).await;
-    let turn = rig.runtime.submit(&session, "recall").await.unwrap();
-    let stdin = std::fs::File::open(format!("/proc/{pid}/fd/0")).unwrap();
-    until(async || rustix::io::ioctl_fionread(&stdin).unwrap() > 0).await;
-    drop(stdin);
-    rig.kill().await;
-    assert_eq!(soon(turn.finished()).await.unwrap().text, "pid");
+    // The second is more than a pipe holds.
+    for prompt in ["recall".to_owned(), format!("{}\nrecall", "x".repeat(300_000))] {
+        let rig = Rig::new(&["--resume"]).await;
+        let session = rig.session().await;
+        rig.say(&session, "fade").await;
+        assert_eq!(rig.say(&session, prompt).await.text, "fade");
+        assert_eq!((rig.health().await.restarts, rig.heard("session/prompt").len()), (1, 2));
+    }
 }
