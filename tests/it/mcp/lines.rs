@@ -87,7 +87,7 @@ async fn a_call_with_very_many_values_is_done_or_refused_like_any_other() {
     let many = json!({"numbers": vec![1; 50_000], "word": "places"});
     let recipe = json!({"steps": [{"id": "only", "agentId": "echo", "inputs": {"prompt": "payload.word"}}]});
     let run = server.call("workflow_run", json!({"recipe": recipe, "input": many})).await;
-    assert!(run["success"] == true && run["text"].as_str().unwrap().contains("places"), "{run}");
+    assert_eq!(run["text"], "places", "{run}");
     let refused = server.call("sessions_create", json!({"agentId": "echo", "metadata": many})).await;
     assert_eq!(refused["data"]["reason"], "too_large");
 }
