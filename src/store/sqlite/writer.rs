@@ -195,11 +195,12 @@ fn commit(shared: &Shared, open: &mut Option<Open>, mut jobs: impl Iterator<Item
         Ok(false) if !shared.is_held() => Ok(()),
         result => shared.note(result.map(drop)),
     };
-    answers.into_iter().for_each(|answer| answer(&result));
-    if let Err(error) = result {
+    if let Err(error) = &result {
         open.iter_mut().for_each(|open| open.known.busy.clear());
-        jobs.for_each(|job| job.refuse(error.clone()));
+        // All are taken before any is answered. A caller that cures the cause and tries again must not get the old error.
+        Vec::from_iter(jobs).into_iter().for_each(|job| job.refuse(error.clone()));
     }
+    answers.into_iter().for_each(|answer| answer(&result));
     for chore in chores {
         chore(connected(shared, open).map(|open| (shared, &open.db)).map_err(|fault| fault.explain(&shared.path)));
     }
