@@ -27,11 +27,13 @@ fn entries(which: ProcessesToUpdate<'_>, mark: Option<&str>) -> Vec<Entry> {
 fn entry(process: &Process, mark: Option<&str>) -> Option<Entry> {
     let id = |pid: sysinfo::Pid| pid.as_u32().cast_signed();
     let pid = id(process.pid());
-    let session = id(process.session_id().filter(|session| session.as_u32() > 0)?);
+    let session = id(process.session_id()?);
+    // What init starts directly, as in a container, is in session 0. Its group may be 0 too, which rustix cannot return.
+    let group = if session == 0 { 0 } else { getpgid(Some(Pid::from_raw(pid)?)).ok()?.as_raw_pid() };
     Some(Entry {
         pid,
         parent: process.parent().map_or(0, id),
-        group: getpgid(Some(Pid::from_raw(pid)?)).ok()?.as_raw_pid(),
+        group,
         session,
         started: process.start_time(),
         is_dead: process.status() == ProcessStatus::Zombie,
@@ -58,7 +60,8 @@ mod tests {
         let pid = child.id().cast_signed();
         let found = |mark| all(Some(mark)).into_iter().find(|entry| entry.pid == pid).unwrap();
         let entry = found("TABLE_TEST");
-        assert_eq!((entry.parent, entry.group), (std::process::id().cast_signed(), pid));
+        let group = if entry.session == 0 { 0 } else { pid };
+        assert_eq!((entry.parent, entry.group), (std::process::id().cast_signed(), group));
         // macOS hides the variables of its own programs.
         assert!((entry.is_marked || cfg!(target_os = "macos")) && !found("TABLE").is_marked);
         assert_eq!(read(pid), Some(Entry { is_marked: false, ..entry }));
