@@ -3,7 +3,6 @@
 use std::{fs, os::unix::fs::symlink, path::Path, process::Stdio};
 
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use crate::support::{Home, Model, binary, example, repository::project, soon};
 
@@ -93,10 +92,9 @@ impl User {
 
     /// The exit status of `line`, and what it said.
     async fn types(&self, line: &str) -> (Option<i32>, String) {
-        let (usual, mut shell) = (self.home.command(&[]), Command::new("/bin/sh"));
-        shell.env_clear().envs(usual.as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));
-        shell.args(["-c", &format!("PATH=$HOME/bin:$PATH; {line}")]).current_dir(self.home.path().join("project"));
-        let output = soon(shell.stdin(Stdio::null()).kill_on_drop(true).output()).await.unwrap();
+        let mut shell = self.home.program("/bin/sh", &["-c", &format!("PATH=$HOME/bin:$PATH; {line}")]);
+        shell.current_dir(self.home.path().join("project")).stdin(Stdio::null());
+        let output = soon(shell.output()).await.unwrap();
         (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 }

@@ -6,7 +6,6 @@ use std::{
     collections::{HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
-    process::Stdio,
     time::Duration,
 };
 
@@ -14,7 +13,7 @@ use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::{Home, Model, Server, example, process::kill, repository::project, until};
+use crate::support::{Home, Model, example, process::kill, repository::project, until};
 
 /// Lives that share one store, which is checked after them.
 const LIVES: u64 = 25;
@@ -59,17 +58,9 @@ impl World {
         Self { project: project(home.path()), home, model, reports: HashMap::new(), applies: HashMap::new() }
     }
 
-    async fn serve(&self) -> Server {
-        let mut command = self.home.command(&["serve"]);
-        command.stderr(Stdio::null());
-        let mut server = Server::spawn(command);
-        server.initialize(json!({})).await;
-        server
-    }
-
     /// A server that is given a few calls, and killed at some moment of them.
     async fn live(&mut self, life: u64, rng: &mut Rng, counts: &mut Counts) {
-        let (mut server, mut asked) = (self.serve().await, HashMap::new());
+        let (mut server, mut asked) = (self.home.serve_quietly().await, HashMap::new());
         asked.insert(server.start("bridge_health", json!({})).await, Asked::Health);
         for (name, is_edit) in [(format!("edit-{life}"), true), (format!("talk-{life}"), false)] {
             let mut job = match is_edit {
@@ -141,7 +132,7 @@ impl World {
     }
 
     async fn check(self, counts: &mut Counts) {
-        let mut server = self.serve().await;
+        let mut server = self.home.serve_quietly().await;
         for (name, report) in &self.reports {
             let turn = json!({"sessionId": report["sessionId"], "requestId": report["requestId"], "waitMs": 25_000});
             let stored = server.call("sessions_status", turn).await;

@@ -2,7 +2,7 @@
 //!
 //! What the callers were told is then compared with the store, and with what the model was asked.
 
-use std::{collections::HashSet, process::Stdio, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use fastrand::Rng;
 use futures::future::join_all;
@@ -12,23 +12,15 @@ use tokio::time::sleep;
 
 use crate::{
     neighbours::{limit_files, signal},
-    support::{Home, Model, Server},
+    support::{Home, Model},
 };
 
 const SERVERS: u64 = 3;
 const LEASE: Duration = Duration::from_secs(1);
 
-async fn quiet(home: &Home) -> Server {
-    let mut command = home.command(&["serve"]);
-    command.stderr(Stdio::null());
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
-    server
-}
-
 /// Gives each prompt with what its caller was told. Every call must be answered, unless its server is killed.
 async fn live(home: &Home, sessions: &[Value], mut rng: Rng, rounds: u64) -> Vec<(String, Value)> {
-    let (mut server, mut told) = (quiet(home).await, Vec::new());
+    let (mut server, mut told) = (home.serve_quietly().await, Vec::new());
     for round in 0..rounds {
         let mut calls = Vec::new();
         for _ in 0..4 {
@@ -48,7 +40,7 @@ async fn live(home: &Home, sessions: &[Value], mut rng: Rng, rounds: u64) -> Vec
             }
             1 => limit_files(&server, true),
             2 => {
-                let mut passing = quiet(home).await;
+                let mut passing = home.serve_quietly().await;
                 passing.request("tools/list", json!({})).await;
                 passing.finish().await;
             }
@@ -60,7 +52,7 @@ async fn live(home: &Home, sessions: &[Value], mut rng: Rng, rounds: u64) -> Vec
         limit_files(&server, false);
         if trouble == 3 || (trouble == 1 && rng.bool()) {
             server.child.kill().await.unwrap();
-            server = quiet(home).await;
+            server = home.serve_quietly().await;
         }
     }
     server.finish().await;
@@ -75,14 +67,14 @@ async fn no_answer_is_lost_and_no_prompt_repeated() {
     let model = Model::start().await;
     let home =
         Home::new(model.config(json!({"limits": {"leaseMs": LEASE.as_millis() as u64, "maxQueuedPrompts": 50}})));
-    let (mut first, mut sessions) = (quiet(&home).await, Vec::new());
+    let (mut first, mut sessions) = (home.serve_quietly().await, Vec::new());
     for _ in 0..12 {
         sessions.push(first.session("model").await);
     }
     first.finish().await;
     let told = join_all((0..SERVERS).map(|_| live(&home, &sessions, rng.fork(), rounds))).await.concat();
 
-    let (mut last, mut answered) = (quiet(&home).await, 0);
+    let (mut last, mut answered) = (home.serve_quietly().await, 0);
     for (prompt, report) in &told {
         assert!(report.get("error").is_none() || report["data"]["retryable"] == true, "{report}");
         if report.get("requestId").is_none() {

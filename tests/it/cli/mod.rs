@@ -15,7 +15,7 @@ use tokio::{
     process::Child,
 };
 
-use crate::support::{Home, example, soon};
+use crate::support::{Home, assert_has, example, soon};
 
 /// A home whose default agent is the scripted worker `w`.
 fn home() -> Home {
@@ -81,11 +81,6 @@ impl Ran {
     fn fails(&self, status: i32, words: &str) {
         assert!(self.status == Some(status) && self.err.contains(words), "{self:?}");
     }
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from:\n{text}"));
 }
 
 #[tokio::test]

@@ -87,15 +87,15 @@ async fn a_closed_pipe_ends_the_command_quietly_and_stops_the_turn() {
 #[cfg(unix)]
 #[tokio::test]
 async fn ctrl_c_cancels_the_turn_and_other_signals_interrupt_it() {
-    use rustix::process::{Pid, Signal, kill_process};
+    use crate::support::process::{Signal, signal};
     let home = home();
-    for (signal, status, reason) in [
+    for (sent, status, reason) in [
         (Signal::INT, Some(130), "cancelled"),
         (Signal::TERM, Some(1), "interrupted"),
         (Signal::KILL, None, "interrupted"),
     ] {
         let child = waiting(&home).await;
-        kill_process(Pid::from_raw(child.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
+        signal(child.id().unwrap(), sent);
         assert_eq!(ended(child).await.status, status);
         assert_eq!(last(&home).await["stopReason"], reason);
         assert_eq!(callboard(&home, &["resume", "last", "recall"]).await.ok(), "wait\n");

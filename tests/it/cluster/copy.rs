@@ -52,8 +52,7 @@ async fn sessions_arrive_whole_and_a_second_copy_adds_only_what_is_new() {
         }
     }
 
-    let mut new = Server::spawn(home.command(&["serve", "--store", &url]));
-    new.initialize(json!({})).await;
+    let mut new = Server::ready(home.command(&["serve", "--store", &url])).await;
     assert_eq!(say(&mut new, &talk, "recall").await, "a \0 b|a \0 b|c|c|recall");
     assert_eq!(copy(&home, &url).await, (Some(0), report(0, 213, &[], &[])));
     say(&mut old, &talk, "elsewhere").await;

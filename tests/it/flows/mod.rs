@@ -22,7 +22,7 @@ use std::process::Stdio;
 use callboard::{Builder, Runtime, TurnView, Usage, agent_fn, workflows::Run};
 use serde_json::{Value, json};
 
-use crate::support::{Home, Server, soon};
+use crate::support::{Home, Server, assert_has, soon, with};
 use web::Web;
 
 /// A runtime whose default agent, `mind`, answers as `reply` says, at 10 tokens in and 5 out.
@@ -52,16 +52,9 @@ fn summarize(id: &str, text: &str) -> Value {
     json!({"id": id, "specialist": "summarize", "inputs": {"text": text, "brief": "short"}})
 }
 
-fn with(mut object: Value, more: Value) -> Value {
-    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    object
-}
-
 /// `callboard serve` with both sets of tools, after the handshake.
 async fn serve(home: &Home) -> Server {
-    let mut server = Server::spawn(home.command(&["serve", "--tools", "core,specialists"]));
-    server.initialize(json!({})).await;
-    server
+    Server::ready(home.command(&["serve", "--tools", "core,specialists"])).await
 }
 
 /// Runs a command, checks its exit status, and gives its stdout and stderr.
@@ -70,12 +63,6 @@ async fn callboard(home: &Home, status: i32, args: &[&str]) -> (String, String) 
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(status), "{out}\n{err}");
     (out, err)
-}
-
-#[track_caller]
-fn assert_has(text: impl ToString, parts: &[&str]) {
-    let text = text.to_string();
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from:\n{text}"));
 }
 
 /// The file of one of the example recipes.

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::with;
-use crate::support::Home;
+use crate::support::{Home, listen};
 
 pub const TOKEN: &str = "a-token-for-the-mock";
 /// Issues and pull requests in the repository `o/r`. Every third is a pull request.
@@ -60,10 +60,8 @@ impl Web {
             .layer(from_fn_with_state(log.clone(), note))
             .route("/chat/completions", post(model))
             .with_state(log.clone());
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
-        Self { url, log, _server: AbortOnDropHandle::new(server) }
+        let (url, _server) = listen(app).await;
+        Self { url, log, _server }
     }
 
     /// A home that uses this server for everything, with `more` laid over its config.

@@ -95,8 +95,7 @@ async fn a_calling_model_or_a_clients_form_fills_in_a_servers_form() {
     let (serve, ask) = (["serve", "--tools", "core,specialists"], json!({"input": {"server": "s", "tool": "ask"}}));
     let accepted = r#"{"action":"accept","content":{"name":"Ada","loud":false}}"#;
 
-    let mut server = crate::support::Server::spawn(home.command(&serve));
-    server.initialize(json!({})).await;
+    let mut server = crate::support::Server::ready(home.command(&serve)).await;
     let turn = server.call("mcp_call", ask.clone()).await;
     let permit = json!({"sessionId": turn["sessionId"], "permissionId": turn["permission"]["permissionId"], "allow": true, "values": {"name": "Ada"}});
     assert_eq!(server.call("sessions_permit", permit).await["result"], accepted);

@@ -19,7 +19,7 @@ use callboard::{BackendStatus, Result, Runtime, host::McpServer};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{example, soon, until};
+use crate::support::{example, listen, soon, until};
 
 /// How many tools the scripted server has.
 const TOOLS: usize = 13;
@@ -78,14 +78,6 @@ async fn finish(command: &mut tokio::process::Command) -> (i32, String, String) 
         String::from_utf8(output.stdout).unwrap(),
         String::from_utf8(output.stderr).unwrap(),
     )
-}
-
-/// Serves `router` on a free port until the handle is dropped.
-async fn listen(router: axum::Router) -> (String, tokio_util::task::AbortOnDropHandle<()>) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let base = format!("http://{}", listener.local_addr().unwrap());
-    let serving = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
-    (base, tokio_util::task::AbortOnDropHandle::new(serving))
 }
 
 /// A port of ours that refuses connections for as long as the socket is kept.

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
@@ -10,7 +10,11 @@ use tokio::{
 };
 
 use super::{Client, Response};
-use crate::support::{Home, example, soon, until};
+use crate::support::{
+    Home, example,
+    process::{Signal, signal},
+    soon, until,
+};
 
 pub(super) struct Node {
     child: Child,
@@ -35,7 +39,7 @@ impl Node {
     }
 
     fn terminate(&self) {
-        kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+        signal(self.child.id().unwrap(), Signal::TERM);
     }
 
     async fn exits_cleanly(mut self) {
@@ -67,7 +71,7 @@ async fn the_token_is_given_or_else_made_and_printed() {
     assert_eq!(client.token(&made).get("/api/health").await.status, 401);
     let task = json!({"agentId": "echo", "prompt": "p"});
     assert_eq!(super::mcp::call(&client.token("s3cret"), "tasks_delegate", task).await["text"], "p");
-    kill_process(Pid::from_raw(node.child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+    signal(node.child.id().unwrap(), Signal::TERM);
     soon(log).await.unwrap();
 }
 
@@ -124,7 +128,7 @@ async fn the_deadline_or_a_second_signal_interrupts_a_turn_and_its_caller_is_tol
         }
         assert_eq!(Response::read(waiting).await.refusal().await, "502 interrupted");
         node.exits_cleanly().await;
-        assert!(rustix::process::test_kill_process(Pid::from_raw(worker as i32).unwrap()).is_err());
+        assert!(test_kill_process(Pid::from_raw(worker as i32).unwrap()).is_err());
     }
 }
 

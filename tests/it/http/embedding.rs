@@ -190,6 +190,8 @@ fn shutdown_leaves_no_task_thread_or_child() {
 async fn the_example_service_bounds_its_callers_audits_each_prompt_and_stops_at_sigterm() {
     use tokio::io::{AsyncBufReadExt, BufReader};
 
+    use crate::support::process::{Signal, signal};
+
     let mut command = tokio::process::Command::new(example("service"));
     command.arg("127.0.0.1:0").env("SERVICE_KEY", "user's").env("ADMIN_KEY", "admin's").kill_on_drop(true);
     let mut service = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
@@ -208,8 +210,7 @@ async fn the_example_service_bounds_its_callers_audits_each_prompt_and_stops_at_
     let session = format!("/agents/api/sessions/{}", turn["sessionId"].as_str().unwrap());
     assert_eq!(user.get(&session).await.status, 404);
 
-    let pid = rustix::process::Pid::from_raw(service.id().unwrap() as i32).unwrap();
-    rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+    signal(service.id().unwrap(), Signal::TERM);
     assert_eq!(soon(service.wait()).await.unwrap().code(), Some(0));
     let mut audited = Vec::new();
     while let Some(line) = lines.next_line().await.unwrap() {

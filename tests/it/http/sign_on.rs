@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Client, Rig};
+use crate::support::with;
 
 struct Key {
     id: &'static str,
@@ -67,9 +68,10 @@ impl Issuer {
 
     /// Those of a good token, with `more` laid over them. A null takes one out.
     fn claims(&self, more: Value) -> Value {
-        let mut claims =
-            json!({"iss": self.url, "aud": ["other", "board"], "sub": "ada", "exp": get_current_timestamp() + 600});
-        claims.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let mut claims = with(
+            json!({"iss": self.url, "aud": ["other", "board"], "sub": "ada", "exp": get_current_timestamp() + 600}),
+            more,
+        );
         claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         claims
     }

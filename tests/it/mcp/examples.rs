@@ -20,8 +20,7 @@ async fn the_demo_applies_the_better_change_recovers_from_a_killed_worker_and_us
 
 #[tokio::test]
 async fn a_custom_agent_is_served_over_mcp() {
-    let mut server = Server::spawn(Command::new(example("custom_agent")));
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(Command::new(example("custom_agent"))).await;
     let turn = server.call("tasks_delegate", json!({"prompt": "one two three"})).await;
     assert_eq!(turn["text"], "Counting… 3 words, after 0 earlier messages.");
     assert!(server.finish().await.success());

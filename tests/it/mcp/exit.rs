@@ -21,12 +21,12 @@ async fn end_of_input_answers_what_is_in_flight_and_exits() {
 #[cfg(unix)]
 #[tokio::test]
 async fn sigterm_interrupts_running_turns_and_exits_with_input_still_open() {
-    use rustix::process::{Pid, Signal, kill_process};
+    use crate::support::process::{Signal, signal};
     let (model, home) = home(json!({})).await;
     let mut server = home.serve().await;
     let stuck = server.send("tools/call", delegation("model", "hang")).await;
     until(async || model.open() == 1).await;
-    kill_process(Pid::from_raw(server.child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+    signal(server.child.id().unwrap(), Signal::TERM);
     assert_eq!(server.result(stuck).await["data"]["reason"], "interrupted");
     assert!(soon(server.child.wait()).await.unwrap().success());
 }

@@ -82,8 +82,7 @@ async fn a_client_that_does_not_read_is_paused_and_then_gets_every_reply() {
 #[tokio::test]
 async fn a_call_with_very_many_values_is_done_or_refused_like_any_other() {
     let home = crate::support::Home::new(json!({}));
-    let mut server = Server::spawn(home.command(&["serve", "--tools", "core,specialists"]));
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(home.command(&["serve", "--tools", "core,specialists"])).await;
     let many = json!({"numbers": vec![1; 50_000], "word": "places"});
     let recipe = json!({"steps": [{"id": "only", "agentId": "echo", "inputs": {"prompt": "payload.word"}}]});
     let run = server.call("workflow_run", json!({"recipe": recipe, "input": many})).await;

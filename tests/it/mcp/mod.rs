@@ -9,14 +9,13 @@ mod tools;
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Model, Server, example};
+use crate::support::{Home, Model, Server, example, with};
 
 /// A home with the agent `model` and the worker `w`, on the memory store unless `more` says otherwise.
 async fn home(more: Value) -> (Model, Home) {
     let model = Model::start().await;
-    let mut config =
-        model.config(json!({"store": "memory", "workers": {"w": {"command": example("scripted-worker")}}}));
-    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let config =
+        with(model.config(json!({"store": "memory", "workers": {"w": {"command": example("scripted-worker")}}})), more);
     (model, Home::new(config))
 }
 

@@ -55,8 +55,7 @@ async fn each_tool_gives_its_documented_shape() {
 #[tokio::test]
 async fn a_models_slips_are_taken_as_meant_by_every_sort_of_tool() {
     let (_model, home) = home(json!({"defaultAgentId": "echo"})).await;
-    let mut server = Server::spawn(home.command(&["serve", "--tools", "core,specialists"]));
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(home.command(&["serve", "--tools", "core,specialists"])).await;
     let notes = home.path().join("notes.txt");
     std::fs::write(&notes, "rhubarb").unwrap();
     let slips =

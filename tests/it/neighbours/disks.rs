@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use super::{assert_says, ended, health, limit_files, under_way};
+use super::{assert_has, ended, health, limit_files, under_way};
 use crate::support::{Home, Model, example, soon, until};
 
 #[tokio::test]
@@ -46,11 +46,11 @@ async fn a_state_folder_that_is_deleted_is_noticed() {
     let home = Home::new(json!({}));
     let mut server = home.serve().await;
     std::fs::remove_dir_all(home.path().join("state")).unwrap();
-    assert_says(
+    assert_has(
         &server.call("tasks_delegate", json!({"agentId": "echo", "prompt": "hi"})).await["error"],
-        "was deleted",
+        &["was deleted"],
     );
-    assert_says(&health(&mut server).await["problem"], "was deleted");
+    assert_has(&health(&mut server).await["problem"], &["was deleted"]);
 }
 
 #[tokio::test]
@@ -65,11 +65,7 @@ async fn a_session_can_be_removed_from_a_full_disk() {
         cat /dev/zero >> state/filler || true
         "$0" sessions rm $("$0" sessions list | awk 'NR > 1 { print $1 }')
         "$0" run -a echo room again </dev/null"#;
-    let mut command = tokio::process::Command::new("unshare");
-    command
-        .args(["--map-root-user", "--mount", "sh", "-ec", script, env!("CARGO_BIN_EXE_callboard")])
-        .current_dir(home.path());
-    command.envs(home.command(&[]).as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let output = soon(command.output()).await.unwrap();
+    let args = ["--map-root-user", "--mount", "sh", "-ec", script, env!("CARGO_BIN_EXE_callboard")];
+    let output = soon(home.program("unshare", &args).output()).await.unwrap();
     assert_eq!(output.stdout, b"room again\n", "{output:?}");
 }

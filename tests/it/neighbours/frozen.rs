@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{assert_says, ended, health, lock_store, signal, under_way};
+use super::{assert_has, ended, health, lock_store, signal, under_way};
 use crate::support::{Home, Model, Server, until};
 
 /// Stops `server` at a moment when it does not hold the store's lock.
@@ -31,8 +31,8 @@ async fn a_lock_that_is_never_released_fails_calls_and_a_cancel_still_stops_the_
     let held = lock_store(&home);
     let refused = server.call("tasks_delegate", json!({"prompt": "refused", "waitMs": 1000})).await;
     assert_eq!(refused["data"]["reason"], "store_failed");
-    assert_says(&health(&mut server).await["problem"], "locked by another process");
-    assert_says(&server.call("sessions_cancel", running.clone()).await, "the running turn was stopped");
+    assert_has(&health(&mut server).await["problem"], &["locked by another process"]);
+    assert_has(&server.call("sessions_cancel", running.clone()).await, &["the running turn was stopped"]);
     until(async || model.open() == 0).await;
 
     drop(held);
@@ -48,7 +48,7 @@ async fn a_server_starts_beside_one_that_is_stuck_in_its_set_up() {
     let setup = std::fs::File::open(home.path().join("state/callboard.db-nodes/setup")).unwrap();
     setup.lock().unwrap();
     let mut server = home.serve().await;
-    assert_says(&health(&mut server).await["problem"], "locked by another process");
+    assert_has(&health(&mut server).await["problem"], &["locked by another process"]);
     drop(setup);
     assert_eq!(server.call("tasks_delegate", json!({"agentId": "echo", "prompt": "hi"})).await["text"], "hi");
 }

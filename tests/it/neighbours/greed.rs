@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, prlimit};
 use serde_json::json;
 
-use super::{assert_says, health, pid};
+use super::{assert_has, health, pid};
 use crate::support::{Home, Model, Server};
 
 /// The field `name` of the process's status, in bytes.
@@ -64,7 +64,7 @@ async fn answers_share_one_budget_and_small_work_goes_on() {
     for call in calls {
         assert_eq!(server.result(call).await["data"]["reason"], "overloaded");
     }
-    assert_says(&health(&mut server).await["warnings"], "maxMemoryBytes");
+    assert_has(&health(&mut server).await["warnings"], &["maxMemoryBytes"]);
     assert_eq!(server.call("tasks_delegate", json!({"prompt": "big 100000"})).await["success"], true);
     assert_grew_less(&server, before, 80);
 }

@@ -7,17 +7,21 @@ mod frozen;
 mod greed;
 mod passers_by;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
-use crate::support::{Home, Server, until};
+use crate::support::{
+    Home, Server, assert_has,
+    process::{self, Signal},
+    until,
+};
 
 fn pid(server: &Server) -> Pid {
     Pid::from_raw(server.child.id().unwrap() as i32).unwrap()
 }
 
 pub fn signal(server: &Server, signal: Signal) {
-    kill_process(pid(server), signal).unwrap();
+    process::signal(server.child.id().unwrap(), signal);
 }
 
 /// With a limit of 16 KiB, the store cannot be written and a small file can.
@@ -48,9 +52,4 @@ async fn ended(server: &mut Server, session: &Value) -> Value {
 
 async fn health(server: &mut Server) -> Value {
     server.call("bridge_health", json!({})).await
-}
-
-#[track_caller]
-fn assert_says(value: &Value, words: &str) {
-    assert!(value.to_string().contains(words), "{words:?} is missing from {value}");
 }

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{assert_says, ended, health, signal};
+use super::{assert_has, ended, health, signal};
 use crate::support::{Home, Server, example, soon};
 
 #[tokio::test]
@@ -49,12 +49,11 @@ async fn log_lines_are_dropped_when_nobody_reads_them() {
     let home = Home::new(json!({"store": "memory"}));
     let mut command = home.command(&["serve"]);
     command.env("CALLBOARD_LOG", "trace").stderr(Stdio::piped());
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(command).await;
     for _ in 0..1000 {
         assert_eq!(server.call("tasks_delegate", json!({"agentId": "echo", "prompt": "hi"})).await["text"], "hi");
     }
-    assert_says(&health(&mut server).await["warnings"], "were dropped");
+    assert_has(&health(&mut server).await["warnings"], &["were dropped"]);
     signal(&server, Signal::TERM);
     assert!(soon(server.child.wait()).await.unwrap().success());
 }

@@ -7,11 +7,11 @@ use callboard::{
     providers::{About, Answer, ModelRequest, Provider, ProviderSettings},
     workflows::FanOut,
 };
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
+use ractor::ActorCell;
 use tokio::sync::Semaphore;
 
 use super::*;
-use crate::support::until;
+use crate::support::{supervisor, until};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -174,19 +174,6 @@ async fn a_cancel_drops_the_call_keeps_its_usage_and_frees_its_slot() {
     until(async || puppet.asked() == ["first", "second"] && puppet.under_way() == 1).await;
 }
 
-struct Host;
-
-#[cfg_attr(feature = "async-trait", ractor::async_trait)]
-impl Actor for Host {
-    type Msg = ();
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, _: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-}
-
 fn descendants(actor: &ActorCell) -> Vec<ActorCell> {
     actor.get_children().into_iter().flat_map(|child| descendants(&child).into_iter().chain([child])).collect()
 }
@@ -194,7 +181,7 @@ fn descendants(actor: &ActorCell) -> Vec<ActorCell> {
 #[tokio::test(start_paused = true)]
 async fn the_end_of_the_actor_ends_its_calls_and_the_next_one_serves() {
     for end in [ActorCell::kill, |actor: &ActorCell| actor.stop(None)] {
-        let (puppet, (host, _)) = (Puppet::new(""), Actor::spawn(None, Host, ()).await.unwrap());
+        let (puppet, host) = (Puppet::new(""), supervisor().await);
         let runtime = Runtime::builder().supervisor(host.get_cell()).start().await.unwrap();
         // Actors have no names, so the provider's is known by being the new one.
         let others = descendants(&host);

@@ -33,7 +33,7 @@ use mock::{Mock, Reply};
 use serde_json::{Value, json};
 use wire::{Said, Wire};
 
-use crate::support::soon;
+use crate::support::{soon, with};
 
 const KEY: &str = "sk-test-0123456789";
 
@@ -53,12 +53,6 @@ macro_rules! for_each_format {
     )*};
 }
 pub(crate) use for_each_format;
-
-/// `base` with the members of `more`.
-fn with(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    base
-}
 
 /// The config of a provider at `mock`, with the model `m`. It is not retried unless `more` says so.
 fn provider(wire: Wire, mock: &Mock, more: Value) -> Value {

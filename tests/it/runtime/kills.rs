@@ -4,24 +4,11 @@ use std::{collections::HashSet, time::Duration};
 
 use callboard::{Builder, Event, Runtime, SessionId, StopReason, agent_fn, store::SqliteStore};
 use futures::future::join_all;
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
+use ractor::ActorCell;
 use tempfile::TempDir;
 
 use super::{Scripted, hang, session};
-use crate::support::{PATIENCE, Stalling, soon, until};
-
-struct Host;
-
-#[cfg_attr(feature = "async-trait", ractor::async_trait)]
-impl Actor for Host {
-    type Msg = ();
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, _: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-}
+use crate::support::{PATIENCE, Stalling, soon, supervisor, until};
 
 /// A runtime's supervision tree, as its host sees it.
 struct Tree {
@@ -34,7 +21,7 @@ struct Tree {
 
 impl Tree {
     async fn start(builder: Builder) -> Self {
-        let (host, _) = Actor::spawn(None, Host, ()).await.unwrap();
+        let host = supervisor().await;
         let runtime = builder.supervisor(host.get_cell()).start().await.unwrap();
         let root = host.get_children().pop().unwrap();
         let mut top = root.get_children();

@@ -41,8 +41,7 @@ async fn a_turn_that_fails_before_it_runs_is_logged_too() {
     let home = Home::new(model.config(json!({})));
     let mut command = home.command(&["serve"]);
     command.env("CALLBOARD_LOG", "").stderr(std::fs::File::create(home.path().join("log")).unwrap());
-    let mut server = crate::support::Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = crate::support::Server::ready(command).await;
     let session = server.session("model").await;
     server.call("sessions_prompt", json!({"sessionId": session, "prompt": "hang", "waitMs": 0})).await;
     let queued = server.call("sessions_prompt", json!({"sessionId": session, "prompt": "p", "timeout": 50})).await;

@@ -12,7 +12,11 @@ use tokio::{
     process::{Child, ChildStderr, Command},
 };
 
-use crate::support::soon;
+use crate::support::{
+    listen,
+    process::{Signal, signal},
+    soon,
+};
 
 /// `callboard serve --http`, with its log in JSON.
 struct Node {
@@ -52,19 +56,10 @@ impl Node {
 
     /// Stops it, and gives the rest of its log.
     async fn stop(mut self) -> Vec<Value> {
-        let pid = rustix::process::Pid::from_raw(self.child.id().unwrap() as i32).unwrap();
-        rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+        signal(self.child.id().unwrap(), Signal::TERM);
         let mut log = String::new();
         soon(self.log.read_to_string(&mut log)).await.unwrap();
         assert!(soon(self.child.wait()).await.unwrap().success());
         log.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"))).collect()
     }
-}
-
-/// Serves `router` on a free port until the handle is dropped.
-async fn listen(router: axum::Router) -> (String, tokio_util::task::AbortOnDropHandle<()>) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let serving = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
-    (url, tokio_util::task::AbortOnDropHandle::new(serving))
 }

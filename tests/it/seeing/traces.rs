@@ -83,8 +83,7 @@ async fn one_trace_runs_from_an_mcp_call_through_a_run_its_child_the_model_and_a
     let servers = json!({"s": {"command": example("scripted-server"), "args": ["--log", heard]}});
     let agents = json!({"model": {"permissions": "allow"}});
     let home = Home::new(model.config(json!({"mcpServers": servers, "agents": agents})));
-    let mut server = Server::spawn(collector.command(&home, &["serve", "--tools", "core,specialists"]));
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(collector.command(&home, &["serve", "--tools", "core,specialists"])).await;
     let recipe = json!({"steps": [{"id": "ask", "agentId": "model", "inputs": {"prompt": "call pid rhubarb"}}]});
     let meta = json!({"traceparent": traceparent("01")});
     let call = json!({"name": "workflow_run", "arguments": {"recipe": recipe}, "_meta": meta});
@@ -203,8 +202,7 @@ async fn a_collector_that_never_answers_holds_up_no_turn_and_no_exit() {
     // An export lasts far longer than the test's patience, and the queue is soon full.
     command.env("OTEL_EXPORTER_OTLP_TIMEOUT", "600000").env("OTEL_BSP_MAX_QUEUE_SIZE", "4");
     command.stderr(std::process::Stdio::null());
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(command).await;
     for _ in 0..50 {
         assert_eq!(server.call("tasks_delegate", json!({"agentId": "echo", "prompt": "p"})).await["text"], "p");
     }

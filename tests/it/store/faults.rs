@@ -5,7 +5,7 @@ use std::{fs, process::Stdio};
 use serde_json::json;
 
 use super::database;
-use crate::support::{Home, Model, Server, until};
+use crate::support::{Home, Model, until};
 
 #[tokio::test]
 async fn a_newer_damaged_or_foreign_file_is_refused_and_left_untouched() {
@@ -51,10 +51,7 @@ async fn a_folder_that_cannot_be_written_fails_calls_and_health_until_it_can() {
     let home = Home::new(json!({}));
     // Permission bits would not stop root, and a file in the folder's place stops everyone.
     fs::write(home.path().join("state"), "").unwrap();
-    let mut command = home.command(&["serve"]);
-    command.stderr(Stdio::null());
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = home.serve_quietly().await;
     let task = json!({"agentId": "echo", "prompt": "hi"});
     let failed = server.call("tasks_delegate", task.clone()).await;
     assert!(
@@ -74,10 +71,7 @@ async fn past_a_limit_on_file_size_the_answer_is_marked_and_saved_when_there_is_
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
     let model = Model::start().await;
     let home = Home::new(model.config(json!({})));
-    let mut command = home.command(&["serve"]);
-    command.stderr(Stdio::null());
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = home.serve_quietly().await;
     let pid = Pid::from_raw(server.child.id().unwrap() as i32);
     let limit = |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
 

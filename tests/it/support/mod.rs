@@ -5,13 +5,18 @@ pub mod process;
 pub mod repository;
 mod server;
 mod stalling;
+mod supervisor;
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt::Display, path::PathBuf, time::Duration};
+
+use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use {
     model::Model,
     server::{Home, Server},
     stalling::Stalling,
+    supervisor::supervisor,
 };
 
 /// Long enough for anything that works, on a loaded machine.
@@ -30,6 +35,28 @@ pub async fn until(mut check: impl AsyncFnMut() -> bool) {
         }
     })
     .await;
+}
+
+#[track_caller]
+pub fn assert_has(text: impl Display, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}
+
+/// The object `base`, with the members of `more` laid over it.
+pub fn with(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// Serves `router` on a free port until the handle is dropped, and gives its URL.
+pub async fn listen(router: axum::Router) -> (String, AbortOnDropHandle<()>) {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let serving = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
+    (url, AbortOnDropHandle::new(serving))
 }
 
 /// The binary to test: the one that `CALLBOARD_BIN` names, or the one that was built with the tests.

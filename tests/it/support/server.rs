@@ -1,6 +1,6 @@
 //! The real binary as an MCP server, driven line by line.
 
-use std::{collections::HashMap, path::Path, process::Stdio};
+use std::{collections::HashMap, ffi::OsStr, path::Path, process::Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -25,9 +25,14 @@ impl Home {
         self.0.path()
     }
 
-    /// The binary with these arguments, and with nothing from the environment but `PATH`.
+    /// The binary with these arguments.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(crate::support::binary());
+        self.program(crate::support::binary(), args)
+    }
+
+    /// Any program, in this home and with nothing from the environment but `PATH`.
+    pub fn program(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).current_dir(self.path()).kill_on_drop(true).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path());
         // Windows has no sockets without the first, and finds no program without the second.
@@ -45,9 +50,14 @@ impl Home {
 
     /// `callboard serve`, after the handshake.
     pub async fn serve(&self) -> Server {
-        let mut server = Server::spawn(self.command(&["serve"]));
-        server.initialize(json!({})).await;
-        server
+        Server::ready(self.command(&["serve"])).await
+    }
+
+    /// As [`Home::serve`], for a server whose errors are meant and would fill the test run's stderr.
+    pub async fn serve_quietly(&self) -> Server {
+        let mut command = self.command(&["serve"]);
+        command.stderr(Stdio::null());
+        Server::ready(command).await
     }
 }
 
@@ -71,6 +81,13 @@ impl Server {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (stdin, stdout) = (child.stdin.take(), BufReader::new(child.stdout.take().unwrap()).lines());
         Self { child, stdin, stdout, next_id: 0, replies: HashMap::new(), others: Vec::new() }
+    }
+
+    /// As [`Server::spawn`], after the handshake of a client with no capabilities.
+    pub async fn ready(command: Command) -> Self {
+        let mut server = Self::spawn(command);
+        server.initialize(json!({})).await;
+        server
     }
 
     pub async fn initialize(&mut self, capabilities: Value) -> Value {

@@ -5,9 +5,7 @@ use super::*;
 /// A job that goes on until the file `go` is there.
 fn job(more: Value) -> Value {
     let prompt = play(json!(["begun, ", {"await": "go"}, "done"]));
-    let mut job = json!({"agentId": "w", "prompt": prompt, "background": true, "waitMs": 0});
-    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    job
+    with(json!({"agentId": "w", "prompt": prompt, "background": true, "waitMs": 0}), more)
 }
 
 fn go(home: &Home) {
@@ -94,11 +92,7 @@ async fn the_runner_has_the_binary_and_the_config_that_its_starter_began_with() 
     let binary = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let binary = binary.path().join("callboard");
     std::fs::hard_link(crate::support::binary(), &binary).unwrap();
-    let (usual, mut command) = (home.command(&[]), tokio::process::Command::new(&binary));
-    command.arg("serve").current_dir(home.path()).kill_on_drop(true).env_clear();
-    command.envs(usual.as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(home.program(&binary, &["serve"])).await;
 
     std::fs::remove_file(&binary).unwrap();
     std::fs::write(&binary, "not even a program").unwrap();

@@ -8,7 +8,7 @@ use super::{assert_has, is_alive, scripted};
 use crate::support::{
     Home, Server,
     repository::{project, shell},
-    until,
+    until, with,
 };
 
 /// Each worker's `$FIX` is its own go at the job, and `$FIX` alone is the prompt that sets it to work.
@@ -38,9 +38,7 @@ async fn rig() -> (Home, Server, PathBuf) {
 }
 
 fn job(project: &Path, more: Value) -> Value {
-    let mut job = json!({"agentId": "right", "prompt": JOB, "cwd": project, "workspace": "isolated"});
-    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    job
+    with(json!({"agentId": "right", "prompt": JOB, "cwd": project, "workspace": "isolated"}), more)
 }
 
 fn about(turn: &Value) -> Value {
@@ -263,8 +261,7 @@ async fn a_commit_that_the_agent_walked_away_from_keeps_its_copy() {
 #[tokio::test]
 async fn a_recipes_step_can_be_isolated() {
     let (home, _, project) = rig().await;
-    let mut server = Server::spawn(home.command(&["serve", "--tools", "core,specialists"]));
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(home.command(&["serve", "--tools", "core,specialists"])).await;
     let step =
         json!({"id": "fix", "agentId": "right", "workspace": "isolated", "config": {"cwd": project, "prompt": JOB}});
     let run = server.call("workflow_run", json!({"recipe": {"steps": [step]}})).await;

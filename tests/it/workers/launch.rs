@@ -2,12 +2,6 @@
 
 use super::*;
 
-async fn serve(command: tokio::process::Command) -> Server {
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
-    server
-}
-
 #[tokio::test]
 async fn a_worker_inherits_no_keys_secrets_or_markers_unless_its_env_names_them() {
     let provider = json!({"type": "openai", "baseUrl": "http://127.0.0.1:1", "apiKey": "${TEAM_LLM}", "headers": {"X-User": "${USER}"}});
@@ -24,7 +18,7 @@ async fn a_worker_inherits_no_keys_secrets_or_markers_unless_its_env_names_them(
     ];
     let mut command = home.command(&["serve"]);
     command.envs(table.map(|(name, _)| (name, "set")));
-    let mut server = serve(command).await;
+    let mut server = Server::ready(command).await;
     for (name, seen) in table {
         assert_eq!(delegate(&mut server, &format!("env {name}")).await, seen, "{name}");
     }
@@ -36,7 +30,7 @@ async fn known_agents_on_path_become_workers_with_no_config() {
     install(&home.path().join("gemini"));
     let mut command = home.command(&["serve"]);
     command.env_remove("CALLBOARD_CONFIG").env("PATH", home.path());
-    let mut server = serve(command).await;
+    let mut server = Server::ready(command).await;
     let found = server.call("agents_discover", json!({"capability": "code"})).await;
     assert_eq!(found["agents"].as_array().unwrap().iter().map(|agent| &agent["id"]).collect::<Vec<_>>(), ["gemini"]);
     assert!(heard(home.path(), "initialize").is_empty());

@@ -41,16 +41,14 @@ use tempfile::TempDir;
 #[cfg(unix)]
 use crate::support::process::{Signal, signal};
 use crate::support::{
-    Home, Server, example,
+    Home, Server, assert_has, example, listen,
     process::{is_alive, kill},
-    soon, until,
+    soon, until, with,
 };
 
 /// The config of a scripted worker, with `more` laid over it.
 fn scripted(flags: &[&str], more: Value) -> Value {
-    let mut worker = json!({"command": example("scripted-worker"), "args": flags});
-    worker.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    worker
+    with(json!({"command": example("scripted-worker"), "args": flags}), more)
 }
 
 /// The parameters of each `method` call that the workers in `folder` got.
@@ -72,9 +70,7 @@ fn answer(stop_reason: &str) -> Value {
 
 /// The step that reports a tool call, with `more` laid over it.
 fn call(id: &str, kind: &str, more: Value) -> Value {
-    let mut call = json!({"sessionUpdate": "tool_call", "toolCallId": id, "title": id, "kind": kind});
-    call.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    call
+    with(json!({"sessionUpdate": "tool_call", "toolCallId": id, "title": id, "kind": kind}), more)
 }
 
 /// Puts the scripted worker at `place`, as npm installs a program.
@@ -191,10 +187,4 @@ impl Rig {
     fn heard(&self, method: &str) -> Vec<Value> {
         heard(self.folder.path(), method)
     }
-}
-
-#[track_caller]
-fn assert_has(text: impl std::fmt::Display, parts: &[&str]) {
-    let text = text.to_string();
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from: {text}"));
 }

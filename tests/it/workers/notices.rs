@@ -9,7 +9,6 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ring::hmac;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
 
@@ -75,10 +74,8 @@ async fn a_webhook_is_signed_and_retried_and_its_failure_shows_in_health_without
         seen.lock().unwrap().push((headers, body));
         if *up.lock().unwrap() { StatusCode::NO_CONTENT } else { StatusCode::BAD_GATEWAY }
     };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/hush-hush", listener.local_addr().unwrap());
-    let app = Router::new().route("/hush-hush", post(receive));
-    let _hook = AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, app).await.unwrap() }));
+    let (base, _hook) = listen(Router::new().route("/hush-hush", post(receive))).await;
+    let url = format!("{base}/hush-hush");
 
     let secret = format!("whsec_{}", BASE64_STANDARD.encode("a key of twenty-four bytes"));
     let home = notifying(json!([{"url": url, "secret": secret}, {"command": ["sh", "-c", "cat >> told"]}]));

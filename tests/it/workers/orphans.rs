@@ -23,8 +23,7 @@ const WAYS: &[&[(&str, &str)]] = &[
 async fn family(home: &Home, way: &[(&str, &str)]) -> (Server, Vec<u32>) {
     let mut command = home.command(&["serve"]);
     command.envs(way.iter().copied());
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(command).await;
     let worker = delegate(&mut server, "pid").await.parse().unwrap();
     delegate(&mut server, "breed").await;
     let bred = || std::fs::read_to_string(home.path().join("pids")).unwrap_or_default();

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{assert_has, scripted};
-use crate::support::{Home, Server, example, soon, until};
+use crate::support::{Home, Server, example, soon, until, with};
 
 /// A home with the folders `a` and `b`, and a worker that has no folder of its own.
 fn home(more: Value) -> (Home, PathBuf, PathBuf) {
-    let mut config = json!({"workers": {"w": scripted(&[], json!({}))}});
-    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let config = with(json!({"workers": {"w": scripted(&[], json!({}))}}), more);
     let home = Home::new(config);
     let [a, b] = ["a", "b"].map(|name| dunce::canonicalize(home.path()).unwrap().join(name));
     [&a, &b].iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
@@ -20,9 +19,7 @@ fn home(more: Value) -> (Home, PathBuf, PathBuf) {
 async fn serve(home: &Home, folder: &Path, flags: &[&str]) -> Server {
     let mut command = home.command(&[&["serve", "--tools", "core,specialists"], flags].concat());
     command.current_dir(folder);
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
-    server
+    Server::ready(command).await
 }
 
 fn files(folder: &Path) -> Vec<bool> {

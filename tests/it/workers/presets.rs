@@ -18,11 +18,9 @@ impl Machine {
         for name in programs {
             install(&home.path().join("bin").join(name));
         }
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let ollama = format!("http://{}", listener.local_addr().unwrap());
         let router = axum::Router::new().fallback(axum::Json(json!({"models": [], "data": []})));
-        let serving = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
-        Self { home, ollama, _serving: tokio_util::task::AbortOnDropHandle::new(serving) }
+        let (ollama, _serving) = listen(router).await;
+        Self { home, ollama, _serving }
     }
 
     /// Stands in for npm: it notes its arguments, installs the scripted worker as Claude's adapter, and exits so.
@@ -103,8 +101,7 @@ async fn with_no_usable_model_the_default_is_a_worker_unless_the_work_names_a_mo
     assert_has(said(soon(with_key(&["run", "rhubarb"]).output()).await.unwrap()).1, &["rhubarb"]);
     let named = said(soon(with_key(&["run", "--model", "m", "rhubarb"]).output()).await.unwrap());
     assert_has(named.1, &["anthropic"]);
-    let mut server = Server::spawn(with_key(&["serve"]));
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(with_key(&["serve"])).await;
     let params = json!({"runtimeParams": {"model": "m"}});
     assert_eq!(server.call("sessions_create", json!({})).await["agentId"], "qwen");
     assert_eq!(server.call("sessions_create", json!({"metadata": params})).await["agentId"], "assistant");

@@ -171,8 +171,7 @@ async fn a_follow_up_keeps_its_sources_bounds_and_nothing_that_was_remembered() 
         (editing("src/a"), json!({"background": true}), "denied edit"),
         (running("make"), json!({}), "asked"),
     ] {
-        let mut task = json!({"fromSessionId": session, "prompt": play(json!([step]))});
-        task.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let task = with(json!({"fromSessionId": session, "prompt": play(json!([step]))}), more.clone());
         let turn = server.call("tasks_delegate", task).await;
         assert_eq!(fate(&turn), expected, "{more}");
         session = turn["sessionId"].clone();
@@ -217,8 +216,7 @@ async fn a_reserved_decision_is_refused_to_a_model_under_any_config_and_taken_fr
     let home = Home::new(json!({"approvals": "person", "workers": {"w": scripted(&[], json!({}))}}));
     std::fs::write(home.path().join("other.json"), "{}").unwrap();
     let (mut server, mut other) =
-        (home.serve().await, Server::spawn(home.command(&["serve", "--config", "other.json"])));
-    other.initialize(json!({})).await;
+        (home.serve().await, Server::ready(home.command(&["serve", "--config", "other.json"])).await);
     let asked = server.call("tasks_delegate", json!({"agentId": "w", "prompt": "ask edit"})).await;
     assert_has(&asked["next"], &["Only a person"]);
     let (session, id) = (asked["sessionId"].as_str().unwrap(), &asked["permission"]["permissionId"]);

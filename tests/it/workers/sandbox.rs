@@ -25,14 +25,12 @@ impl Stage {
         std::fs::write(home.path().join("callboard.json"), config.to_string()).unwrap();
         let mut command = home.command(&["serve"]);
         command.env("GITHUB_TOKEN", "token").env("LC_TIME", "C");
-        let mut server = Server::spawn(command);
-        server.initialize(json!({})).await;
+        let server = Server::ready(command).await;
         Self { home, project, server }
     }
 
     async fn task(&mut self, prompt: &str, more: Value) -> Value {
-        let mut task = json!({"agentId": "w", "cwd": self.project, "prompt": prompt, "waitMs": 60_000});
-        task.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let task = with(json!({"agentId": "w", "cwd": self.project, "prompt": prompt, "waitMs": 60_000}), more);
         self.server.call("tasks_delegate", task).await
     }
 

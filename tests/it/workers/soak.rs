@@ -52,8 +52,7 @@ async fn soak(warm_up: usize, crashes: usize, allowed_growth_kib: u64) {
     let home = Home::new(json!({"workers": {"w": worker}}));
     let mut command = home.command(&["serve"]);
     command.env("CALLBOARD_LOG", "error");
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(command).await;
 
     crash(&mut server, warm_up).await;
     let before = footprint(&mut server, &home).await;

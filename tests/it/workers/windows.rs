@@ -31,8 +31,7 @@ async fn a_variable_is_one_in_any_case() {
     let home = home(&[], json!({"env": {"ROLE": "configured"}}));
     let mut command = home.command(&["serve"]);
     command.envs([("Role", "inherited"), ("OpenAI_Api_Key", "sk-123456789")]);
-    let mut server = Server::spawn(command);
-    server.initialize(json!({})).await;
+    let mut server = Server::ready(command).await;
     assert_eq!(delegate(&mut server, "env role").await, "configured");
     assert_eq!(delegate(&mut server, "env OPENAI_API_KEY").await, "unset");
 }

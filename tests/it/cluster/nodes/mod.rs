@@ -7,11 +7,14 @@ mod upheaval;
 
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::Database;
-use crate::support::{Home, Model, example, soon, until};
+use crate::support::{
+    Home, Model, example,
+    process::{self, Signal},
+    soon, until,
+};
 use node::{Api, Node};
 
 struct Cluster {
@@ -45,7 +48,7 @@ impl Cluster {
 
 impl Node {
     fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.id().unwrap().try_into().unwrap()).unwrap(), signal).unwrap();
+        process::signal(self.child.id().unwrap(), signal);
     }
 }
 

@@ -324,8 +324,7 @@ async fn a_background_job_has_the_variables_of_an_env_file_and_its_commands_do_n
     config["mcpServers"]["s"]["env"] = json!({"NAMED": "${FROM_FILE}"});
     std::fs::write(home.path().join("callboard.json"), config.to_string()).unwrap();
     shell(home.path(), "echo FROM_FILE=yes > keys");
-    let mut server = crate::support::Server::spawn(home.command(&["serve", "--env-file", "keys"]));
-    server.initialize(json!({})).await;
+    let mut server = crate::support::Server::ready(home.command(&["serve", "--env-file", "keys"])).await;
     shell(home.path(), "echo FROM_FILE=changed > keys");
 
     let prompt = round(
