@@ -7,14 +7,13 @@ import { createServer, request } from 'node:http';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { test } from 'node:test';
-import { setTimeout as pause } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Client as StatelessClient, StreamableHTTPClientTransport as StatelessTransport } from '@modelcontextprotocol/client';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { serve } from './http/server.mjs';
 import { memory, open } from './http/streams.mjs';
-import { binary, home, unwrap } from './support.mjs';
+import { binary, home, until, unwrap } from './support.mjs';
 
 const run = promisify(execFile);
 const token = 'interop';
@@ -31,10 +30,6 @@ function withCoder(config = {}) {
   const place = home({ workers: { coder }, ...config });
   writeFileSync(join(place.path, 'upload.toml'), 'retries = 1\n');
   return place;
-}
-
-async function until(check) {
-  for (const deadline = Date.now() + 60_000; !(await check()); await pause(20)) assert.ok(Date.now() < deadline, `never: ${check}`);
 }
 
 test('the server conformance scenarios pass', async (t) => {

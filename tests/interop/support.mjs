@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 
@@ -19,6 +20,11 @@ export function home(config = {}, env = {}) {
   writeFileSync(join(path, 'callboard.json'), JSON.stringify(config));
   const own = { CALLBOARD_CONFIG: join(path, 'callboard.json'), CALLBOARD_STATE_DIR: join(path, 'state') };
   return { path, command: binary, args: ['serve'], cwd: path, env: { PATH: process.env.PATH, HOME: path, ...own, ...env } };
+}
+
+/** Polls `check` until it holds. */
+export async function until(check) {
+  for (const deadline = Date.now() + 60_000; !(await check()); await pause(50)) assert.ok(Date.now() < deadline, `never: ${check}`);
 }
 
 /** The one object that a tool result carries twice. */

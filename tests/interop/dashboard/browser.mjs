@@ -56,7 +56,7 @@ export async function launch(url) {
  * @param {Page} page
  * @returns {Promise<void>}
  */
-export async function assertAccessible(page) {
+async function assertAccessible(page) {
   if (!(await page.evaluate(() => 'axe' in window))) await page.evaluate(readFileSync(join(modules, 'axe-core/axe.min.js'), 'utf8'));
   const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ['violations'], preload: false }));
   assert.deepEqual(violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html.slice(0, 120)} ${node.failureSummary}`)), []);

@@ -4,10 +4,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { serve } from '../http/server.mjs';
 import { home } from '../support.mjs';
-import { agents, settle } from '../workers/agents.mjs';
+import { calling, mocked, settle } from '../workers/agents.mjs';
 import { inspect, launch } from './browser.mjs';
 import { workshop } from './project.mjs';
 
@@ -16,10 +15,7 @@ assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through das
 const id = process.argv[2];
 
 test(id, async (t) => {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
+  const { agent, onRequest } = await mocked(t, id);
   const [command, ...args] = agent.command;
   const [work, env] = [workshop().project, { ...agent.env, TMPDIR: home().path }];
   const place = home({ workers: { [id]: { command, args, env, cwd: work, startTimeoutMs: 120_000 } } });
@@ -27,11 +23,10 @@ test(id, async (t) => {
 
   const line = `true ${'padding '.repeat(80)}&& touch ran.txt`;
   const steps = [agent.write(join(work, 'notes.txt'), 'first line\nsecond line\n'), agent.shell(line)];
-  mock.on({ predicate: (request) => request.tools?.some((tool) => tool.function?.name === agent.shell('')[0]) }, ({ messages }) => {
+  onRequest(({ messages }) => {
     const [name, input] = steps[messages.filter((message) => message.tool_calls?.length).length] ?? [];
-    return name ? { toolCalls: [{ name, arguments: JSON.stringify(input) }] } : { content: 'All **done**.' };
+    return name ? calling(name, input) : { content: 'All **done**.' };
   });
-  mock.on({ predicate: () => true }, { content: 'a title' });
 
   const server = await serve(place);
   t.after(() => server.stop());

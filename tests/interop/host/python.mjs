@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { agent, callboard, listening, until } from './rig.mjs';
+import { until } from '../support.mjs';
+import { agent, callboard, listening } from './rig.mjs';
 
 const script = join(import.meta.dirname, 'server.py');
 

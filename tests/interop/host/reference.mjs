@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { home } from '../support.mjs';
-import { agent, callboard, listening, until } from './rig.mjs';
+import { home, until } from '../support.mjs';
+import { agent, callboard, listening } from './rig.mjs';
 
 const EVERYTHING = 'mcp-server-everything';
 

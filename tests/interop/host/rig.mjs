@@ -4,19 +4,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { connect as dial } from 'node:net';
 import { json } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { connect, home } from '../support.mjs';
+import { connect, home, until } from '../support.mjs';
 
 let lastPort = 4100;
-
-/** Polls `check` until it gives something. */
-export async function until(check) {
-  for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(50)) {
-    if (await check()) return;
-  }
-  throw new Error(`it did not happen in time: ${check}`);
-}
 
 /** Starts a server that takes its port from PORT. `kill` and `start` replace it on the same port. */
 export async function listening(t, command, args) {

@@ -1,6 +1,7 @@
 // The real coding agents: how each is started against a mock model at `url`, and what its tools are called.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { LLMock } from '@copilotkit/aimock';
 import { modules } from '../support.mjs';
 
 // These two packages link their program in an install script, and we run none.
@@ -108,6 +109,28 @@ export const agents = {
     },
   }),
 };
+
+/** A reply of the mock model that calls a tool. */
+export const calling = (name, input) => ({ toolCalls: [{ name, arguments: JSON.stringify(input) }] });
+
+/** Whether a request to the mock model offers the tool `name`. */
+export const offers = (name) => (request) => request.tools?.some((tool) => tool.function?.name === name);
+
+/**
+ * The agent `id` with a mock model of its own, which lasts as long as the test `t`. `onRequest` sets the model's reply to
+ * each request that offers the agent's shell. Agents make other requests too, for titles and suggestions.
+ */
+export async function mocked(t, id) {
+  const mock = new LLMock({ port: 0 });
+  await mock.start();
+  t.after(() => mock.stop());
+  const agent = agents[id](mock.url);
+  const onRequest = (reply) => {
+    mock.on({ predicate: offers(agent.shell('')[0]) }, reply);
+    mock.on({ predicate: () => true }, { content: 'a title' });
+  };
+  return { agent, onRequest, mock };
+}
 
 /** Writes an agent's settings into the home folder `path`. */
 export function settle(path, files) {

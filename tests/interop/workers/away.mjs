@@ -6,9 +6,8 @@ import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { promisify } from 'node:util';
-import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { agents, settle } from './agents.mjs';
+import { calling, mocked, settle } from './agents.mjs';
 import { messagesIn, processes, until } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-away.test.mjs');
@@ -17,17 +16,12 @@ const [id, only] = process.argv.slice(2);
 
 /** A home with the agent, whose model gives `reply` the conversation as text: a string to say, or `{run}`. */
 async function stage(t, permissions, reply) {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
-  mock.on({ predicate: (request) => request.tools?.some((tool) => tool.function?.name === agent.shell('')[0]) }, (request) => {
+  const { agent, onRequest } = await mocked(t, id);
+  onRequest((request) => {
     const next = reply(JSON.stringify(request.messages));
     if (!next.run) return { content: next };
-    const [name, input] = agent.shell(next.run);
-    return { toolCalls: [{ name, arguments: JSON.stringify(input) }] };
+    return calling(...agent.shell(next.run));
   });
-  mock.on({ predicate: () => true }, { content: 'a title' });
   const [command, ...args] = agent.command;
   const worker = { command, args, env: { ...agent.env, TMPDIR: home().path }, permissions, startTimeoutMs: 120_000 };
   const notify = [{ command: ['sh', '-c', 'cat >> "$HOME/notices"'] }];

@@ -5,9 +5,8 @@ import { mkdirSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { agents, settle } from './agents.mjs';
+import { calling, mocked, settle } from './agents.mjs';
 import { tapped } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-best.test.mjs');
@@ -17,17 +16,12 @@ const commit = 'git add -A && git -c user.name=t -c user.email=t@example.com com
 
 /** An agent whose model runs `first` for the job, and `second` once it hears what the check printed. */
 async function cast(t, id, first, second) {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
-  mock.on({ predicate: (request) => request.tools?.some((tool) => tool.function?.name === agent.shell('')[0]) }, (request) => {
+  const { agent, onRequest } = await mocked(t, id);
+  onRequest((request) => {
     const parts = JSON.stringify(request.messages).split(/Fix the answer\.|the answer is still \d+/);
     if (parts.length === 1 || parts.at(-1).includes('"tool_calls"')) return { content: 'All tests pass.' };
-    const [name, input] = agent.shell(/the answer is still \d+/.test(JSON.stringify(request.messages)) ? second : first);
-    return { toolCalls: [{ name, arguments: JSON.stringify(input) }] };
+    return calling(...agent.shell(/the answer is still \d+/.test(JSON.stringify(request.messages)) ? second : first));
   });
-  mock.on({ predicate: () => true }, { content: 'a title' });
   const env = { ...agent.env, TMPDIR: home().path };
   return { files: agent.files, worker: { ...tapped(...agent.command), env, permissions: 'allow', startTimeoutMs: 120_000 } };
 }

@@ -7,23 +7,19 @@ import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { promisify } from 'node:util';
-import { LLMock } from '@copilotkit/aimock';
 import { home } from '../support.mjs';
-import { agents, claudeCode, settle } from './agents.mjs';
+import { agents, calling, claudeCode, mocked, offers, settle } from './agents.mjs';
 import { processes, until } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through agent-clients.test.mjs');
 
 const CONTENT = Array.from({ length: 6 }, (_, index) => `line ${index + 1}\n`).join('');
-const calling = (name, input) => ({ toolCalls: [{ name, arguments: JSON.stringify(input) }] });
-const offers = (name) => (request) => request.tools?.some((tool) => tool.function?.name === name);
 const toolResults = (request) => request.messages.filter(({ role }) => role === 'tool').map(({ content }) => content);
 
 /** Everything for one job. The calling model allows a request that comes back to it, and `results` has what it saw. */
 async function job(t) {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  const [gemini, claude] = [agents.gemini(mock.url), agents.claude(mock.url)];
+  const { agent: claude, mock } = await mocked(t, 'claude');
+  const gemini = agents.gemini(mock.url);
   const [command, ...args] = gemini.command;
   const { path, cwd, ...server } = home({ workers: { gemini: { command, args, env: gemini.env, startTimeoutMs: 120_000 } } });
   const file = join(path, 'project/notes.txt');
@@ -44,7 +40,6 @@ async function job(t) {
   });
   mock.on({ predicate: offers('write_file') }, (request) => (toolResults(request).length ? { content: 'Written.' } : calling(...gemini.write(file, CONTENT))));
   mock.on({ predicate: () => true }, { content: 'a title' });
-  t.after(() => mock.stop());
 
   const flags = ['--permission-mode', 'default', '--allowedTools', 'mcp__callboard', '--mcp-config', JSON.stringify({ mcpServers: { callboard: server } })];
   const env = { PATH: process.env.PATH, HOME: path, LANG: 'C.UTF-8', ENABLE_TOOL_SEARCH: 'false', ...claude.env };

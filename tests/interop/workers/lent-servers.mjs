@@ -7,26 +7,22 @@ import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { Readable, Writable } from 'node:stream';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { ClientSideConnection, ndJsonStream } from 'acp-sdk-1';
 import { home, modules } from '../support.mjs';
-import { agents } from './agents.mjs';
+import { calling, mocked, offers } from './agents.mjs';
 import { processes, until } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-agents.test.mjs');
 
 test("the worker uses the client's server, which ends with the session", async (t) => {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const { command: [command], env } = agents.claude(mock.url);
+  const { agent: { command: [command], env }, mock } = await mocked(t, 'claude');
   const place = home({ workers: { claude: { command, env: { ...env, ENABLE_TOOL_SEARCH: 'false' }, startTimeoutMs: 120_000 } } });
   const [name, path] = ['mcp__files__read_text_file', join(place.path, 'word.txt')];
   writeFileSync(path, 'rhubarb');
-  mock.on({ predicate: () => true }, ({ tools, messages }) => {
-    const result = messages.find(({ role }) => role === 'tool');
+  mock.on({ predicate: () => true }, (request) => {
+    const result = request.messages.find(({ role }) => role === 'tool');
     if (result) return { content: result.content };
-    return tools?.some((tool) => tool.function?.name === name) ? { toolCalls: [{ name, arguments: JSON.stringify({ path }) }] } : { content: 'none' };
+    return offers(name)(request) ? calling(name, { path }) : { content: 'none' };
   });
 
   const child = spawn(place.command, ['acp'], { cwd: place.path, env: place.env, stdio: ['pipe', 'pipe', 'inherit'] });

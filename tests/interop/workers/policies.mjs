@@ -6,9 +6,8 @@ import { existsSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { agents, settle } from './agents.mjs';
+import { calling, mocked, settle } from './agents.mjs';
 import { sentToWorker, tapped } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-policies.test.mjs');
@@ -36,23 +35,19 @@ const permissive = {
 const id = process.argv[2];
 
 test(id, async (t) => {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
+  const { agent, onRequest } = await mocked(t, id);
   const { overridden, reported } = permissive[id];
 
   // The model makes the call that is due once, and otherwise says "Ready." Agents make extra calls after a turn, so
   // each task has a number.
   let [due, step] = [undefined, 0];
   const requests = [];
-  mock.on({ predicate: () => true }, (request) => {
-    if (!request.tools?.some((tool) => tool.function?.name === agent.shell('')[0])) return { content: 'a title' };
+  onRequest((request) => {
     if (!JSON.stringify(request.messages).includes(`Step ${step}.`)) return { content: 'Ready.' };
     requests.push(request);
     const [name, input] = due ?? [];
     due = undefined;
-    return name ? { toolCalls: [{ name, arguments: JSON.stringify(input) }] } : { content: 'Ready.' };
+    return name ? calling(name, input) : { content: 'Ready.' };
   });
 
   async function start(t, settings, files = {}) {

@@ -6,9 +6,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join, resolve } from 'node:path';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { agents, settle } from './agents.mjs';
+import { calling, mocked, settle } from './agents.mjs';
 import { processes, sentToWorker, tapped, until, validate } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-agents.test.mjs');
@@ -17,24 +16,18 @@ const sleeping = () => processes().includes('sleep 600');
 const id = process.argv[2];
 
 test(id, async (t) => {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
+  const { agent, onRequest } = await mocked(t, id);
 
   // The model makes one tool call for each "Step N." and otherwise says "Ready." Agents make extra calls for titles
   // and suggestions, so it goes by the conversation and not by counting.
   const steps = [];
   const requests = [];
-  const offersShell = (request) => request.tools?.some((tool) => tool.function?.name === agent.shell('')[0]);
-  mock.on({ predicate: offersShell }, (request) => {
+  onRequest((request) => {
     requests.push(request);
     const [, ...after] = JSON.stringify(request.messages).split(`Step ${steps.length}.`);
     if (!after.length || /Go on\.|Which word/.test(after.at(-1)) || after.join().includes('"tool_calls"')) return { content: 'Ready.' };
-    const [name, input] = steps.at(-1);
-    return { toolCalls: [{ name, arguments: JSON.stringify(input) }] };
+    return calling(...steps.at(-1));
   });
-  mock.on({ predicate: () => true }, { content: 'a title' });
 
   // Codex's sandbox leaves folders, `.git` among them, in the temporary folder.
   const worker = { ...tapped(...agent.command), env: { ...agent.env, TMPDIR: home().path }, startTimeoutMs: 120_000 };

@@ -5,9 +5,8 @@ import { mkdirSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { agents, settle } from './agents.mjs';
+import { calling, mocked, settle } from './agents.mjs';
 import { tapped } from './support.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-recipe.test.mjs');
@@ -17,19 +16,14 @@ const [id] = process.argv.slice(2);
 const rounds = [['Fix the answer.', 'echo 40 > answer'], ['the answer is still 40', 'echo 42 > answer'], ['Say why in NOTES', 'echo because > NOTES']];
 
 test(`${id} implements, fixes and reworks a change in one conversation`, async (t) => {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
-  mock.on({ predicate: (request) => request.tools?.some((tool) => tool.function?.name === agent.shell('')[0]) }, (request) => {
+  const { agent, onRequest } = await mocked(t, id);
+  onRequest((request) => {
     const heard = JSON.stringify(request.messages);
     // A round comes only if the model still has the calls of all those before it.
     const next = rounds.find(([, command]) => !heard.includes(command));
     if (!next || !heard.includes(next[0])) return { content: 'Done.' };
-    const [name, input] = agent.shell(next[1]);
-    return { toolCalls: [{ name, arguments: JSON.stringify(input) }] };
+    return calling(...agent.shell(next[1]));
   });
-  mock.on({ predicate: () => true }, { content: 'a title' });
   const worker = { ...tapped(...agent.command), env: { ...agent.env, TMPDIR: home().path }, permissions: 'allow', startTimeoutMs: 120_000 };
   const checks = { test: { command: 'sh', args: ['-c', 'grep -qx 42 answer || { echo the answer is still $(cat answer); exit 1; }'] } };
   const workflows = { implement: join(import.meta.dirname, '../../../examples/implement.json') };

@@ -6,9 +6,8 @@ import { existsSync, readdirSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { LLMock } from '@copilotkit/aimock';
 import { connect, home } from '../support.mjs';
-import { agents, settle } from './agents.mjs';
+import { calling, mocked, settle } from './agents.mjs';
 
 assert.deepEqual(Object.keys(networkInterfaces()), ['lo'], 'run this through workers-sandbox.test.mjs');
 
@@ -20,10 +19,7 @@ const permissions = {
 };
 
 test(id, async (t) => {
-  const mock = new LLMock({ port: 0 });
-  await mock.start();
-  t.after(() => mock.stop());
-  const agent = agents[id](mock.url);
+  const { agent, onRequest } = await mocked(t, id);
   const [command, ...args] = agent.command;
   const worker = { command, args, env: agent.env, permissions, sandbox: 'workspace', workspace: 'isolated', startTimeoutMs: 120_000 };
   const checks = { test: { command: 'sh', args: ['test.sh'] } };
@@ -49,12 +45,11 @@ test(id, async (t) => {
     () => agent.shell('sh test.sh'),
   ];
   let heard = '';
-  mock.on({ predicate: () => true }, (request) => {
-    if (!request.tools?.some((tool) => tool.function?.name === agent.shell('')[0])) return { content: 'a title' };
+  onRequest((request) => {
     heard += JSON.stringify(request.messages);
     // Claude drops the request that is under way when it is told a denial's reason, so steps are counted by results.
     const [name, input] = steps[request.messages.filter(({ role }) => role === 'tool').length]?.() ?? [];
-    return name ? { toolCalls: [{ name, arguments: JSON.stringify(input) }] } : { content: 'Done.' };
+    return name ? calling(name, input) : { content: 'Done.' };
   });
 
   const { call } = await connect(t, { ...place, cwd });
