@@ -50,7 +50,7 @@ impl<'a> Changes<'a> {
                  \"isolated\""
             }
             () => {
-                let (title, busy) = (session.state.title, !session.state.open.is_empty());
+                let (title, busy) = (session.state.title.clone(), !session.state.open.is_empty());
                 return Ok(Self {
                     runtime,
                     id,

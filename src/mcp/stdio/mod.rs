@@ -100,7 +100,8 @@ async fn converse(
     let (transport, outbox) = LineTransport::new(input, server.runtime().limits());
     let writer = Task::new(tokio::spawn(outbox.clone().write_to(output)));
     let serving = async {
-        let result = match server.serve(transport).await {
+        // Boxed, since rmcp moves the future of a request several times, and it is as large as that of any method.
+        let result = match server.into_dyn().serve(transport).await {
             Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::internal(error.to_string())),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(Reason::HandshakeFailed.error(format!("the MCP handshake failed: {error}"))),

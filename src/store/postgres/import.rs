@@ -1,5 +1,7 @@
 //! Taking in a session from another store, with its journal's numbers and times as they are.
 
+use std::sync::Arc;
+
 use callboard_actors::store::{Applied, Session, Store, TurnRecord, failure};
 
 use super::{
@@ -51,8 +53,8 @@ impl PostgresStore {
             for entry in entries.iter().filter(|entry| matches!(entry.event, Event::Finished(_))) {
                 let turn = entry.request_id.as_ref().ok_or_else(|| Error::internal("an outcome has no turn"))?;
                 // An answer that was saved late ends its turn a second time.
-                finished.retain(|known: &TurnRecord| known.id != *turn);
-                finished.push(source.finished_turn(id, turn).await?.ok_or_else(changed)?);
+                finished.retain(|known: &Arc<TurnRecord>| known.id != *turn);
+                finished.push(source.finished_turn(id, turn).await?.ok_or_else(changed)?.into());
             }
             let page = Applied {
                 created: row.is_none(),

@@ -193,7 +193,10 @@ pub async fn any_text_and_json_come_back_unchanged(backend: &impl Backend) {
     let finished = finish(&*a, &info.id, &claim).await.unwrap();
 
     assert_eq!(b.session(&info.id).await.unwrap(), Some(finished.session));
-    assert_eq!(b.finished_turn(&info.id, &claim.turn).await.unwrap().as_ref(), finished.finished.first());
+    assert_eq!(
+        b.finished_turn(&info.id, &claim.turn).await.unwrap().as_ref(),
+        finished.finished.first().map(|turn| &**turn)
+    );
     let written = [accepted.entries, appended.entries, finished.entries].concat();
     assert_eq!(b.journal(&info.id, 0, 100).await.unwrap(), written);
     assert_eq!(b.journal(&info.id, 1, 2).await.unwrap(), written[1..3]);

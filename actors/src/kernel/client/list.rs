@@ -102,6 +102,7 @@ impl Core {
         if let Some(latest) = state.latest.as_ref().filter(|_| state.last.is_none() && state.open.is_empty())
             && let Some(outcome) = self.store.finished_turn(&info.id, latest).await?.and_then(|turn| turn.outcome)
         {
+            let state = Arc::make_mut(state);
             (state.last, state.cost_usd) = (Some((&*outcome).into()), outcome.cost_usd.filter(|_| info.single_turn));
         }
         Ok(session.into())

@@ -112,7 +112,7 @@ impl Kernel {
         let live = self.core().unsaved.find(id, turn).filter(|live| self.caller.sees(&live.session))?;
         let state =
             SessionState { latest: Some(live.id.clone()), last_activity_at: now_ms(), ..SessionState::default() };
-        Some(Session { info: live.session.clone(), state })
+        Some(Session { info: live.session.clone(), state: state.into() })
     }
 
     pub async fn close(&self, session: &SessionId, reason: Option<&str>) -> Result<()> {

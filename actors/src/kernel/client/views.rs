@@ -209,8 +209,8 @@ impl From<Session> for SessionSummary {
             workspace: None,
             unapplied: false,
             copy: (!info.workspace.is_shared() && state.heir.is_none()).then(|| info.copy().clone()),
-            title: state.title,
-            labels: state.labels,
+            title: state.title.clone(),
+            labels: state.labels.clone(),
         }
     }
 }

@@ -17,7 +17,7 @@ mod supervisor;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use futures::{FutureExt, future::BoxFuture};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
@@ -51,7 +51,7 @@ pub(crate) enum SessionMsg {
     Serve(SessionId),
     Call(Call, Ticket),
     JobDone(Result<Box<Done>>),
-    TurnEnded(TurnId, Result<Box<Session>>),
+    TurnEnded(TurnId, Result<Session>),
     Timeout(TurnId),
     Retry,
 }
@@ -120,7 +120,7 @@ impl Actor for SessionActor {
             SessionMsg::Serve(id) => **state = State::new(state.core.clone(), id, myself),
             SessionMsg::Call(call, ticket) => state.call(call, ticket),
             SessionMsg::JobDone(done) => state.job_done(done.map(|done| *done)),
-            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result.map(|session| *session)),
+            SessionMsg::TurnEnded(turn, result) => state.turn_ended(&turn, result),
             SessionMsg::Timeout(turn) => state.time_out(turn),
             SessionMsg::Retry => state.retry = None,
         }
@@ -255,7 +255,7 @@ impl State {
         let mut memory = self.core.memory.share();
         memory.set(input.bytes() * COPIES);
         let room = (self.core.settings.limits.max_answer_bytes, memory);
-        let live = Arc::new(Live::new(session.info.clone(), record.clone(), room, input.budget, beginning));
+        let live = Arc::new(Live::new(session, record, room, input.budget, beginning));
         self.core.wanted.remove(&self.id);
         self.core.live.insert(turn, live.clone());
         self.held.push(Held { core: self.core.clone(), live: live.clone(), agent, input, _timer: timer });
@@ -273,7 +273,7 @@ impl State {
         let running = self.runner.as_ref().map(|(turn, _)| turn);
         self.held.retain(|Held { live, .. }| match state.turn(&live.id) {
             Some(record) => {
-                live.observe(record, state.version);
+                live.observe(|| record.clone().into(), state.version);
                 let ours = record.holder.as_ref() == Some(self.core.store.node());
                 if record.cancel {
                     live.stop(Ok(StopReason::Cancelled));
@@ -383,7 +383,7 @@ impl State {
         // Its agent may have been replaced while it was queued. The store has what the earlier one said of itself.
         let traits = |agent: &dyn Agent| (agent.says_when_it_begins(), agent.stays_on_machine(), agent.is_resumable());
         let latest = self.core.agents.get(held.agent.id()).filter(|latest| traits(&**latest) == traits(&*held.agent));
-        let work = turn::run(latest.unwrap_or_else(|| held.agent.clone()), turn, claim).map_ok(Box::new);
+        let work = turn::run(latest.unwrap_or_else(|| held.agent.clone()), turn, claim);
         self.runner = Some((id, spawn_reporting(&self.myself, work, |result| SessionMsg::TurnEnded(ended, result))));
     }
 
@@ -404,7 +404,7 @@ impl State {
         self.transcript.take_if(|_| !self.core.memory.has_room_for_caches());
         self.jobs.shrink_to_fit();
         self.held.shrink_to_fit();
-        self.stored.iter_mut().for_each(|session| session.state.open.shrink_to_fit());
+
         let is_over =
             |Session { state, .. }: &Session| state.closed || state.open.first().is_some_and(|head| head.parked);
         // If this is lost, the router's sweep unloads the session later.

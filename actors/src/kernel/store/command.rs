@@ -170,7 +170,7 @@ pub struct Applied {
     /// New journal entries.
     pub entries: Vec<Entry>,
     /// Turns that ended, and left the inbox.
-    pub finished: Vec<TurnRecord>,
+    pub finished: Vec<Arc<TurnRecord>>,
     /// What to add to the usage record.
     pub tallies: Vec<Tally>,
     /// Set if it adds a turn for a caller that may have only so many.

@@ -7,7 +7,9 @@ mod steering;
 
 use std::sync::Arc;
 
-use super::{Amount, Applied, Claim, Command, LastTurn, Pause, Session, SessionState, Submission, Taker, TurnRecord};
+use super::{
+    Amount, Applied, Claim, Command, LastTurn, Pause, Session, SessionState, Submission, Taker, Tally, TurnRecord,
+};
 use crate::{
     Decision, Entry, Error, Event, JsonObject, NodeId, Outcome, Permission, PermissionId, Reason, Result, SessionId,
     SessionInfo, StopReason, TurnId, headline,
@@ -43,16 +45,13 @@ pub fn apply(
         command => (None, command),
     };
     let created = stored.is_none();
-    let fresh = |info: &Arc<SessionInfo>| {
-        let mut state = SessionState { last_activity_at: now, requires: info.requires(), ..SessionState::default() };
-        if let Some(source) = &info.source {
-            (state.machine, state.labels) = (source.machine.clone(), source.labels.clone());
-        }
-        Session { info: info.clone(), state }
+    let (info, state) = match (stored, command.creates()) {
+        (Some(Session { info, state }), _) => (info, Arc::unwrap_or_clone(state)),
+        (None, Some(info)) => (info.clone(), first_state(info, now)),
+        (None, None) => return Err(Error::session_not_found(id)),
     };
-    let session = stored.or_else(|| command.creates().map(fresh)).ok_or_else(|| Error::session_not_found(id))?;
-    let applied = Applied { created, changed: created, ..Applied::nothing(session) };
-    let mut ledger = Ledger { applied, node, now, by };
+    let (entries, finished, tallies, most_turns) = Default::default();
+    let mut ledger = Ledger { info, state, changed: created, entries, finished, tallies, most_turns, node, now, by };
     match command {
         Command::Create(_) => {}
         Command::Submit(submission) => ledger.submit(submission, earlier)?,
@@ -78,9 +77,20 @@ pub fn apply(
         Command::Bequeath { heir, with_copy } => ledger.bequeath(heir, with_copy)?,
         Command::Post(seen, posting) => ledger.post(&seen, posting),
     }
-    let mut applied = ledger.applied;
-    applied.session.state.version += u64::from(applied.changed);
-    Ok(applied)
+    let Ledger { info, mut state, changed, entries, finished, tallies, most_turns, .. } = ledger;
+    state.version += u64::from(changed);
+    // Stores and actors keep it for as long as the session is open.
+    state.open.shrink_to_fit();
+    let session = Session { info, state: Arc::new(state) };
+    Ok(Applied { session, created, changed, entries, finished, tallies, most_turns })
+}
+
+fn first_state(info: &SessionInfo, now: u64) -> SessionState {
+    let mut state = SessionState { last_activity_at: now, requires: info.requires(), ..SessionState::default() };
+    if let Some(source) = &info.source {
+        (state.machine, state.labels) = (source.machine.clone(), source.labels.clone());
+    }
+    state
 }
 
 impl TurnRecord {
@@ -98,8 +108,15 @@ impl TurnRecord {
     }
 }
 
+/// A command under way: the session, and the parts of its [`Applied`] so far.
 struct Ledger<'a> {
-    applied: Applied,
+    info: Arc<SessionInfo>,
+    state: SessionState,
+    changed: bool,
+    entries: Vec<Entry>,
+    finished: Vec<Arc<TurnRecord>>,
+    tallies: Vec<Tally>,
+    most_turns: Option<u32>,
     node: &'a NodeId,
     now: u64,
     /// Who asked for the command, if it is signed.
@@ -107,17 +124,13 @@ struct Ledger<'a> {
 }
 
 impl Ledger<'_> {
-    fn state(&mut self) -> &mut SessionState {
-        &mut self.applied.session.state
-    }
-
     fn refuse(&self, error: Error) -> Result<()> {
-        Err(error.at(&self.applied.session.info.id, None))
+        Err(error.at(&self.info.id, None))
     }
 
     /// Journals `event`, for the turn at `index` of the inbox if there is one.
     fn log(&mut self, index: Option<usize>, event: Event) {
-        let state = &mut self.applied.session.state;
+        let state = &mut self.state;
         state.seq += 1;
         state.last_activity_at = state.last_activity_at.max(self.now);
         let turn = index.map(|index| {
@@ -125,12 +138,12 @@ impl Ledger<'_> {
             turn.activity = event.activity().or(turn.activity.take());
             turn.id.clone()
         });
-        self.applied.changed = true;
-        self.applied.entries.push(Entry::new(state.seq, self.now, turn, event));
+        self.changed = true;
+        self.entries.push(Entry::new(state.seq, self.now, turn, event));
     }
 
     fn submit(&mut self, submission: Submission, earlier: Option<&TurnRecord>) -> Result<()> {
-        let Session { info, state } = &self.applied.session;
+        let Self { info, state, .. } = &*self;
         if let Some(first) = earlier.or(state.turn(&submission.id)) {
             return first.check_repeat(submission.fingerprint.as_deref()).or_else(|error| self.refuse(error));
         }
@@ -146,9 +159,9 @@ impl Ledger<'_> {
         }
         // A sequel's work is under way already.
         let needs_place = !submission.lodges && !submission.input.sequel;
-        self.applied.most_turns = submission.input.quota.max_concurrent.filter(|_| needs_place);
+        self.most_turns = submission.input.quota.max_concurrent.filter(|_| needs_place);
         let turn = self.record_of(&submission);
-        let state = self.state();
+        let state = &mut self.state;
         if state.latest.replace(turn.id.clone()).is_none() {
             state.title = headline(&submission.input.prompt, TITLE_CHARS);
         }
@@ -169,7 +182,7 @@ impl Ledger<'_> {
     fn record_of(&self, submission: &Submission) -> TurnRecord {
         TurnRecord {
             id: submission.id.clone(),
-            accepted_seq: self.applied.session.state.seq + 1,
+            accepted_seq: self.state.seq + 1,
             accepted_at: self.now,
             text_len: 0,
             timeout_ms: submission.timeout_ms,
@@ -186,7 +199,7 @@ impl Ledger<'_> {
             spent: None,
             tallied: None,
             lodges: submission.lodges,
-            by: submission.input.by.clone().filter(|by| by != self.applied.session.info.owner()),
+            by: submission.input.by.clone().filter(|by| by != self.info.owner()),
             epoch: None,
             written: 0,
             notify: submission.notify.clone(),
@@ -204,7 +217,7 @@ impl Ledger<'_> {
     }
 
     fn claim(&mut self) {
-        let state = &mut self.applied.session.state;
+        let state = &mut self.state;
         let Some(turn) = state.open.first_mut().filter(|turn| turn.epoch.is_none() && !turn.parked) else { return };
         if turn.holder.as_ref() != Some(self.node) {
             return;
@@ -216,17 +229,17 @@ impl Ledger<'_> {
     }
 
     fn adopt(&mut self, id: &TurnId, taker: Taker) {
-        let state = &mut self.applied.session.state;
+        let state = &mut self.state;
         let Some(turn) = state.open.iter_mut().find(|turn| turn.id == *id && turn.holder.is_none()) else { return };
         if taker.machine.is_none_or(|ours| *state.machine.get_or_insert_with(|| ours.clone()) == ours) {
             (turn.holder, turn.profile) = (taker.node.or_else(|| Some(self.node.clone())), taker.profile);
             turn.unbegun = taker.says_when_it_begins;
-            self.applied.changed = true;
+            self.changed = true;
         }
     }
 
     fn claimed(&self, claim: &Claim) -> Result<&TurnRecord> {
-        let Session { info, state } = &self.applied.session;
+        let Self { info, state, .. } = self;
         state.open.first().filter(|turn| turn.id == claim.turn && turn.epoch == Some(claim.epoch)).ok_or_else(|| {
             let message = format!("turn {} is no longer this process's to write", claim.turn);
             Reason::ClaimLost.error(message).at(&info.id, None)
@@ -237,8 +250,8 @@ impl Ledger<'_> {
         let turn = self.claimed(claim)?;
         let stored = usize::try_from(turn.written.saturating_sub(written)).unwrap_or(usize::MAX);
         for event in events.into_iter().skip(stored) {
-            self.applied.changed = true;
-            let turn = &mut self.state().open[0];
+            self.changed = true;
+            let turn = &mut self.state.open[0];
             turn.written += 1;
             match &event {
                 Event::Text { offset, text } => turn.text_len = offset + text.len() as u64,
@@ -291,7 +304,7 @@ impl Ledger<'_> {
 
     fn finish(&mut self, index: usize, mut outcome: Outcome) {
         self.leave_steering(index, &mut outcome);
-        let turn = &mut self.state().open[index];
+        let turn = &mut self.state.open[index];
         let canceller = outcome.cancelled_by.take().or(turn.cancelled_by.take());
         outcome.cancelled_by = canceller.filter(|_| outcome.stop_reason == StopReason::Cancelled);
         turn.tallied.take_if(|_| outcome.failure.is_none());
@@ -299,7 +312,7 @@ impl Ledger<'_> {
         if turn.outcome.is_none() && (turn.epoch.is_some() || turn.resumed > 0) {
             self.tally(outcome.model.as_deref(), Amount { turns: 1, ..Amount::default() });
         }
-        let Session { info, state } = &mut self.applied.session;
+        let Self { info, state, .. } = self;
         let (turn, single_turn) = (&state.open[index], info.single_turn);
         outcome.failure = outcome.failure.map(|error| error.at(&info.id, Some(&turn.id)));
         // A prompt that was only meant for the running turn is no job of its own.
@@ -313,9 +326,9 @@ impl Ledger<'_> {
         }
         let outcome = Arc::new(outcome);
         self.log(Some(index), Event::Finished(outcome.clone()));
-        let turn = self.state().open.remove(index);
+        let turn = self.state.open.remove(index);
         let (holder, profile, needs, notify, activity, permission, decision, decided, spent) = Default::default();
-        self.applied.finished.push(TurnRecord {
+        self.finished.push(Arc::new(TurnRecord {
             outcome: Some(outcome),
             holder,
             profile,
@@ -329,15 +342,15 @@ impl Ledger<'_> {
             parked: false,
             unbegun: false,
             ..turn
-        });
-        if single_turn && self.state().open.is_empty() {
+        }));
+        if single_turn && self.state.open.is_empty() {
             self.close(None);
         }
     }
 
     fn cancel(&mut self, only: Option<&TurnId>) {
         let mut index = 0;
-        while let Some(turn) = self.applied.session.state.open.get_mut(index) {
+        while let Some(turn) = self.state.open.get_mut(index) {
             let chosen = only.is_none_or(|id| *id == turn.id);
             if chosen && !turn.cancel {
                 turn.cancelled_by.clone_from(&self.by);
@@ -356,13 +369,13 @@ impl Ledger<'_> {
     }
 
     fn withdraw(&mut self, id: &TurnId, error: Error) {
-        if let Some(index) = self.state().open.iter().position(|turn| turn.id == *id && turn.epoch.is_none()) {
+        if let Some(index) = self.state.open.iter().position(|turn| turn.id == *id && turn.epoch.is_none()) {
             self.give_up(index, Err(error));
         }
     }
 
     fn settle(&mut self, id: &PermissionId, decision: Decision) -> bool {
-        let Some(turn) = self.state().open.first_mut() else { return false };
+        let Some(turn) = self.state.open.first_mut() else { return false };
         if turn.permission.take_if(|pending| pending.permission_id == *id).is_none() {
             return false;
         }
@@ -373,7 +386,7 @@ impl Ledger<'_> {
     }
 
     fn decide(&mut self, id: PermissionId, decision: Decision) -> Result<()> {
-        let repeat = self.state().open.first().is_some_and(|turn| turn.decision == Some((id.clone(), decision.allow)));
+        let repeat = self.state.open.first().is_some_and(|turn| turn.decision == Some((id.clone(), decision.allow)));
         if repeat || self.settle(&id, decision) {
             return Ok(());
         }
@@ -381,7 +394,7 @@ impl Ledger<'_> {
     }
 
     fn close(&mut self, reason: Option<String>) {
-        if std::mem::replace(&mut self.state().closed, true) {
+        if std::mem::replace(&mut self.state.closed, true) {
             return;
         }
         self.cancel(None);
@@ -389,22 +402,22 @@ impl Ledger<'_> {
     }
 
     fn retire(&mut self, version: u64) {
-        if self.state().version == version && self.state().open.is_empty() {
+        if self.state.version == version && self.state.open.is_empty() {
             self.close(Some("pruned".to_owned()));
         }
     }
 
     fn label(&mut self, label: &str, on: bool) {
-        let labels = &mut self.applied.session.state.labels;
+        let labels = &mut self.state.labels;
         if labels.iter().any(|known| known == label) != on {
             labels.retain(|known| known != label);
             labels.extend(on.then(|| label.to_owned()));
-            self.applied.changed = true;
+            self.changed = true;
         }
     }
 
     fn bequeath(&mut self, heir: SessionId, with_copy: bool) -> Result<()> {
-        let Session { info, state } = &self.applied.session;
+        let Self { info, state, .. } = &*self;
         match &state.heir {
             Some(first) if *first == heir => return Ok(()),
             Some(first) if with_copy => return Err(Error::passed_on(&info.id, first)),
@@ -416,21 +429,21 @@ impl Ledger<'_> {
             }
         }
         self.log(None, Event::FollowedUp { session_id: heir.clone() });
-        let followers = &mut self.state().followers;
+        let followers = &mut self.state.followers;
         followers.drain(..followers.len().saturating_sub(MAX_FOLLOWERS - 1));
         followers.push(heir.clone());
         if with_copy {
             self.close(Some(format!("its workspace has passed to session {heir}")));
-            (self.state().heir, self.state().labels) = (Some(heir), Vec::new());
+            (self.state.heir, self.state.labels) = (Some(heir), Vec::new());
         }
         Ok(())
     }
 
     fn release(&mut self, dead: &NodeId) {
         let mut interrupted = false;
-        for turn in &mut self.applied.session.state.open {
+        for turn in &mut self.state.open {
             if turn.holder.take_if(|holder| holder == dead).is_some() {
-                self.applied.changed = true;
+                self.changed = true;
                 interrupted |= turn.epoch.is_some();
             }
         }
@@ -441,7 +454,7 @@ impl Ledger<'_> {
 
     /// The running turn has lost its runner, for this `cause`.
     fn lose(&mut self, cause: &str) {
-        let turn = &mut self.state().open[0];
+        let turn = &mut self.state.open[0];
         turn.strikes += u32::from(turn.permission.is_none());
         let cause = match turn {
             TurnRecord { unbegun: true, strikes: ..MAX_STRIKES_UNBEGUN, .. } => return self.pause(Pause::Unbegun),
@@ -456,7 +469,7 @@ impl Ledger<'_> {
     }
 
     fn pause(&mut self, pause: Pause) {
-        let turn = &mut self.state().open[0];
+        let turn = &mut self.state.open[0];
         match pause {
             Pause::Unbegun => turn.holder = None,
             Pause::Leaving(so_far) => (turn.holder, turn.spent, turn.resumed) = (None, Some(so_far), turn.resumed + 1),
@@ -471,7 +484,7 @@ impl Ledger<'_> {
     }
 
     fn requeue(&mut self) {
-        let turn = &mut self.state().open[0];
+        let turn = &mut self.state.open[0];
         if turn.cancel {
             return self.give_up(0, Ok(StopReason::Cancelled));
         }
@@ -480,13 +493,13 @@ impl Ledger<'_> {
         // What a parked turn waits for is still the decision.
         let activity = turn.activity.clone().filter(|_| turn.parked);
         self.log(Some(0), Event::Suspended);
-        let turn = &mut self.state().open[0];
+        let turn = &mut self.state.open[0];
         turn.activity = activity.or(turn.activity.take());
     }
 
     /// Ends a turn that has no runner to do it.
     fn give_up(&mut self, index: usize, ending: Result<StopReason>) {
-        let so_far = self.state().open[index].spent.take().unwrap_or_default();
+        let so_far = self.state.open[index].spent.take().unwrap_or_default();
         self.finish(index, so_far.ending(ending));
     }
 }

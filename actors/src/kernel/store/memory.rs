@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 
 use self::line::Line;
 use super::{
-    Account, Amount, Applied, Changes, Command, DAY_MS, Filter, HOUR_MS, Holder, Session, SessionState, Store, Tally,
-    TurnRecord, Unattended, apply,
+    Account, Amount, Applied, Changes, Command, DAY_MS, Filter, HOUR_MS, Holder, Session, Store, Tally, TurnRecord,
+    Unattended, apply,
 };
 use crate::{Entry, Error, Event, NodeId, Result, SessionId, TurnId, lock, now_ms};
 
@@ -59,9 +59,20 @@ struct Kept {
     session: Session,
     journal: Vec<Line>,
     bytes: usize,
-    finished: HashMap<TurnId, Box<TurnRecord>>,
-    /// For each turn, the offset and journal index of each piece of its text.
-    text: HashMap<TurnId, Vec<(u64, usize)>>,
+    turns: HashMap<TurnId, KeptTurn>,
+}
+
+#[derive(Default)]
+struct KeptTurn {
+    finished: Option<Arc<TurnRecord>>,
+    /// The offset and journal index of each piece of its text.
+    text: Vec<(u64, usize)>,
+}
+
+impl Kept {
+    fn finished(&self, turn: &TurnId) -> Option<&TurnRecord> {
+        self.turns.get(turn)?.finished.as_deref()
+    }
 }
 
 impl MemoryStore {
@@ -120,17 +131,15 @@ impl Data {
             self.children.insert((parent.into(), id.clone()));
         }
         let kept = self.sessions.entry(id.clone()).or_insert_with(|| {
-            let session = Session { info: applied.session.info.clone(), state: SessionState::default() };
             Box::new(Kept {
-                session,
+                session: applied.session.clone(),
                 journal: Vec::with_capacity(if applied.session.info.single_turn { TASK_ENTRIES } else { 0 }),
                 bytes: 0,
-                finished: HashMap::default(),
-                text: HashMap::default(),
+                turns: HashMap::default(),
             })
         });
         let state = &applied.session.state;
-        let was_over = kept.session.state.closed && kept.session.state.open.is_empty();
+        let was_over = !applied.created && kept.session.state.closed && kept.session.state.open.is_empty();
         if state.owed.is_empty() {
             self.owing.remove(id);
         } else {
@@ -142,12 +151,14 @@ impl Data {
         self.timeouts.extend(state.overdue_at().map(|at| (at, id.clone())));
         for entry in &applied.entries {
             if let (Event::Text { offset, .. }, Some(turn)) = (&entry.event, &entry.request_id) {
-                kept.text.entry(turn.clone()).or_default().push((*offset, kept.journal.len()));
+                kept.turns.entry(turn.clone()).or_default().text.push((*offset, kept.journal.len()));
             }
             kept.bytes += ENTRY_BYTES + entry.event.bytes();
             kept.journal.push(entry.into());
         }
-        kept.finished.extend(applied.finished.iter().map(|turn| (turn.id.clone(), Box::new(turn.clone()))));
+        for turn in &applied.finished {
+            kept.turns.entry(turn.id.clone()).or_default().finished = Some(turn.clone());
+        }
         if state.open.iter().any(|turn| !turn.parked) {
             self.busy.insert(id.clone());
             return;
@@ -182,7 +193,7 @@ impl Store for MemoryStore {
     async fn write(&self, id: &SessionId, command: Command) -> Result<Applied> {
         let mut data = lock(&self.data);
         let kept = data.sessions.get(id);
-        let earlier = command.may_repeat().and_then(|turn| kept?.finished.get(turn)).map(Box::as_ref);
+        let earlier = command.may_repeat().and_then(|turn| kept?.finished(turn));
         let applied = apply(id, kept.map(|kept| kept.session.clone()), earlier, command, &self.node, now_ms())?;
         if applied.created && data.open() >= data.capacity {
             return Err(Error::overloaded(format!(
@@ -206,7 +217,7 @@ impl Store for MemoryStore {
     }
 
     async fn finished_turn(&self, session: &SessionId, turn: &TurnId) -> Result<Option<TurnRecord>> {
-        Ok(self.read(session, |kept| kept.finished.get(turn).map(|turn| (**turn).clone())).flatten())
+        Ok(self.read(session, |kept| kept.finished(turn).cloned()).flatten())
     }
 
     async fn journal(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Entry>> {
@@ -226,7 +237,7 @@ impl Store for MemoryStore {
 
     async fn text(&self, session: &SessionId, turn: &TurnId, bytes: Range<u64>) -> Result<(u64, String)> {
         let joined = self.read(session, |kept| {
-            let pieces = kept.text.get(turn)?;
+            let pieces = &kept.turns.get(turn)?.text;
             let pieces = &pieces[pieces.partition_point(|(offset, _)| *offset <= bytes.start).saturating_sub(1)..];
             let text = pieces
                 .iter()

@@ -14,13 +14,13 @@ use crate::{
 /// Above the second that an agent's cancel hook may take.
 const HOLDERS_GRACE_MS: u64 = 2000;
 
-/// A stored session.
+/// A stored session. Clones share it: a command makes a new state, and leaves the old to those who hold it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Session {
     /// The part written once.
     pub info: Arc<SessionInfo>,
     /// The part rewritten by every command. Its size does not depend on the history.
-    pub state: SessionState,
+    pub state: Arc<SessionState>,
 }
 
 /// What changes in a session.

@@ -19,7 +19,7 @@ use crate::{
     kernel::{
         Share,
         memory::COPIES,
-        store::{Amount, PIECE_BYTES, TurnRecord},
+        store::{Amount, PIECE_BYTES, Session, TurnRecord},
     },
     lock,
     traces::TurnSpans,
@@ -64,7 +64,7 @@ pub(crate) struct Live {
 
 pub(crate) struct State {
     /// The turn as last seen in the store. It has an outcome only once that is committed.
-    pub record: TurnRecord,
+    pub record: Arc<TurnRecord>,
     pub text: String,
     /// The outcome so far.
     pub draft: Outcome,
@@ -103,19 +103,19 @@ pub(crate) struct State {
 
 impl Live {
     pub fn new(
-        session: Arc<SessionInfo>,
-        record: TurnRecord,
+        session: &Session,
+        record: &TurnRecord,
         (room, memory): (usize, Share),
         budget: Budget,
         beginning: Beginning,
     ) -> Self {
         let Beginning { seat, parent, text } = beginning;
-        let (id, draft) = (record.id.clone(), *record.spent.clone().unwrap_or_default());
+        let (id, draft) = (record.id.clone(), record.spent.as_deref().cloned().unwrap_or_default());
         let state = State {
             unsaved: false,
             unbegun: record.unbegun,
             memory,
-            record,
+            record: Arc::new(record.clone()),
             text,
             draft,
             own: Amount::default(),
@@ -123,7 +123,7 @@ impl Live {
             fault: None,
             sealed: false,
             detached: false,
-            version: 0,
+            version: session.state.version,
             pending: Vec::new(),
             taken: 0,
             room,
@@ -139,7 +139,7 @@ impl Live {
         let budget = if budget.is_empty() { OnceLock::new() } else { budget.into() };
         let children = Semaphore::new(MAX_CHILDREN);
         Self {
-            session,
+            session: session.info.clone(),
             id,
             parent,
             budget,
@@ -180,10 +180,10 @@ impl Live {
     }
 
     /// Takes in the record from `version` of the session, unless a newer one is known.
-    pub fn observe(&self, record: &TurnRecord, version: u64) {
+    pub fn observe(&self, record: impl FnOnce() -> Arc<TurnRecord>, version: u64) {
         self.change(|state| {
             if version > state.version {
-                (state.record, state.version) = (record.clone(), version);
+                (state.record, state.version) = (record(), version);
             }
             // Freed before the caller hears of the end, so that its next call finds room.
             if state.record.outcome.is_some() {

@@ -163,8 +163,9 @@ async fn write_journal(turn: &Turn, claim: Claim, begun: &AtomicBool) -> Result<
                 }
                 written += std::mem::take(&mut batch).len() as u64;
                 live.set_fault(None);
-                if let Some(record) = state.turn(&claim.turn).or(applied.finished.first()) {
-                    live.observe(record, state.version);
+                let open = state.turn(&claim.turn).map(|record| Arc::new(record.clone()));
+                if let Some(record) = open.or_else(|| applied.finished.first().cloned()) {
+                    live.observe(|| record, state.version);
                 }
                 if state.turn(&claim.turn).is_none_or(|record| record.epoch.is_none()) {
                     let outcome = applied.finished.first().and_then(|turn| turn.outcome.as_deref());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Ledger;
 use crate::{
     JsonObject, Occasion, Outcome, digest, headline,
-    kernel::store::{Owed, Posting, Session},
+    kernel::store::{Owed, Posting},
 };
 
 /// Notices that one session may owe one receiver. Past it the oldest goes, so a dead receiver cannot grow the record.
@@ -18,7 +18,7 @@ const DETAIL_CHARS: usize = 300;
 impl Ledger<'_> {
     /// Notes that the running turn waits for a decision. The next entry of the journal says so.
     pub(super) fn owe_question(&mut self) {
-        let Some(question) = &self.applied.session.state.open[0].permission else { return };
+        let Some(question) = &self.state.open[0].permission else { return };
         let detail =
             json!({"permissionId": question.permission_id, "request": headline(&question.title, DETAIL_CHARS)});
         self.owe(0, Occasion::Permission, "waits for a decision", detail);
@@ -26,7 +26,7 @@ impl Ledger<'_> {
 
     /// Notes that the turn at `index` comes to this `outcome`. The next entry of the journal says so.
     pub(super) fn owe_ending(&mut self, index: usize, outcome: &Outcome) {
-        if self.applied.session.state.open[index].notify.is_none() {
+        if self.state.open[index].notify.is_none() {
             return;
         }
         let mut detail = json!({"stopReason": outcome.stop_reason, "success": outcome.is_success()});
@@ -41,7 +41,7 @@ impl Ledger<'_> {
     }
 
     fn owe(&mut self, index: usize, occasion: Occasion, happened: &str, detail: Value) {
-        let Session { info, state } = &mut self.applied.session;
+        let Self { info, state, .. } = self;
         let (turn, seq) = (&state.open[index], state.seq + 1);
         let Some(subscriptions) = turn.notify.clone() else { return };
         let mut event = json!({
@@ -68,7 +68,7 @@ impl Ledger<'_> {
     }
 
     pub(super) fn post(&mut self, seen: &Owed, posting: Posting) {
-        let owed = &mut self.applied.session.state.owed;
+        let owed = &mut self.state.owed;
         // Of two nodes that saw it due, the second finds one more attempt.
         let is_as_seen = |now: &Owed| (now.seq, &now.to, now.attempts) == (seen.seq, &seen.to, seen.attempts);
         let Some(index) = owed.iter().position(is_as_seen) else { return };
@@ -81,6 +81,6 @@ impl Ledger<'_> {
             Posting::Failed(ms) => (notice.sender, notice.due_at) = (None, self.now + ms),
             Posting::Over => drop(owed.remove(index)),
         }
-        self.applied.changed = true;
+        self.changed = true;
     }
 }

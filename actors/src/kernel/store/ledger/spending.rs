@@ -14,18 +14,18 @@ impl Ledger<'_> {
         if amount == Amount::default() {
             return;
         }
-        let (model, applied) = (headline(model.unwrap_or_default(), MODEL_CHARS), &mut self.applied);
-        if let Some((_, sum)) = applied.tallies.iter_mut().find(|(account, _)| account.model == model) {
+        let model = headline(model.unwrap_or_default(), MODEL_CHARS);
+        if let Some((_, sum)) = self.tallies.iter_mut().find(|(account, _)| account.model == model) {
             return *sum += amount;
         }
-        let info = &applied.session.info;
-        let (caller, agent_id) = (info.principal.clone().unwrap_or_default(), info.agent_id.clone());
-        applied.tallies.push((Account { caller, at: second_of(self.now), agent_id, model }, amount));
+
+        let (caller, agent_id) = (self.info.principal.clone().unwrap_or_default(), self.info.agent_id.clone());
+        self.tallies.push((Account { caller, at: second_of(self.now), agent_id, model }, amount));
     }
 
     /// Counts what the running turn has spent itself.
     pub(super) fn charge(&mut self, model: Option<&str>, amount: Amount) {
-        **self.state().open[0].tallied.get_or_insert_default() += amount;
+        **self.state.open[0].tallied.get_or_insert_default() += amount;
         self.tally(model, amount);
     }
 }

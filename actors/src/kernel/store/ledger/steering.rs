@@ -6,7 +6,7 @@
 use super::Ledger;
 use crate::{
     Error, Event, Outcome, Result, StopReason, TurnId,
-    kernel::store::{Session, Submission, TurnRecord},
+    kernel::store::{Submission, TurnRecord},
 };
 
 /// Prompts that one turn may have been sent and not yet taken in.
@@ -14,7 +14,7 @@ const MAX_STEERING: usize = 32;
 
 impl Ledger<'_> {
     pub(super) fn steer(&mut self, submission: Submission) -> Result<()> {
-        let Session { info, state } = &self.applied.session;
+        let Self { info, state, .. } = &*self;
         let is_meant = |head: &&TurnRecord| submission.steers.as_ref() == Some(&head.id);
         let Some(head) = state.open.first().filter(is_meant).filter(|head| head.epoch.is_some() && !head.cancel) else {
             return Err(Error::turn_not_found(&info.id, submission.steers.as_ref().unwrap_or(&submission.id)));
@@ -25,7 +25,7 @@ impl Ledger<'_> {
         }
         let (holder, profile, notify) = (head.holder.clone(), head.profile.clone(), head.notify.clone());
         let turn = TurnRecord { holder, profile, notify, ..self.record_of(&submission) };
-        let open = &mut self.state().open;
+        let open = &mut self.state.open;
         open[0].steering.push((turn.id.clone(), turn.accepted_seq));
         let index = open[0].steering.len();
         open.insert(index, turn);
@@ -35,7 +35,7 @@ impl Ledger<'_> {
 
     /// Ends the turn `id`, whose prompt the running turn has taken in.
     pub(super) fn absorb(&mut self, id: &TurnId) {
-        let open = &self.applied.session.state.open;
+        let open = &self.state.open;
         // It may have been cancelled while it was on its way to the agent.
         let Some(index) = open.iter().position(|turn| turn.id == *id && turn.steers.is_some()) else { return };
         let mut outcome = Outcome { stop_reason: "steered".into(), ..Outcome::default() };
@@ -45,7 +45,7 @@ impl Ledger<'_> {
 
     /// Unties the turn at `index`, which comes to this `outcome`, from those that steer it or that it steers.
     pub(super) fn leave_steering(&mut self, index: usize, outcome: &mut Outcome) {
-        let open = &mut self.state().open;
+        let open = &mut self.state.open;
         if index > 0 {
             let id = open[index].id.clone();
             return open[0].steering.retain(|(steering, _)| *steering != id);
@@ -59,7 +59,7 @@ impl Ledger<'_> {
         }
         outcome.warnings.push("a prompt to steer this turn did not reach its agent, and runs as the next turn".into());
         outcome.extra.insert("next".into(), self.pointer_to(last).into());
-        let state = self.state();
+        let state = &mut self.state;
         state.open[1..=unheard.len()].iter_mut().for_each(|turn| turn.steers = None);
         if state.latest.as_ref() == Some(&state.open[0].id) {
             state.latest = Some(last.clone());
@@ -67,7 +67,7 @@ impl Ledger<'_> {
     }
 
     fn pointer_to(&self, turn: &TurnId) -> String {
-        let session = &self.applied.session.info.id;
+        let session = &self.info.id;
         format!("Call sessions_status with sessionId \"{session}\", requestId \"{turn}\" and a waitMs for the answer.")
     }
 }

@@ -15,6 +15,8 @@ enum Packed {
     Started,
     Text(u64, Box<str>),
     Finished(Arc<Outcome>),
+    /// By itself, as a task does.
+    Closed,
     Other(Box<Event>),
 }
 
@@ -25,6 +27,7 @@ impl From<&Entry> for Line {
             Event::Started => Packed::Started,
             Event::Text { offset, text } => Packed::Text(*offset, text.as_str().into()),
             Event::Finished(outcome) => Packed::Finished(outcome.clone()),
+            Event::Closed { reason: None, by: None } => Packed::Closed,
             other => Packed::Other(Box::new(other.clone())),
         };
         Self { at: *at, turn: request_id.clone(), event }
@@ -38,6 +41,7 @@ impl Line {
             Packed::Started => Event::Started,
             Packed::Text(offset, text) => Event::Text { offset: *offset, text: text.to_string() },
             Packed::Finished(outcome) => Event::Finished(outcome.clone()),
+            Packed::Closed => Event::Closed { reason: None, by: None },
             Packed::Other(event) => Event::clone(event),
         };
         Entry::new(seq, self.at, self.turn.clone(), event)
