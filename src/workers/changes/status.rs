@@ -64,39 +64,8 @@ impl Repository {
         // Git is kept out of submodules, where it would run their filters.
         let options = ["--branch", "--no-ahead-behind", "--no-renames", "-uall", "--ignore-submodules=dirty"];
         let records = self.git.run(&[&["status", "--porcelain=v2", "-z"], &options[..]].concat()).await?;
-        let (mut status, mut doubtful) = (Status::default(), Vec::<(&str, &[u8])>::new());
-        for record in fields(&records) {
-            let words: Vec<_> = record.splitn(if record[0] == b'u' { 11 } else { 9 }, |byte| *byte == b' ').collect();
-            let (path, blob) = match words[..] {
-                [b"?", ..] => match &record[2..] {
-                    [folder @ .., b'/'] => {
-                        status.inner.push(self.name(folder));
-                        continue;
-                    }
-                    path => (path, None),
-                },
-                [b"1" | b"u", _, [b'S', ..], .., path] => {
-                    status.inner.push(self.name(path));
-                    continue;
-                }
-                [b"1", letters, _, head_mode, _, _, head_blob, _, path] => {
-                    // Its index entry differs from both sides, which leaves open whether the file differs from the head.
-                    if matches!(letters, b"MM" | b"D.") && self.top.join(path_from(path)).is_file() {
-                        doubtful.extend(str::from_utf8(path).ok().map(|path| (path, head_blob)));
-                    }
-                    (path, (head_mode != ABSENT).then_some(head_blob))
-                }
-                [b"u", .., our_blob, _, path] => (path, Some(our_blob)),
-                [b"#", b"branch.oid", head] if head != b"(initial)" => {
-                    status.head = Some(text(head));
-                    continue;
-                }
-                _ => continue,
-            };
-            // A file that was only taken out of the index is listed twice.
-            let known = status.files.entry(self.name(path)).or_default();
-            *known = known.take().or(blob.map(text));
-        }
+        let (mut status, mut doubtful) = Status::read(&self.prefix, &records);
+        doubtful.retain(|(path, _)| self.top.join(path).is_file());
         for files in doubtful.chunks(PATHS_PER_CALL) {
             let command: Vec<_> =
                 ["hash-object", "--"].into_iter().chain(files.iter().map(|(path, _)| *path)).collect();
@@ -118,14 +87,7 @@ impl Repository {
             None => self.git.line(&["hash-object", "-t", "tree", "--stdin"]).await?,
         };
         let records = self.git.run(&["diff-tree", "-r", "-z", "--raw", "--no-renames", &old, new]).await?;
-        let mut fields = fields(&records);
-        while let Some((record, path)) = fields.next().zip(fields.next()) {
-            match record[1..].split(|byte| *byte == b' ').collect::<Vec<_>>()[..] {
-                [SUBMODULE, ..] | [_, SUBMODULE, ..] => status.inner.push(self.name(path)),
-                [mode, _, blob, ..] => drop(status.files.insert(self.name(path), (mode != ABSENT).then(|| text(blob)))),
-                _ => {}
-            }
-        }
+        status.add_differences(&self.prefix, &records);
         Ok(status)
     }
 
@@ -136,18 +98,89 @@ impl Repository {
         }
         let git = self.git.clone().up_to(BLOB_BYTES);
         let output = git.feed(&["cat-file", "--batch"], (ids.join("\n") + "\n").as_bytes()).await?;
-        let (mut rest, mut blobs) = (&output[..], Vec::new());
-        while let Some(end) = memchr::memchr(b'\n', rest) {
-            let header = text(&rest[..end]);
-            rest = &rest[end + 1..];
-            let [id, _, size] = header.split(' ').collect::<Vec<_>>()[..] else { continue };
-            let Some((content, [b'\n', after @ ..])) = size.parse().ok().and_then(|size| rest.split_at_checked(size))
-            else {
-                break;
+        Ok(read_blobs(&output))
+    }
+}
+
+impl Status {
+    /// Reads `status --porcelain=v2`. Each file that it leaves in doubt comes with what the head has there.
+    pub fn read<'a>(prefix: &[u8], records: &'a [u8]) -> (Self, Vec<(&'a str, &'a [u8])>) {
+        let name = |path: &[u8]| [prefix, path].concat();
+        let (mut status, mut doubtful) = (Self::default(), Vec::new());
+        for record in fields(records) {
+            let words: Vec<_> = record.splitn(if record[0] == b'u' { 11 } else { 9 }, |byte| *byte == b' ').collect();
+            let (path, blob) = match words[..] {
+                [b"?", _, ..] => match &record[2..] {
+                    [folder @ .., b'/'] => {
+                        status.inner.push(name(folder));
+                        continue;
+                    }
+                    path => (path, None),
+                },
+                [b"1" | b"u", _, [b'S', ..], .., path] => {
+                    status.inner.push(name(path));
+                    continue;
+                }
+                [b"1", letters, _, head_mode, _, _, head_blob, _, path] => {
+                    // Its index entry differs from both sides, which leaves open whether the file differs from the head.
+                    if matches!(letters, b"MM" | b"D.") {
+                        doubtful.extend(str::from_utf8(path).ok().map(|path| (path, head_blob)));
+                    }
+                    (path, (head_mode != ABSENT).then_some(head_blob))
+                }
+                [b"u", .., our_blob, _, path] => (path, Some(our_blob)),
+                [b"#", b"branch.oid", head] if head != b"(initial)" => {
+                    status.head = Some(text(head));
+                    continue;
+                }
+                _ => continue,
             };
-            blobs.push((id.to_owned(), content.to_vec()));
-            rest = after;
+            // A file that was only taken out of the index is listed twice.
+            let known = status.files.entry(name(path)).or_default();
+            *known = known.take().or(blob.map(text));
         }
-        Ok(blobs)
+        (status, doubtful)
+    }
+
+    /// Reads `diff-tree --raw`.
+    pub fn add_differences(&mut self, prefix: &[u8], records: &[u8]) {
+        let name = |path: &[u8]| [prefix, path].concat();
+        let mut fields = fields(records);
+        while let Some((record, path)) = fields.next().zip(fields.next()) {
+            match record[1..].split(|byte| *byte == b' ').collect::<Vec<_>>()[..] {
+                [SUBMODULE, ..] | [_, SUBMODULE, ..] => self.inner.push(name(path)),
+                [mode, _, blob, ..] => drop(self.files.insert(name(path), (mode != ABSENT).then(|| text(blob)))),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Reads `cat-file --batch`.
+pub(super) fn read_blobs(output: &[u8]) -> Vec<(String, Vec<u8>)> {
+    let (mut rest, mut blobs) = (output, Vec::new());
+    while let Some(end) = memchr::memchr(b'\n', rest) {
+        let header = text(&rest[..end]);
+        rest = &rest[end + 1..];
+        let [id, _, size] = header.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let Some((content, [b'\n', after @ ..])) = size.parse().ok().and_then(|size| rest.split_at_checked(size))
+        else {
+            break;
+        };
+        blobs.push((id.to_owned(), content.to_vec()));
+        rest = after;
+    }
+    blobs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_without_its_path_is_passed_over() {
+        let (status, _) = Status::read(b"top/", b"?\0? a\0? inner/\0");
+        assert_eq!(status.files, [(b"top/a".to_vec(), None)].into());
+        assert_eq!(status.inner, [b"top/inner"]);
     }
 }
