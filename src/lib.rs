@@ -32,6 +32,9 @@ pub mod cli;
 mod config;
 #[doc(hidden)]
 pub mod copies;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod git;
 pub mod host;
 #[cfg(feature = "http")]

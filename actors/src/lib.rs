@@ -4,6 +4,9 @@
 //! change in any release.
 
 mod agents;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod kernel;
 pub mod rules;
 mod runtime;

@@ -3,6 +3,8 @@
 mod changes;
 mod core;
 mod finding;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod meant;
 mod schemas;
 mod specialists;

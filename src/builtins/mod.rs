@@ -23,6 +23,8 @@
 mod edit;
 mod execute;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod lines;
 mod read;
 mod replace;

@@ -16,6 +16,8 @@ mod export;
 mod files;
 mod follow;
 mod form;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod global;
 mod init;
 mod input;

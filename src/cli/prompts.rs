@@ -33,7 +33,7 @@ fn usage(prompt: &HostedPrompt) -> String {
 }
 
 /// A value runs up to the next `name=`, so it needs no quotes. What comes before the first is the first argument's.
-fn arguments(prompt: &HostedPrompt, typed: &str) -> Result<JsonObject> {
+pub(super) fn arguments(prompt: &HostedPrompt, typed: &str) -> Result<JsonObject> {
     let misuse = |fault: String| Error::invalid(format!("{fault}; write {}", usage(prompt)));
     let mut values: indexmap::IndexMap<&str, String> = Default::default();
     let mut current = prompt.arguments.first().map(|first| first.name.as_str());

@@ -22,6 +22,10 @@ pub(crate) struct Files {
     /// What `--env-file` says now, where the environment has what it said at the start. `None` unsets.
     #[serde(skip)]
     variables: Arc<HashMap<String, Option<String>>>,
+    /// The text of every file, so that a fuzzed path leads nowhere on the disk.
+    #[cfg(any(test, fuzzing))]
+    #[serde(skip)]
+    pub(super) stand_in: Option<Arc<str>>,
 }
 
 /// A failure is kept too, since a file that was missing may be there by now.
@@ -39,6 +43,10 @@ impl Files {
 
     /// As [`text::read`].
     pub fn read<T>(&self, path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        #[cfg(any(test, fuzzing))]
+        if let Some(text) = &self.stand_in {
+            return parse(text);
+        }
         let known = lock(&self.sources).iter().find(|(known, _)| known == path).map(|(_, source)| source.clone());
         let source = known.unwrap_or_else(|| {
             let source = text::text_of(path);

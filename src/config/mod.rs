@@ -5,6 +5,8 @@ pub(crate) mod edit;
 pub(crate) mod env_file;
 mod expand;
 pub(crate) mod files;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod http;
 pub(crate) mod integrations;
 pub(crate) mod lent;

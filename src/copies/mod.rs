@@ -17,6 +17,8 @@ mod apply;
 mod branch;
 mod copy;
 mod create;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod home;
 mod patch;
 mod scan;

@@ -147,7 +147,7 @@ impl Trees {
 }
 
 /// Reads `--raw` records, and then any `--numstat` records, which come in the same order.
-fn parse(output: &[u8]) -> Option<Vec<Change>> {
+pub(super) fn parse(output: &[u8]) -> Option<Vec<Change>> {
     let (mut fields, mut changes) = (fields(output).peekable(), Vec::new());
     while let Some(record) = fields.next_if(|field| field.starts_with(b":")) {
         let words: Vec<_> = str::from_utf8(&record[1..]).ok()?.split(' ').collect();

@@ -1,5 +1,8 @@
 //! The door: which hosts and origins get in, and how much they may send.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{

@@ -19,6 +19,10 @@
 mod api;
 mod dashboard;
 mod events;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz {
+    pub(crate) use super::{guard::fuzz::site, views::fuzz::page};
+}
 mod guard;
 mod holders;
 mod listener;

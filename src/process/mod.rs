@@ -27,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 #[cfg(feature = "cli")]
 pub(crate) use self::environment::is_under_agent;
 use self::stderr::Tail;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::stderr::fuzz;
 pub(crate) use self::{
     program::{Held, Program},
     run::{Finished, feed, run},

@@ -1,5 +1,8 @@
 //! The last lines of a child's stderr. It is always read, so that a child never blocks on a full pipe.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex},

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use callboard_actors::{
     Error, JsonObject, Result, StopReason,
-    model::{About, Answer, ModelRequest, Provider},
+    model::{About, Answer, ModelRequest, Provider, ToolDefinition},
 };
 use dashmap::DashMap;
 use futures::future::OptionFuture;
@@ -100,7 +100,6 @@ impl Adapter {
     async fn exchange(&self, draft: &mut Draft<'_>, answer: &mut Answer) -> Result<StopReason, Fault> {
         let (request, format) = (draft.request, self.format(draft));
         let mut body = self.body(format, draft).await?;
-        let framing = if format == ProviderType::Ollama { Framing::Lines } else { Framing::Events };
         let tariff = request.needs_cost().then_some(&self.tariff);
         let mut intake = Intake::new(answer, tariff, &self.http.endpoint.secrets, request.model);
         let mut parts = 1..MAX_PARTS;
@@ -109,8 +108,8 @@ impl Adapter {
             let post = self.post(format, request.model).await?.header(CONTENT_TYPE, "application/json").body(bytes);
             let priced = OptionFuture::from(tariff.map(|tariff| tariff.prepare(request.model)));
             let (response, _) = tokio::join!(self.http.send(post), priced);
-            let mut decoder = decoder(format, request);
-            let stop = response::read(response?, framing, &mut *decoder, &mut intake).await?;
+            let mut decoder = decoder(format, request.tools);
+            let stop = response::read(response?, framing(format), &mut *decoder, &mut intake).await?;
             match decoder.sequel() {
                 Some((key, token))
                     if parts.next().is_some()
@@ -134,9 +133,13 @@ impl Adapter {
     }
 }
 
-fn decoder<'a>(format: ProviderType, request: &ModelRequest<'a>) -> Box<dyn Decoder + 'a> {
+pub(super) fn framing(format: ProviderType) -> Framing {
+    if format == ProviderType::Ollama { Framing::Lines } else { Framing::Events }
+}
+
+pub(super) fn decoder<'a>(format: ProviderType, tools: &'a [&'a ToolDefinition]) -> Box<dyn Decoder + 'a> {
     match format {
-        ProviderType::Openai => Box::new(chat::Stream::new(request.tools)),
+        ProviderType::Openai => Box::new(chat::Stream::new(tools)),
         ProviderType::OpenaiResponses => Box::new(responses::Stream::default()),
         ProviderType::Anthropic => Box::new(anthropic::Stream::default()),
         ProviderType::GoogleGemini => Box::new(gemini::Stream::default()),

@@ -96,7 +96,7 @@ impl Http {
             Err(error) => return Err(self.unreachable(error).into()),
         };
         match response.status() {
-            status if status.is_success() => Ok(Body { endpoint, response, deadline, read: 0 }),
+            status if status.is_success() => Ok(Body::new(endpoint, response, deadline)),
             status if status.is_redirection() => Err(self.redirected(&response).into()),
             _ => Err(Fault::Refused(Box::new(refusal(response).await))),
         }
@@ -151,7 +151,11 @@ impl Http {
     }
 }
 
-impl Body<'_> {
+impl<'a> Body<'a> {
+    pub(super) fn new(endpoint: &'a Endpoint, response: Response, deadline: Instant) -> Self {
+        Self { endpoint, response, deadline, read: 0 }
+    }
+
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let chunk = within(self.endpoint, self.deadline, "the rest of its answer", self.response.chunk()).await?;
         let chunk = chunk.map_err(|error| Fault::Cut(cause(&error.without_url())))?;

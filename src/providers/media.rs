@@ -58,7 +58,7 @@ impl<'a> Source<'a> {
 }
 
 impl<'a> Piece<'a> {
-    fn read(attachment: &'a Attachment, default_detail: Option<Detail>) -> Result<Self, Unfit> {
+    pub(super) fn read(attachment: &'a Attachment, default_detail: Option<Detail>) -> Result<Self, Unfit> {
         match attachment {
             Attachment::Text { text } => Ok(Self::Text(text.into())),
             Attachment::ImageUrl { image_url, detail } => {

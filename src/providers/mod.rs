@@ -24,6 +24,8 @@ mod fault;
 mod files;
 mod formats;
 mod frames;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod http;
 mod intake;
 mod json;

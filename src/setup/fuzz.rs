@@ -6,63 +6,8 @@ mod mutation;
 use std::{path::Path, time::Duration};
 
 use proptest::{prelude::*, sample::Index};
-use serde_json::Value;
 
-use crate::{Config, ErrorKind, Result, config::text, workers::Start};
-
-const OWN: &[&str] = &[
-    r#"{
-  // a comment
-  "defaultAgentId": "a",
-  "providers": {
-    "openai": {"baseUrl": "http://127.0.0.1:1/v1", "apiKey": "${UNSET_KEY:-key}", "headers": {"x-a": "b"},
-      "models": ["m"], "defaults": {"temperature": 0.5, "maxTokens": 9, "providerSpecific": {"seed": 1}},
-      "maxConcurrent": 2, "maxRetries": 1, "contextTokens": 4096, "idleTimeoutMs": 1000, "timeoutMs": 1000},
-    "local": {"type": "ollama", "baseUrl": ":1"},
-  },
-  "agents": {"a": {"providers": ["openai"], "fallback": ["local", {"provider": "openai", "model": "n"}],
-    "mcpServers": ["fs"], "permissions": "allow-reads", "maxToolRounds": 3, "toolTimeoutMs": 5}},
-  "mcpServers": {"fs": {"command": "no-such-server", "args": ["."], "prefix_tools": true, "startTimeoutMs": 5}},
-  "prices": {"m": {"inputPerMillion": 3, "outputPerMillion": 15}}
-}"#,
-    r#"{
-  "workers": {
-    "w": {"command": "no-such-agent", "args": ["--acp"], "env": {"A": "$${b}"}, "cwd": ".", "instances": 2,
-      "mcpServers": ["web"], "startTimeoutMs": 5, "idleTimeoutMs": 5, "silenceTimeoutMs": null,
-      "restart": {"minBackoffMs": 1, "maxBackoffMs": 2, "maxRestarts": 3, "windowMs": 4, "retryAfterMs": 5}},
-    "t": {"protocol": "stdiobus", "workerTcpHost": "127.0.0.1", "workerTcpPort": 1}
-  },
-  "mcpServers": {"web": {"type": "sse", "url": "http://127.0.0.1:1/sse", "headers": {"a": "b"}}},
-  "roots": ["."]
-}"#,
-    r#"{"limits": {
-  "maxConcurrentRequests": 5, "maxQueuedPrompts": 5, "maxSessions": 5, "maxPromptBytes": 500, "maxDepth": 2,
-  "maxMetadataBytes": 500, "maxAttachmentBytes": 500, "maxAnswerBytes": 5000, "defaultWaitMs": 500,
-  "maxResultChars": 500, "cancelGraceMs": 500, "permissionTimeoutMs": 500, "leaseMs": 5000, "sessionIdleMs": 500
-}}"#,
-];
-
-const FOREIGN: &[&str] = &[
-    r#"[
-  {"name": "a", "transport": "stdio", "command": "x", "args": ["1", 2], "env": {"K": "v"}, "prefix_tools": true},
-  {"name": "b", "transport": "http", "url": "http://127.0.0.1:1/mcp", "headers": {"k": "Bearer $PATH"}}
-]"#,
-    r#"{"theme": "${x:y}", "mcpServers": {
-  "a": {"command": "x", "args": ["${userHome}"], "cwd": ".", "autoApprove": [], "disabled": false},
-  "//": "a remark",
-  "b": {"httpUrl": "http://127.0.0.1:1/mcp", "timeout": 5, "callTimeoutMs": 5},
-  "c": {"serverUrl": "http://127.0.0.1:1", "enabled": false}
-}}"#,
-    r#"{ /* VS Code */
-  "inputs": [{"id": "key"}],
-  "mcp": {"servers": {"a": {"type": "stdio", "command": "C:\\x.exe", "args": ["${workspaceFolder}", "--mcp-config"],},}},
-  "servers": {"b": {"type": "sse", "url": "http://127.0.0.1:1/${env:UNSET_PATH:-sse}"}}
-}"#,
-    r#"{"mcpServers": {
-  "a": {"connection": {"type": "sse", "end_point": "http://127.0.0.1:1/sse"}},
-  "b": {"connection": {"type": "stdio", "command": "x", "args": ["1"]}, "env": {"PORT": 1}}
-}}"#,
-];
+use crate::{Config, ErrorKind, Result, config, fuzz::seeds, workers::Start};
 
 const WORDS: &str = "${ $${ } ${} ${:-} ${env:} ${input:a} ${UNSET_NAME} ${PATH} $PATH $é = ` \\n / // :// [::1] @ ? \
     mcpServers servers connection name type command args env url headers disabled enabled stdio http sse echo native \
@@ -96,19 +41,19 @@ fn check(bytes: &[u8], own: bool) {
     let Ok(source) = std::str::from_utf8(bytes) else { return };
     let marked = format!("\u{feff}{}", source.strip_prefix('\u{feff}').unwrap_or(source));
     assert_eq!(load(&marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), loaded, "{shown}");
-    if let Ok(strict) = serde_json::from_str::<Value>(source) {
-        match text::parse(source) {
-            Ok(lenient) => assert_eq!(lenient, strict, "{shown}"),
-            Err(error) => assert!(error.message().contains("is given twice"), "{error}\n{shown}"),
-        }
-    }
+    config::fuzz::jsonc(source);
+}
+
+fn samples(own: bool) -> Vec<String> {
+    let seeds = seeds::of("config", if own { "own-" } else { "foreign-" });
+    seeds.into_iter().map(|seed| String::from_utf8(seed).unwrap()).collect()
 }
 
 #[tokio::test]
 async fn the_samples_are_sound() {
     let folder = tempfile::tempdir().unwrap();
-    for (samples, own) in [(OWN, true), (FOREIGN, false)] {
-        for sample in samples {
+    for own in [true, false] {
+        for sample in samples(own) {
             load(sample.as_bytes(), &folder.path().join("a.json"), own).await.unwrap();
         }
     }
@@ -124,6 +69,6 @@ proptest! {
         mutations in mutation::mutations(),
     ) {
         let words: Vec<_> = WORDS.split(' ').collect();
-        check(&mutation::mutate(sample.get::<&str>(if own { OWN } else { FOREIGN }), &words, &mutations), own);
+        check(&mutation::mutate(sample.get::<String>(&samples(own)), &words, &mutations), own);
     }
 }

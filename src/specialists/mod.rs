@@ -22,6 +22,8 @@
 
 mod act;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod github;
 mod hacker_news;
 mod mcp_call;

@@ -1,6 +1,8 @@
 //! Plumbing that several protocols share.
 
 pub(crate) mod escapes;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod http;
 pub(crate) mod lines;
 pub(crate) mod rpc;

@@ -19,6 +19,7 @@ const CALLBOARD: Rules = Rules {
     layers: &[(
         "",
         &[
+            &["fuzz"],
             &["cli"],
             &["acp_server", "http"],
             &["mcp"],
@@ -37,7 +38,7 @@ const CALLBOARD: Rules = Rules {
 
 const ACTORS: Rules = Rules {
     layers: &[
-        ("", &[&["runtime"], &["agents"], &["kernel"], &["rules", "supervision", "traces"], &["values"]]),
+        ("", &[&["fuzz"], &["runtime"], &["agents"], &["kernel"], &["rules", "supervision", "traces"], &["values"]]),
         ("agents", &[&["flow"], &["tool_server", "worker"], &["link", "model", "workspace"], &["receipt"]]),
     ],
     walls: &[(

@@ -7,6 +7,8 @@
 mod acts;
 mod command;
 mod confinement;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod judge;
 mod paths;
 mod shell;

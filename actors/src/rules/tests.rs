@@ -1,23 +1,10 @@
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::{Ruling::*, *};
 
-/// A request is `KIND DETAIL`, where paths are parted by commas.
 fn verdict(own: &Value, narrowed: &[Value], request: &str) -> Verdict {
     let rules = |json: &Value| serde_json::from_value::<Rules>(json.clone()).unwrap();
-    let (own, narrowed) = (Arc::new(rules(own)), narrowed.iter().map(rules).collect());
-    let policy = Policy { own, narrowed, folder: Path::new("/no/such/project").into(), confinement: None };
-    let (kind, detail) = request.split_once(' ').map_or((request, None), |(kind, detail)| (kind, Some(detail.into())));
-    let mut request = Permission::new("", kind);
-    match kind {
-        "execute" | "other" => (request.command, request.detail) = (detail, json!({"cwd": "."})),
-        "tool" => request = Permission { tool: detail, ..Permission::new("", "other") },
-        "fetch" => request.detail = json!({"url": detail}),
-        _ => request.paths = detail.iter().flat_map(|paths: &String| paths.split(',')).map(Into::into).collect(),
-    }
-    policy.verdict(&request)
+    fuzz::verdict(rules(own), narrowed.iter().map(rules).collect(), request)
 }
 
 fn check(rules: &Value, table: &[(Ruling, &[&str])]) {

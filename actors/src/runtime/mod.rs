@@ -19,6 +19,8 @@ pub use builder::Builder;
 use catalog::Catalog;
 use changes::Changes;
 pub use schedules::Schedule;
+#[cfg(any(test, fuzzing))]
+pub(crate) use schedules::fuzz;
 
 use crate::{
     Caller, Decision, Entry, Error, Limits, ListQuery, NewSession, NodeId, PermissionId, Prompt, Prune, Pruned, Put,

@@ -5,6 +5,8 @@
 
 mod app;
 mod draft;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod markdown;
 mod pages;
 #[cfg(test)]

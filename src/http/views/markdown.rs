@@ -1,5 +1,8 @@
 //! Markdown as a tree, from which the page builds its elements. No step has markup in it, so HTML in a text stays text.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+
 use std::sync::Arc;
 
 use axum::{

@@ -13,6 +13,8 @@ use axum::{
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::markdown::fuzz;
 use super::{
     App,
     openapi::{path_id, responses},

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::wire::lines::Skim;
 
 /// The longest key or id that is kept.
-const MAX_TOKEN: usize = 1024;
+pub(super) const MAX_TOKEN: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Envelope {

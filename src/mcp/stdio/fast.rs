@@ -68,7 +68,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
 }
 
 /// Whether `line` is taken here. It panics if rmcp reads the line in any other way.
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(super) fn check(line: &[u8]) -> bool {
     let Some(ours) = tool_call(line) else { return false };
     let theirs: Result<ClientJsonRpcMessage, _> = serde_json::from_slice(line);

@@ -3,8 +3,8 @@
 mod decode;
 mod envelope;
 mod fast;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod outbox;
 mod transport;
 

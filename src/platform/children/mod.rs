@@ -29,6 +29,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub(crate) use self::table::fuzz;
 pub(crate) use self::unread::Unread;
 
 /// How long a child has to notice that its stdin closed, before `SIGTERM`.

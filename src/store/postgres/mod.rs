@@ -6,6 +6,8 @@
 mod database;
 mod fault;
 mod feed;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 #[cfg(feature = "cli")]
 mod import;
 mod keeper;

@@ -66,7 +66,7 @@ impl Skim for Head {
 }
 
 /// The frames in `input`, until it ends or fails. `limit` does not count a line's end.
-pub(super) fn read(input: impl AsyncRead, limit: usize) -> impl Stream<Item = Frame> {
+pub(in crate::wire) fn read(input: impl AsyncRead, limit: usize) -> impl Stream<Item = Frame> {
     let lines = Lines::<Head>::new(limit + 1).read(input);
     lines.filter_map(async |line| {
         // Lines that are already buffered never make this task wait, and a flood of them would starve every other.

@@ -4,6 +4,8 @@
 //! specification does not list, and one of those must not cost a turn.
 
 mod content;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod known;
 mod own_files;
 mod policy;

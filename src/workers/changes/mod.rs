@@ -3,6 +3,8 @@
 //! Git says which files differ from the last commit, before and after. Those that differed before are compared by
 //! content. A submodule or an inner clone is asked by itself. Nothing in any repository is written.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod lines;
 mod status;
 

@@ -22,6 +22,8 @@ use serde_json::Value;
 
 pub use fanout::{FanOut, Target};
 pub use options::Options;
+#[cfg(any(test, fuzzing))]
+pub(crate) use recipe::fuzz;
 pub use recipe::{Recipe, near_miss};
 pub use specialist::{Call, Definition, Specialist};
 pub use workflow::Run;

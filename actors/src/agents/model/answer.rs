@@ -92,6 +92,21 @@ impl Answer {
         Self { heard: ticket.heard.clone(), origin, listener, needs_gap, retry_after: None }
     }
 
+    /// Lets `give` answer with no turn and no actor, to check a decoder. Returns the parts, usage and warnings.
+    #[doc(hidden)]
+    pub fn record(give: impl FnOnce(&mut Self)) -> (Vec<Part>, Option<Usage>, Vec<String>) {
+        let heard = Arc::new(Mutex::new(Heard { is_aside: true, ..Heard::default() }));
+        give(&mut Self {
+            heard: heard.clone(),
+            origin: "".into(),
+            listener: None,
+            needs_gap: false,
+            retry_after: None,
+        });
+        let Heard { parts, held, usage, warnings, .. } = std::mem::take(&mut *lock(&heard));
+        ([parts, held].concat(), usage, warnings)
+    }
+
     pub(super) fn heard(&self) -> MutexGuard<'_, Heard> {
         lock(&self.heard)
     }
@@ -105,10 +120,11 @@ impl Answer {
         if std::mem::take(&mut self.needs_gap) {
             self.write("\n\n");
         }
-        let Heard { turn: Some(turn), is_aside, parts, held, .. } = &mut *self.heard() else { return };
+        let Heard { turn, is_aside, parts, held, .. } = &mut *self.heard();
         if *is_aside {
             return Part::Text(text.to_owned()).add_to(parts);
         }
+        let Some(turn) = turn else { return };
         let calls_start = held.iter().position(|part| matches!(part, Part::Call(_))).unwrap_or(held.len());
         for part in held.drain(..calls_start) {
             if let Part::Opaque(state) = &part {

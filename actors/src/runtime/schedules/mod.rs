@@ -3,6 +3,8 @@
 //! A supervised task keeps each schedule, and stores nothing of its own. A run's idempotency key is its schedule's
 //! name and its time, so of the processes that share a store one starts it and the others join it.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod times;
 
 use std::{

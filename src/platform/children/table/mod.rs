@@ -1,5 +1,7 @@
 //! The system's process table.
 
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub(crate) mod fuzz;
 #[cfg(any(target_os = "macos", test))]
 mod portable;
 #[cfg(target_os = "linux")]

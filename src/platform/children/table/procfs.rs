@@ -19,7 +19,7 @@ pub fn read(pid: i32) -> Option<Entry> {
 }
 
 /// The name comes before the numbers, in brackets, and may hold any bytes.
-fn parse(pid: i32, stat: &[u8]) -> Option<Entry> {
+pub(super) fn parse(pid: i32, stat: &[u8]) -> Option<Entry> {
     let numbers = stat.rsplit(|byte| *byte == b')').next()?;
     let mut fields = str::from_utf8(numbers).ok()?.split_ascii_whitespace();
     let is_dead = fields.next()? == "Z";

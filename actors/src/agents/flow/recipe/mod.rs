@@ -3,6 +3,8 @@
 mod callees;
 mod check;
 mod condition;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod mermaid;
 mod plan;
 mod reader;

@@ -1,16 +1,8 @@
-use std::sync::Arc;
-
 use proptest::{prelude::*, test_runner::RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
-
-fn judge(text: &str, output: &Value) -> Result<bool, String> {
-    let steps = ["check", "later"].map(String::from);
-    let condition = Condition::parse(text, Names { steps: &steps, ..Names::default() }, Some(Root::Step(0)))?;
-    let outputs = [Some(Arc::new(output.clone())), None];
-    condition.holds(Values { payload: &json!({"bar": 0.5}), run: &Value::Null, outputs: &outputs, item: None })
-}
+use crate::flow::fuzz::{self, judge};
 
 #[test]
 fn conditions_mean_what_they_say() {
@@ -104,9 +96,6 @@ proptest! {
             let at = at.index(text.len() + 1);
             text.splice(at..text.len().min(at + removed), added.chars());
         }
-        let text = String::from_iter(text);
-        if let Ok(held) = judge(&text, &json!({"n": 3})) {
-            prop_assert_eq!(judge(&format!("not ({text})"), &json!({"n": 3})), Ok(!held), "{}", text);
-        }
+        fuzz::condition(&String::from_iter(text));
     }
 }

@@ -1,0 +1,6 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    callboard::fuzz::strings(input);
+    callboard_actors::fuzz::strings(input);
+});
