@@ -69,3 +69,9 @@ pub use callboard_actors::{Hook, PendingCall, PendingTurn};
 pub use config::Config;
 
 use callboard_actors::Reason;
+
+/// Has the manual's examples compiled.
+#[cfg(all(doctest, feature = "http"))]
+#[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/mcp-servers.md")]
+struct Manual;
