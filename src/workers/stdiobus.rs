@@ -50,6 +50,10 @@ impl Wire for Stdiobus {
         false
     }
 
+    fn trails(&self) -> bool {
+        false
+    }
+
     fn keeps_cost(&self) -> bool {
         false
     }

@@ -27,6 +27,8 @@ pub(super) struct Known {
     pub relays_sdk: bool,
     /// Whether it adds up a session's cost from its own records, so that a crash does not set it back.
     pub keeps_cost: bool,
+    /// Whether its answer to a prompt can overtake the last of its text.
+    pub trails: bool,
 }
 
 const PLAIN: Known = Known {
@@ -39,6 +41,7 @@ const PLAIN: Known = Known {
     loopholes: &[],
     relays_sdk: false,
     keeps_cost: false,
+    trails: false,
 };
 
 const CLAUDE: Known = Known {
@@ -93,6 +96,7 @@ pub(super) const OPENCODE: Known = Known {
     names: &["opencode"],
     needs_variable: true,
     keeps_cost: true,
+    trails: true,
     folders: Folders { variable: "XDG_CONFIG_HOME", base: ".config", user: "opencode", project: &["", ".opencode"] },
     loopholes: &[
         Loophole {

@@ -166,6 +166,10 @@ impl Wire for Acp {
         true
     }
 
+    fn trails(&self) -> bool {
+        known::recognise(&self.greeting).is_some_and(|known| known.trails)
+    }
+
     fn keeps_cost(&self) -> bool {
         signals::keeps_cost(&self.greeting)
     }

@@ -77,6 +77,14 @@ async fn text_that_trails_the_answer_stays_with_its_turn() {
 }
 
 #[tokio::test]
+async fn a_first_answer_that_may_go_on_is_waited_for() {
+    for (start, rest) in [("The tot", "al is 42."), ("It is 3.", "14.")] {
+        let turn = Rig::new(&[]).await.task(play(json!([start, answer("end_turn"), 20, rest]))).await;
+        assert_eq!(turn.text, format!("{start}{rest}"));
+    }
+}
+
+#[tokio::test]
 async fn later_work_is_a_turn_of_its_own_under_the_policy() {
     for (policy, chosen) in [("allow", "allow_once"), ("deny", "reject_once"), ("ask", "allow_once")] {
         let rig = Rig::with(&[], json!({"permissions": policy}), json!({})).await;

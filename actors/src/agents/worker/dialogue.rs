@@ -238,11 +238,12 @@ impl<'a> Dialogue<'a> {
             is_task: self.turn.session().single_turn,
             is_sequel: self.turn.is_sequel(),
             is_first: !past.has_answered(),
+            is_rounded_off: receipt.speech.is_rounded_off(),
             busy: work.busy,
             has_background: !work.background.is_empty(),
             had_background: self.had_background,
             left_running: receipt.left_running().next().is_some(),
-            may_trail: past.has_trailed() || receipt.speech.is_cut_short(),
+            may_trail: self.lease.wire.trails() || past.has_trailed() || receipt.speech.is_cut_short(),
         };
         signs.stay()
     }

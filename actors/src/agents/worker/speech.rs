@@ -57,6 +57,13 @@ impl Speech {
         self.last.chars().next_back().is_none_or(|last| " ,:;([{".contains(last))
     }
 
+    /// Whether it stops as a sentence or a block of code does. After a digit, a point may be that of a fraction.
+    pub fn is_rounded_off(&self) -> bool {
+        let text = self.last.trim_end();
+        let before_point = text.strip_suffix('.').filter(|text| !text.ends_with(|last: char| last.is_ascii_digit()));
+        before_point.is_some() || text.ends_with(['!', '?', '。']) || text.ends_with("\n```")
+    }
+
     /// Gives the turn its `answer`. Unlike the text it is not paged, so one that is longer than a page is pointed at.
     pub fn conclude(&self, turn: &Turn) {
         // An earlier attempt of this turn may have set either.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// For a worker's first answer, which shows whether its text trails.
+/// For a worker's first answer, if it may be unfinished. That shows whether the worker's text trails.
 const FIRST: Duration = Duration::from_millis(100);
 const TRAILING: Duration = Duration::from_millis(250);
 /// For unasked work by a worker that does not say when it is idle.
@@ -26,12 +26,13 @@ pub(super) struct Signs {
     pub is_task: bool,
     pub is_sequel: bool,
     pub is_first: bool,
+    pub is_rounded_off: bool,
     /// Whether the worker says that its model is at work, if it says.
     pub busy: Option<bool>,
     pub has_background: bool,
     pub had_background: bool,
     pub left_running: bool,
-    /// The text is cut short, or this worker's text has trailed before.
+    /// The text is cut short, or this worker's text is known to trail.
     pub may_trail: bool,
 }
 
@@ -45,7 +46,7 @@ impl Signs {
             Self { left_running: true, busy: None, .. } if self.is_task || self.is_sequel => Stay::Quiet(UNACCOUNTED),
             Self { is_sequel: true, busy: None, .. } => Stay::Quiet(UNASKED),
             Self { may_trail: true, .. } => Stay::Quiet(TRAILING),
-            Self { is_first: true, .. } => Stay::Quiet(FIRST),
+            Self { is_first: true, is_rounded_off: false, .. } => Stay::Quiet(FIRST),
             _ => Stay::Quiet(Duration::ZERO),
         }
     }
@@ -64,6 +65,8 @@ mod tests {
             (Signs { busy: Some(true), ..task }, Quiet(Duration::ZERO)),
             (Signs { has_background: true, had_background: true, left_running: true, ..plain }, Quiet(Duration::ZERO)),
             (Signs { is_first: true, ..plain }, Quiet(FIRST)),
+            (Signs { is_first: true, is_rounded_off: true, ..plain }, Quiet(Duration::ZERO)),
+            (Signs { may_trail: true, is_rounded_off: true, ..plain }, Quiet(TRAILING)),
             (Signs { may_trail: true, ..plain }, Quiet(TRAILING)),
             (Signs { has_background: true, ..task }, UntilDone),
             (Signs { had_background: true, busy: Some(true), ..task }, UntilDone),

@@ -34,6 +34,9 @@ pub trait Wire: Connection {
     /// Whether the worker sends anything but the answers to prompts.
     fn streams(&self) -> bool;
 
+    /// Whether it is known to send the end of its text after its answer to the prompt.
+    fn trails(&self) -> bool;
+
     /// Whether the worker's count of a session's cost outlives a crash.
     fn keeps_cost(&self) -> bool;
 
