@@ -16,11 +16,10 @@ mod values;
 
 pub use agents::{flow, link, model, receipt, tool_server, worker, workspace};
 pub use kernel::{
-    Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Footing, Health, Measurement, NodeSummary, PermissionRequest,
-    ProviderInfo, Receiver, Relayed, Reply, RequestCounts, Reservation, Runner, RunnerStatus, Sequel, SessionCounts,
-    SessionPage, SessionSummary, SessionView, Share, Turn, TurnHandle, TurnView, WaitedSession, WaitedSessions,
-    agent_fn, store,
+    Agent, AgentCounts, AgentInfo, AgentStatus, FnAgent, Footing, Health, Hook, Measurement, NodeSummary, PendingCall,
+    PendingTurn, PermissionRequest, ProviderInfo, Receiver, Relayed, Reply, RequestCounts, Reservation, Runner,
+    RunnerStatus, Sequel, SessionCounts, SessionPage, SessionSummary, SessionView, Share, Turn, TurnHandle, TurnView,
+    WaitedSession, WaitedSessions, agent_fn, store,
 };
-pub use kernel::{Hook, PendingCall, PendingTurn};
 pub use runtime::{Builder, Item, Runtime, Schedule, Sort};
 pub use values::*;

@@ -1,4 +1,4 @@
-//! The agents that come with Callboard. Each knows only its [`Turn`](crate::Turn), the values and supervision.
+//! The agents that come with Callboard. Of the kernel, each knows only its [`Turn`](crate::Turn).
 
 pub mod flow;
 pub mod link;

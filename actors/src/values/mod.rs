@@ -3,6 +3,7 @@
 mod backend;
 mod bounds;
 mod budget;
+mod caller;
 mod content;
 mod error;
 mod event;
@@ -26,6 +27,7 @@ mod schema;
 mod spending;
 mod status;
 mod table;
+mod text;
 mod weight;
 mod workspace;
 
@@ -33,6 +35,7 @@ pub use backend::{BackendKind, BackendState, BackendStatus, Offers};
 pub(crate) use bounds::{Bounds, Narrowing};
 pub use bounds::{Rules, Sandbox, SandboxMode};
 pub use budget::{Budget, Price};
+pub use caller::Caller;
 pub use content::{Attachment, FilePart, ImageUrl, Message, Opaque, Part, ToolCall, ToolResult};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Entry, Event, PlanStep, RuntimeEvent};
@@ -51,17 +54,18 @@ pub use quota::Quota;
 pub use reach::Reach;
 pub(crate) use reach::Use;
 pub use reason::Reason;
-pub use requests::{Caller, NewSession, Prompt};
+pub use requests::{NewSession, Prompt};
 pub use retention::{Prune, Pruned, Retention, parse_age};
-pub use rule::Rule;
-pub use rule::Wild;
 pub(crate) use rule::{IGNORES_CASE, Pattern};
+pub use rule::{Rule, Wild};
 pub(crate) use schema::{Schema, compile_schema};
 pub use spending::{UsageBy, UsageQuery, UsageReport, UsageRow};
 pub use status::SessionStatus;
 pub(crate) use table::{Put, Table};
+pub(crate) use text::section;
+pub use text::{decode_text, headline};
 pub(crate) use weight::json_bytes;
-pub use weight::{json_in, number_over, weigh_json};
+pub use weight::{json_in, nests_deeper, number_over, weigh_json};
 pub(crate) use workspace::Checking;
 pub use workspace::{Check, Workspace};
 
@@ -80,28 +84,6 @@ pub fn millis(duration: std::time::Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
-/// `text` between tags, for a prompt. A closing tag inside it cannot end the section early.
-pub(crate) fn section(name: &str, text: &str) -> String {
-    format!("<{name}>\n{}\n</{name}>\n", text.replace(&format!("</{name}>"), &format!("<\\/{name}>")))
-}
-
-/// The first line of `text` that is not blank, cut to `max_chars` with a visible mark.
-#[doc(hidden)]
-pub fn headline(text: &str, max_chars: usize) -> String {
-    let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
-    match line.char_indices().nth(max_chars) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line.to_owned(),
-    }
-}
-
-/// Text as people save it: UTF-8, or UTF-16 with a byte-order mark. Anything else is binary or of unknown encoding.
-#[doc(hidden)]
-pub fn decode_text(bytes: &[u8]) -> Option<String> {
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
-    (!damaged && !text.contains('\0')).then(|| text.into_owned())
-}
-
 /// Reads `value` as a `T`, with an `invalid_arguments` error that names the field at fault under `place`.
 #[doc(hidden)]
 pub fn parse_at<'de, T: serde::Deserialize<'de>>(
@@ -115,17 +97,6 @@ pub fn parse_at<'de, T: serde::Deserialize<'de>>(
         let cause = headline(&error.into_inner().to_string(), 400);
         Error::invalid(if place.is_empty() { cause } else { format!("{}: {cause}", place.join(".")) })
     })
-}
-
-/// Whether `value` has more than `levels` of arrays and objects.
-#[doc(hidden)]
-pub fn nests_deeper(value: &serde_json::Value, levels: usize) -> bool {
-    let deeper = |inner: &serde_json::Value| nests_deeper(inner, levels - 1);
-    match value {
-        serde_json::Value::Array(items) => levels == 0 || items.iter().any(deeper),
-        serde_json::Value::Object(fields) => levels == 0 || fields.values().any(deeper),
-        _ => false,
-    }
 }
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

@@ -1,4 +1,4 @@
-//! Measuring JSON before it is built. As a tree, tiny values take up to a hundred times the room of their text.
+//! Measuring JSON, as text and once it is built. As a tree, tiny values take up to a hundred times the room of their text.
 
 use serde_json::Value;
 
@@ -44,11 +44,11 @@ pub fn json_in(text: &str) -> Option<Value> {
 
 /// About how long `value` is as JSON. It does not read the strings.
 pub(crate) fn json_bytes(value: &Value) -> usize {
-    match value {
-        Value::String(text) => text.len() + 3,
-        Value::Array(items) => items.iter().map(json_bytes).sum::<usize>() + 3,
-        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() + 3 + json_bytes(value)).sum::<usize>() + 3,
-        _ => 5,
+    2 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(json_bytes).sum(),
+        Value::Object(members) => members.iter().map(|(key, value)| key.len() + 4 + json_bytes(value)).sum(),
+        _ => 2,
     }
 }
 
@@ -64,6 +64,17 @@ pub fn number_over<'a>(values: impl IntoIterator<Item = &'a Value>, most: usize)
         }
     }
     values.into_iter().try_fold(most, |left, value| spend(value, left)).is_none()
+}
+
+/// Whether `value` has more than `levels` of arrays and objects.
+#[doc(hidden)]
+pub fn nests_deeper(value: &Value, levels: usize) -> bool {
+    let deeper = |inner: &Value| nests_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(deeper),
+        Value::Object(fields) => levels == 0 || fields.values().any(deeper),
+        _ => false,
+    }
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {

@@ -5,7 +5,9 @@ use std::{path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Budget, Job, JsonObject, NewSession, Prompt, Result, RuntimeParams, Turn, Workspace, millis, parse_at};
+use crate::{
+    Budget, Job, JsonObject, NewSession, Prompt, Reason, Result, RuntimeParams, Turn, Workspace, millis, parse_at,
+};
 
 /// The keys of a `config` that are options. Any other is an input.
 pub(super) const KEYS: [&str; 7] =
@@ -91,6 +93,13 @@ impl Options {
             session,
             Prompt { timeout_ms, budget, idempotency_key, background, job: Some(Job::new(job)), ..Prompt::new(title) },
         ))
+    }
+
+    /// Holds `work` to the timeout, for work that is no turn and so has no kernel to stop it.
+    pub(super) async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let limit = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let late = |_| Reason::Timeout.error(format!("it was stopped after {limit:?}"));
+        tokio::time::timeout(limit, work).await.map_err(late)
     }
 
     /// A further turn of a run.

@@ -193,8 +193,8 @@ impl<'a> Toolbox<'a> {
         places: &Semaphore,
     ) -> Result<ToolOutput> {
         let unfit = |error: Error| error.map_message(|faults| format!("the tool was not run: {faults}"));
-        // The journal keeps what the model wrote, since that is what it must be sent back.
         let source = self.origins.get(&call.name).map(String::as_str);
+        // The hooks get a copy. The journal keeps what the model wrote, since that is what it must be sent back.
         let judged = self.turn.hooks()?.before_tool_call(source, &call.name, call.arguments.clone()).await;
         let arguments = judged.inspect_err(|_| self.turn.decided(&call.name, false)).map_err(unfit)?;
         tool.spec().check(&arguments).map_err(unfit)?;

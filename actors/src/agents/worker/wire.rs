@@ -123,7 +123,7 @@ pub struct ToolUpdate {
     /// `pending`, `in_progress`, `completed` or `failed`.
     pub status: Option<String>,
     /// Its arguments.
-    pub input: Option<std::sync::Arc<Value>>,
+    pub input: Option<Arc<Value>>,
     /// Its result as text.
     pub output: Option<String>,
     /// A further piece of that text.

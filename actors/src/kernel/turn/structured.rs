@@ -19,6 +19,14 @@ impl Drop for Release {
     }
 }
 
+impl Turn {
+    /// Whether this is a further try at an answer that did not match its schema. The history then has the text of
+    /// the earlier tries, but not their tool calls.
+    pub(crate) fn is_repair(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| !attempt.earlier.is_empty())
+    }
+}
+
 pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Result<StopReason> {
     let schema = crate::compile_schema(schema)?;
     let (mut input, mut earlier, mut tries) = (turn.input.clone(), Vec::new(), 0);

@@ -18,14 +18,6 @@ const READ_BATCH: u64 = 1024;
 /// The wait before a database that is away is read again.
 const READ_RETRY: Duration = Duration::from_millis(250);
 
-impl super::Turn {
-    /// Whether this is a further try at an answer that did not match its schema. The history then has the text of
-    /// the earlier tries, but not their tool calls.
-    pub(crate) fn is_repair(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| !attempt.earlier.is_empty())
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Transcript {
     seen: u64,

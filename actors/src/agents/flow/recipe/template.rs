@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::reference::{Names, Reference, Values, describe};
-use crate::{JsonObject, flow::plain, headline};
+use crate::{JsonObject, flow::plain, headline, json_bytes};
 
 /// What the references in one step's inputs may add up to. One large value can be named many times.
 const MAX_FILLED_BYTES: usize = 32 << 20;
@@ -168,18 +168,8 @@ fn split(text: &str) -> (Vec<(&str, &str)>, &str) {
 
 fn take(room: &mut usize, value: &Value) -> Result<(), String> {
     let too_much = || format!("the references come to over {} MiB; pass less", MAX_FILLED_BYTES >> 20);
-    *room = room.checked_sub(weight(value)).ok_or_else(too_much)?;
+    *room = room.checked_sub(json_bytes(value)).ok_or_else(too_much)?;
     Ok(())
-}
-
-/// About the length of `value` as JSON.
-fn weight(value: &Value) -> usize {
-    4 + match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
-        _ => 0,
-    }
 }
 
 #[cfg(test)]

@@ -4,10 +4,7 @@ mod agent;
 mod schema;
 mod table;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
@@ -272,11 +269,9 @@ impl Specialist {
                 if !repeatable {
                     unit.begin(0).await?;
                 }
-                let limit = options.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-                let late = |_| Reason::Timeout.error(format!("it was stopped after {limit:?}"));
                 let turn = unit.turn.listening();
                 let call = Call { input, unit: Unit { turn: turn.clone(), ..unit } };
-                let output = tokio::time::timeout(limit, run(call)).await.map_err(late)??;
+                let output = options.in_time(run(call)).await??;
                 if turn.went_unanswered() {
                     return Err(unanswered());
                 }

@@ -1,6 +1,6 @@
 //! One try at a step's work: a specialist, an agent, a check or another recipe.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use futures::FutureExt;
 use serde_json::{Value, json};
@@ -99,9 +99,9 @@ impl Visit<'_> {
                 Ok([("text", answer.text.into())].into_iter().chain(output).chain(copy.into_iter().flatten()).collect())
             }
             Work::Check { name, repeatable } => {
-                in_time(options, self.check(unit, name, *repeatable, inputs).boxed()).await
+                options.in_time(self.check(unit, name, *repeatable, inputs).boxed()).await?
             }
-            Work::Recipe { plan, .. } => in_time(options, self.call(unit, plan, inputs, options).boxed()).await,
+            Work::Recipe { plan, .. } => options.in_time(self.call(unit, plan, inputs, options).boxed()).await?,
             // They are what its question shows.
             Work::Gate => Ok(inputs.into()),
         }
@@ -143,13 +143,6 @@ impl Visit<'_> {
         }
         Ok(json!({"result": conclusion.result}))
     }
-}
-
-async fn in_time(options: &Options, work: impl Future<Output = Result<Value, Halt>>) -> Result<Value, Halt> {
-    let limit = options.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-    tokio::time::timeout(limit, work)
-        .await
-        .map_err(|_| Reason::Timeout.error(format!("it was stopped after {limit:?}")))?
 }
 
 /// An agent's prompt: the input `prompt`, and then the others between tags.

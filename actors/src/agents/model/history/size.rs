@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use crate::{Attachment, Message, Part, ToolResult, json_bytes, model::ModelRequest};
 
-use crate::{Attachment, Message, Part, ToolResult, model::ModelRequest};
-
-pub const BYTES_PER_TOKEN: usize = 4;
+const BYTES_PER_TOKEN: usize = 4;
 /// What an image or a document counts as. Its size in bytes says little about its size in tokens.
 const MEDIA_BYTES: usize = 4000;
 /// What the role and the separators of a message count as.
@@ -44,15 +42,6 @@ pub(super) fn result_bytes(result: &ToolResult) -> usize {
 
 pub(super) fn attached_bytes(attachments: &[Attachment]) -> usize {
     attachments.iter().map(|each| if let Attachment::Text { text } = each { text.len() } else { MEDIA_BYTES }).sum()
-}
-
-fn json_bytes(value: &Value) -> usize {
-    2 + match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(json_bytes).sum(),
-        Value::Object(members) => members.iter().map(|(key, value)| key.len() + 4 + json_bytes(value)).sum(),
-        _ => 2,
-    }
 }
 
 /// About `most` bytes of `text`: its start, a mark, and its end, where a log has its verdict.
