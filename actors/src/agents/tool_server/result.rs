@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Attachment, Prompt, ToolCall, ToolResult, model::ToolOutput};
+use crate::{Attachment, Prompt, ToolCall, ToolResult, json_in, model::ToolOutput};
 
 /// What a tool gave back. It serializes as MCP's `{content, structuredContent?, isError}`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl CallResult {
     /// Whether the blocks hold `data` already, as SDKs copy it there: whole, without a wrapper, or an item to a block.
     fn has_said(&self, data: &Value) -> bool {
         let says = |block: &Value, data: &Value| match block["text"].as_str() {
-            Some(text) => data == text || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *data),
+            Some(text) => data == text || json_in(text).is_some_and(|said| said == *data),
             None => block == data,
         };
         let blocks = &self.content;
@@ -134,6 +134,15 @@ mod tests {
             let content = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
             let result = CallResult { content, structured_content: Some(data), is_error: false };
             assert_eq!(whole(result.for_model()).text, given);
+        }
+    }
+
+    #[test]
+    fn text_that_is_too_heavy_is_not_built_to_be_compared() {
+        for (lists, is_compared) in [(2, true), (200_000, false)] {
+            let data = Value::from(vec![json!([]); lists]);
+            let content = vec![json!({"type": "text", "text": data.to_string()})];
+            assert_eq!(CallResult { content, ..CallResult::default() }.has_said(&data), is_compared);
         }
     }
 }

@@ -70,11 +70,12 @@ pub(super) async fn answer(agent: &dyn Agent, turn: &Turn, schema: &Value) -> Re
 
 /// The answer as JSON, or what is wrong with it. JSON in a Markdown code block counts.
 fn check(schema: &Schema, text: &str) -> Result<Value, String> {
-    crate::weigh_json(text.as_bytes()).map_err(|error| error.to_string())?;
-    let fenced = || {
-        let (_, body) = text.split_once("```")?.1.split_once('\n')?;
-        serde_json::from_str(body.rsplit_once("```")?.0).ok()
-    };
+    let block = code_block(text);
+    // The block is weighed by itself, since a quote in the prose before it would make all of it pass for a string.
+    for json in [text].into_iter().chain(block) {
+        crate::weigh_json(json.as_bytes()).map_err(|error| error.to_string())?;
+    }
+    let fenced = || serde_json::from_str(block?).ok();
     let value: Value =
         serde_json::from_str(text).or_else(|error| fenced().ok_or(format!("it is not JSON ({error})")))?;
     let faults = schema.mismatches(&value).into_iter().map(|fault| match fault.place.as_str() {
@@ -83,4 +84,24 @@ fn check(schema: &Schema, text: &str) -> Result<Value, String> {
     });
     let faults: Vec<String> = faults.collect();
     if faults.is_empty() { Ok(value) } else { Err(faults.join("; ")) }
+}
+
+fn code_block(text: &str) -> Option<&str> {
+    let (_, body) = text.split_once("```")?.1.split_once('\n')?;
+    Some(body.rsplit_once("```")?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_code_block_is_weighed_whatever_the_prose_before_it() {
+        let schema = Schema::compile(&json!({})).unwrap();
+        let answer = |lists: usize| format!("For a 5\" disk:\n```json\n[{}0]\n```", "[],".repeat(lists));
+        assert_eq!(check(&schema, &answer(1)), Ok(json!([[], 0])));
+        assert!(check(&schema, &answer(200_000)).is_err_and(|fault| fault.contains("too many values")));
+    }
 }
