@@ -33,8 +33,10 @@ pub(super) fn amend(
     let mut rehearsal = parts()?;
     let (mut terms, workshop) = rehearsal.take_terms()?;
     rehearsal.install_in(&understudy, Put::Replace)?;
-    if let Some(id) =
-        terms.default_agent.as_deref().filter(|id| !kernel.spans_machines() && understudy.agents.get(id).is_none())
+    // `Builder::start` asks the kernel, which knows nothing of the understudy. In a cluster it may be another node's.
+    let is_missing = |id: &&str| understudy.agents.get(id).is_none_or(|agent| agent.is_internal());
+    if let Some(id) = terms.default_agent.as_deref().filter(is_missing)
+        && !kernel.spans_machines()
     {
         return Err(Error::config(format!("defaultAgentId: there is no agent {id:?}")));
     }
@@ -56,4 +58,20 @@ pub(super) fn amend(
     backends.into_iter().for_each(|item| _ = catalog.forget(item));
     schedules::keep_all(runtime);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::WORKFLOW_AGENT;
+
+    #[tokio::test]
+    async fn a_default_agent_that_a_start_refuses_is_refused_later_too() {
+        let runtime = Runtime::builder().start().await.unwrap();
+        for (id, is_taken) in [("echo", true), ("nobody", false), (WORKFLOW_AGENT, false)] {
+            let parts = || Runtime::builder().default_agent(id);
+            assert_eq!(parts().start().await.is_ok(), is_taken, "{id}");
+            assert_eq!(runtime.amend(&|| Ok(parts()), &[], &[]).is_ok(), is_taken, "{id}");
+        }
+    }
 }
