@@ -74,7 +74,12 @@ impl Actor for Supervisor {
 
 impl Supervisor {
     async fn start(&self, myself: &ActorRef<Start>, child: Listed, watched: &mut Watched) {
-        if !self.0.has(&child) || watched.running.values().any(|running| running.key() == child.key()) {
+        if !self.0.has(&child) {
+            // A key is an address, which a later child may get, and it must not inherit these failures.
+            watched.failing.remove(&child.key());
+            return;
+        }
+        if watched.running.values().any(|running| running.key() == child.key()) {
             return;
         }
         if watched.failing.contains_key(&child.key()) {
@@ -82,7 +87,9 @@ impl Supervisor {
         }
         match child.spawn(myself.get_cell()).await {
             Ok(actor) if self.0.has(&child) => drop(watched.running.insert(actor.get_id(), child)),
+            // It was removed while it started.
             Ok(actor) => {
+                watched.failing.remove(&child.key());
                 child.withdraw(Error::shutting_down());
                 actor.stop(None);
             }
@@ -189,5 +196,19 @@ mod tests {
         tokio::time::sleep(Duration::from_secs(60)).await;
         assert_eq!(answers(&address).await.unwrap_err().reason(), "shutting_down");
         assert!(children.statuses().is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_child_that_is_removed_during_its_back_off_leaves_no_failures_behind() {
+        let (supervisor, mut watched) = (Supervisor(Children::default()), Watched::default());
+        let (myself, _) = Actor::spawn(None, Supervisor(Children::default()), ()).await.unwrap();
+        let child = supervisor.0.add(supervisor.0.monitor(BackendKind::Worker, "w"), Address::default(), Fragile);
+        let listed = supervisor.0.listed().remove(0);
+        supervisor.died(&myself, listed.clone(), "it crashed", &mut watched);
+        assert_eq!(watched.failing.len(), 1);
+
+        drop(child);
+        supervisor.start(&myself, listed, &mut watched).await;
+        assert!(watched.failing.is_empty());
     }
 }
