@@ -55,8 +55,12 @@ impl<'a> Questions<'a> {
         let (entry, action, is_whole) = receipt.asked(turn, call);
         let question = Question { entry, title: headline(&action.title, TITLE_CHARS), asking };
         let mut deciding = Box::pin(async move {
-            // No pattern may allow a request of which a part was dropped.
-            let request = if is_whole { action.request() } else { PermissionRequest::new(&action.title, &action.kind) };
+            // No pattern may allow a request of which a part was dropped. A policy of one word needs only the kind, and
+            // is spared a copy of an input that may be large.
+            let request = match is_whole && turn.policy().blanket(&action.kind).is_none() {
+                true => action.request(),
+                false => PermissionRequest::new(&action.title, &action.kind),
+            };
             let title = &question.title;
             let complete = |request| async move {
                 if !is_whole {
