@@ -31,6 +31,21 @@ const SEQUENCES: [&str; 10] = [
     "while_statement",
     "do_group",
 ];
+/// The other constructs that may go on past the end of a line.
+const BLOCKS: [&str; 12] = [
+    "array",
+    "c_style_for_statement",
+    "case_item",
+    "case_statement",
+    "command_substitution",
+    "compound_statement",
+    "for_statement",
+    "function_definition",
+    "heredoc_body",
+    "heredoc_redirect",
+    "process_substitution",
+    "string",
+];
 /// The parts of a word that nothing is substituted into.
 const LITERALS: [&str; 10] = [
     "command_name",
@@ -151,6 +166,7 @@ impl Reader {
 
     fn visit(&mut self, node: Node<'_>, children: &[Node<'_>], text: &str) {
         let is_assignment = |child: &Node<'_>| child.kind() == "variable_assignment";
+        self.doubt(overruns(node, children, text));
         match node.kind() {
             "command" => {
                 self.doubt(!is_spaced(node, children, text, false));
@@ -294,9 +310,24 @@ fn has_bare(text: &str, special: &str) -> bool {
 /// Whether bash would part the `children` of `node` where the grammar did. Only a sequence may span lines.
 fn is_spaced(node: Node<'_>, children: &[Node<'_>], text: &str, spans_lines: bool) -> bool {
     children.windows(2).all(|pair| {
-        let gap = text.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or("?").replace("\\\n", "");
+        let gap = gap(pair, text);
         let is_operator = |child: &Node<'_>| !child.is_named() || child.kind().ends_with("_redirect");
         let may_touch = node.kind() == "file_redirect" || (pair.iter().any(is_operator) && pair[1].kind() != "comment");
         (may_touch || !gap.is_empty()) && gap.chars().all(|char| " \t".contains(char) || (spans_lines && char == '\n'))
     })
+}
+
+/// Whether `node` goes on past white space at which bash ends it, and so may have swallowed the next command.
+fn overruns(node: Node<'_>, children: &[Node<'_>], text: &str) -> bool {
+    let ends: &[char] = match node.kind() {
+        kind if SEQUENCES.contains(&kind) || BLOCKS.contains(&kind) => return false,
+        "concatenation" | "simple_expansion" | "variable_assignment" => &[' ', '\t', '\n'],
+        _ => &['\n'],
+    };
+    children.windows(2).any(|pair| gap(pair, text).contains(ends))
+}
+
+/// What stands between a `pair` of nodes, once lines are joined at their backslashes.
+fn gap(pair: &[Node<'_>], text: &str) -> String {
+    text.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or("?").replace("\\\n", "")
 }

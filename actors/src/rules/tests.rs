@@ -124,6 +124,23 @@ fn a_denied_command_is_found_wherever_it_stands_and_a_doubt_is_asked() {
 }
 
 #[test]
+fn a_command_that_the_grammar_takes_for_the_end_of_another_is_not_allowed() {
+    let rules = json!({"default": "allow", "deny": ["execute(reboot *)"]});
+    let swallowed = [
+        "a=$ reboot",
+        "a=$\nreboot",
+        "a=\\\n reboot",
+        "export a=\\\n\nreboot",
+        ">$\nreboot",
+        "echo $\\\n\nreboot",
+        "cat <<< \\\n\nreboot",
+        "echo a ``\nreboot",
+    ];
+    let whole = ["a= ls", "a=$b\nls", "echo \"a\n$b\"", "for a in b\ndo ls\ndone", "f() {\nls\n}", "cat <<E\n$a\nb\nE"];
+    check_lines(&rules, &[(Ask, &swallowed), (Allow, &whole)]);
+}
+
+#[test]
 fn files_tools_and_addresses_are_named_by_their_own_patterns() {
     let rules = json!({
         "default": "deny",
