@@ -3,6 +3,8 @@
 //! Each folder `tests/fixtures/release-VERSION` was captured from that release, and is never written again. When a test
 //! here fails, the product has to change.
 
+#[cfg(all(unix, feature = "postgres"))]
+mod beside;
 mod client;
 mod commands;
 mod config;
