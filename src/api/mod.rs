@@ -204,7 +204,7 @@ impl Pending {
     pub async fn conclude(&self, runtime: &Runtime, mut turn: TurnView) -> Result<Value> {
         if self.role == Role::Watcher {
             let query = StatusQuery::default().with_request(turn.request_id);
-            return runtime.status(&turn.session_id, query).await.map(|status| json(&status));
+            return Box::pin(runtime.status(&turn.session_id, query)).await.map(|status| json(&status));
         }
         turn.outcome.warnings.extend_from_slice(&self.warnings);
         settled(turn).map(turn_result)

@@ -14,7 +14,7 @@ use super::{
     progress::Progress,
 };
 use crate::{
-    Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, TurnHandle, TurnId,
+    Error, Permission, PermissionId, Reason, Result, Runtime, SessionId, TurnHandle, TurnId, TurnView,
     api::{Effect, Operation, Pending, Role},
 };
 
@@ -93,8 +93,24 @@ pub(super) fn cancelled() -> Error {
 
 async fn wait(runtime: &Runtime, pending: &Pending, round: Round, context: &Context) -> Result<CallToolResponse> {
     let started = Instant::now();
+    match pending.turn.wait(pending.wait).await? {
+        turn if turn.permission.is_some() => {
+            Box::pin(put_questions(runtime, pending, turn, started, round, context)).await
+        }
+        turn => pending.conclude(runtime, turn).await.map(super::success),
+    }
+}
+
+/// Goes on with a call that `started` waiting and has found a question in its `turn`.
+async fn put_questions(
+    runtime: &Runtime,
+    pending: &Pending,
+    mut turn: TurnView,
+    started: Instant,
+    round: Round,
+    context: &Context,
+) -> Result<CallToolResponse> {
     let left = || pending.wait.map(|wait| wait.saturating_sub(started.elapsed()));
-    let mut turn = pending.turn.wait(left()).await?;
     while let Some(permission) =
         turn.permission.as_ref().filter(|_| left() != Some(Duration::ZERO) && elicit::possible(context))
     {
@@ -111,8 +127,7 @@ async fn wait(runtime: &Runtime, pending: &Pending, round: Round, context: &Cont
             Ok(reply.clone().and_then(Reply::decision))
         };
         // A client may never answer at all, so the question has the call's own limit.
-        if Box::pin(pending.turn.relay_decision(&permission.permission_id, left(), asking)).await? == Relayed::LeftOpen
-        {
+        if pending.turn.relay_decision(&permission.permission_id, left(), asking).await? == Relayed::LeftOpen {
             turn.outcome.warnings.extend((reply == Some(Reply::Unseen)).then(|| elicit::UNSEEN.to_owned()));
             break;
         }
