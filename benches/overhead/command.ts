@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Figures, Json } from './server.ts';
@@ -25,10 +26,11 @@ async function bare(): Promise<void> {
 export async function command(): Promise<Figures> {
   const home: string = mkdtempSync(join(process.env.BENCH_SCRATCH!, 'bench-'));
   writeFileSync(join(home, 'config.json'), JSON.stringify({ workers: { worker: { command: process.execPath, args: [WORKER] } } }));
+  const env: Json = { PATH: process.env.PATH, HOME: home, CALLBOARD_CONFIG: join(home, 'config.json') };
   // The scratch folder is in this repository, whose changes are none of the agent's.
-  const env: Json = { PATH: process.env.PATH, HOME: home, CALLBOARD_CONFIG: join(home, 'config.json'), GIT_CEILING_DIRECTORIES: process.env.BENCH_SCRATCH };
+  const cwd: string = mkdtempSync(join(tmpdir(), 'bench-'));
   const run = (program: string, ...args: string[]): void =>
-    assert.match(spawnSync(program, args, { cwd: home, env, encoding: 'utf8', stdio: ['ignore', 'pipe', 'pipe'] }).stdout, /Places\./);
+    assert.match(spawnSync(program, args, { cwd, env, encoding: 'utf8', stdio: ['ignore', 'pipe', 'pipe'] }).stdout, /Places\./);
   const ways: (() => unknown)[] = [
     bare,
     () => run(process.env.CALLBOARD_BIN!, 'run', 'hello'),
@@ -42,7 +44,7 @@ export async function command(): Promise<Figures> {
       times[index].push(performance.now() - started);
     }
   }
-  rmSync(home, { recursive: true });
+  [home, cwd].forEach((folder: string) => rmSync(folder, { recursive: true }));
   const [own, ours, theirs]: number[] = times.map((all: number[]) => all.toSorted((a, b) => a - b)[RUNS >> 1]);
   return { 'Time that `callboard run` adds to an agent, against `acpx exec` (ms)': [ours - own, theirs - own] };
 }

@@ -28,12 +28,21 @@ async function delegations(starting: Promise<Server>, agentId: string, count: nu
   return { ...(await server.load(count, task)), idle, peak: server.megabytes('VmHWM'), startMs: server.startMs };
 }
 
+/** The CPU for a call that reaches the handler and no further, which every task costs too. */
+async function floor(): Promise<number> {
+  await using server: Server = await Server.callboard({});
+  const refused = (): Promise<void> => assert.rejects(server.call('no_tool', { agentId: 'echo', prompt: PROMPT }), /there is no tool/);
+  await server.load(20_000, refused);
+  return (await server.load(40_000, refused)).cpuUs;
+}
+
 export async function echo(): Promise<Figures> {
   const memory = await delegations(Server.callboard({}), 'echo', 40_000);
   const baseline = await delegations(Server.baseline(), 'echo', 40_000);
   const sqlite = await delegations(Server.callboard({ store: 'sqlite' }), 'echo', 40_000);
   return {
     'CPU for a task to `echo`, memory store (µs)': [memory.cpuUs, baseline.cpuUs],
+    'CPU for a call to a tool that does not exist (µs)': [await floor(), baseline.cpuUs],
     'Tasks a second, memory store': [memory.perSecond, baseline.perSecond],
     'CPU for a task to `echo`, SQLite (µs)': [sqlite.cpuUs, baseline.cpuUs],
     'Tasks a second, SQLite with synced commits': [sqlite.perSecond, baseline.perSecond],
