@@ -155,26 +155,38 @@ impl Conversation {
         Ok(())
     }
 
-    /// Goes on in a stored session, with the provider and model that its last prompt named.
+    /// Has the next prompt start a session that follows no other.
+    pub fn start_over(&mut self) {
+        (self.session, self.from) = (None, None);
+    }
+
+    /// Goes on in a stored session.
     pub async fn resume(&mut self, session: SessionId) -> Result<()> {
         if self.narrowing.bounds() != (None, None) {
             return Err(Error::invalid("--deny and --sandbox cannot narrow a session that has begun; start a new one"));
         }
-        let agent = self.runtime.session(&session).await?.agent_id.clone();
+        self.take_agent_of(&session).await?;
+        (self.session, self.from) = (Some(session), None);
+        Ok(())
+    }
+
+    /// Takes the agent of `session`, with the provider and model that its last prompt named.
+    async fn take_agent_of(&mut self, session: &SessionId) -> Result<()> {
+        let agent = self.runtime.session(session).await?.agent_id.clone();
         let mut named = (None, None);
-        read_journal(&self.runtime, &session, |entry| {
+        read_journal(&self.runtime, session, |entry| {
             if let Event::Accepted(input) = entry.event {
                 named = (input.runtime_params.provider.clone(), input.runtime_params.model.clone());
             }
         })
         .await?;
-        (self.agent, self.session, (self.provider, self.model)) = (agent, Some(session), named);
+        (self.agent, (self.provider, self.model)) = (agent, named);
         Ok(())
     }
 
     /// Starts from the session `source`, with its agent and that one's model unless `agent` is another.
     async fn follow_up(&mut self, source: SessionId, agent: Option<String>) -> Result<()> {
-        self.resume(source.clone()).await?;
+        self.take_agent_of(&source).await?;
         if let Some(other) = agent.filter(|agent| *agent != self.agent) {
             self.start_with(Some(&other))?;
         }
@@ -248,5 +260,56 @@ impl Conversation {
     pub fn label(&self) -> String {
         let names = [Some(&self.agent), self.provider.as_ref(), self.model.as_ref()];
         super::terminal::one_line(&names.into_iter().flatten().cloned().collect::<Vec<_>>().join("/"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    /// A conversation with `flags` that is to follow up a session, and that session.
+    async fn following(flags: &[&str]) -> (Conversation, SessionId) {
+        let runtime = Runtime::builder().start().await.unwrap();
+        let source = runtime.create_session(NewSession::from("echo")).await.unwrap().session_id;
+        let flags = Narrowing::augment_args(Command::new("run").no_binary_name(true)).get_matches_from(flags);
+        let mut conversation = Conversation {
+            runtime,
+            agent: String::new(),
+            provider: None,
+            model: None,
+            permissions: Permissions::Deny,
+            files: Vec::new(),
+            session: None,
+            stored: false,
+            cwd: None,
+            workspace: None,
+            background: false,
+            from: None,
+            narrowing: Narrowing::from_arg_matches(&flags).unwrap(),
+            check: None,
+            roaming: Vec::new(),
+        };
+        conversation.follow_up(source.clone(), None).await.unwrap();
+        (conversation, source)
+    }
+
+    #[tokio::test]
+    async fn a_follow_up_can_be_narrowed_and_a_session_that_has_begun_cannot() {
+        let (mut conversation, source) = following(&["--deny", "execute"]).await;
+        assert_eq!((conversation.agent.as_str(), conversation.from.as_ref()), ("echo", Some(&source)));
+        assert!(conversation.resume(source).await.unwrap_err().message().contains("cannot narrow"));
+    }
+
+    #[tokio::test]
+    async fn leaving_a_follow_up_before_its_first_prompt_forgets_its_source() {
+        let (mut conversation, _) = following(&[]).await;
+        conversation.start_over();
+        assert_eq!(conversation.from, None);
+
+        let (mut conversation, source) = following(&[]).await;
+        conversation.resume(source).await.unwrap();
+        assert_eq!(conversation.from, None);
     }
 }

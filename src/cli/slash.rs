@@ -70,7 +70,7 @@ pub(crate) async fn run(conversation: &mut Conversation, name: &str, argument: &
             return Ok(format!("{path} goes with the next prompt"));
         }
         ("/diff" | "/apply" | "/discard", _) => return review(conversation, name, argument).await,
-        ("/new", _) => conversation.session = None,
+        ("/new", _) => conversation.start_over(),
         ("/agent", id) => conversation.start_with(Some(id))?,
         ("/provider", _) => conversation.set_provider(choice).await?,
         ("/model", _) => set_model(conversation, choice).await?,

@@ -58,7 +58,7 @@ const BACKLOG: usize = 32;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A session to open: its id, the end of it, or "last"
-    #[arg(conflicts_with_all = ["agent", "cwd", "isolated"])]
+    #[arg(conflicts_with_all = ["agent", "cwd", "isolated", "from"])]
     session: Option<String>,
     #[command(flatten)]
     opening: Opening,

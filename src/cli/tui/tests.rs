@@ -79,6 +79,12 @@ fn a_table_is_aligned_by_cells_or_becomes_a_list() {
 }
 
 #[test]
+fn a_session_cannot_be_both_opened_and_followed_up() {
+    let parsed = <crate::cli::Cli as clap::Parser>::try_parse_from(["callboard", "tui", "last", "--from", "last"]);
+    assert_eq!(parsed.err().map(|error| error.kind()), Some(clap::error::ErrorKind::ArgumentConflict));
+}
+
+#[test]
 fn an_entity_cannot_smuggle_in_an_escape() {
     assert_eq!(rendered("a&#27;]0;x&#7;b", 20).concat().replace("]0;x", ""), "ab");
 }
