@@ -5,7 +5,8 @@ use std::{collections::HashMap, path::Path, sync::Arc};
 use serde_json::{Value, json};
 
 use crate::{
-    Attachment, Entry, Error, Event, Permission, Prompt, Result, TurnId, TurnInput, wire::escapes::spelled_out,
+    Attachment, Entry, Error, Event, Permission, Prompt, Result, TurnId, TurnInput,
+    wire::escapes::{fenced, spelled_out},
     workers::acp::text_of,
 };
 
@@ -80,7 +81,6 @@ pub(super) fn asked_call(id: &str, permission: &Permission, served: &str) -> Val
     let title = asker.map_or_else(|| permission.title.clone(), |asker| format!("{asker}: {}", permission.title));
     // Editors show content as Markdown, and some show nothing of the raw input.
     let text = spelled_out(&permission.describe().trim_end().replace('\t', "    "));
-    let fence = "`".repeat(text.split(|char| char != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     // A program reads the raw input, and the agent's own may lack these.
     let mut input = permission.detail.clone();
     for (name, value) in [("command", &permission.command), ("diff", &permission.diff)] {
@@ -96,7 +96,7 @@ pub(super) fn asked_call(id: &str, permission: &Permission, served: &str) -> Val
         "title": spelled_out(&title),
         "kind": tool_kind(&permission.kind),
         "locations": absolute.map(|path| json!({"path": path})).collect::<Value>(),
-        "content": [{"type": "content", "content": {"type": "text", "text": format!("{fence}\n{text}\n{fence}")}}],
+        "content": [{"type": "content", "content": {"type": "text", "text": fenced("", &text)}}],
         "rawInput": input,
     })
 }

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{
-    terminal::{self, clean, one_line},
+    terminal::{self, one_line},
     transcript::{Exchange, Piece, Transcript, read_journal},
     wording,
 };
-use crate::{Result, Runtime, SessionId};
+use crate::{Result, Runtime, SessionId, wire::escapes::fenced};
 
 pub(super) async fn print(runtime: &Runtime, id: &SessionId, json: bool) -> Result<()> {
     let session = runtime.session(id).await?;
@@ -17,17 +17,11 @@ pub(super) async fn print(runtime: &Runtime, id: &SessionId, json: bool) -> Resu
         return terminal::json(&json!({"session": session, "journal": journal}));
     }
     terminal::print(format!("# Session {id}"))?;
-    for turn in &transcript(runtime, id).await?.turns {
+    for turn in &Transcript::read(runtime, id).await?.turns {
         let blocks = blocks(turn, &session.agent_id);
         blocks.iter().filter(|block| !block.is_empty()).try_for_each(|block| terminal::print(format!("\n{block}")))?;
     }
     Ok(())
-}
-
-pub(super) async fn transcript(runtime: &Runtime, id: &SessionId) -> Result<Transcript> {
-    let mut transcript = Transcript::default();
-    read_journal(runtime, id, |entry| transcript.add(entry)).await?;
-    Ok(transcript)
 }
 
 fn blocks(turn: &Exchange, agent: &str) -> Vec<String> {
@@ -71,20 +65,4 @@ fn blocks(turn: &Exchange, agent: &str) -> Vec<String> {
     let facts: Vec<String> = wording::cut_short(outcome).into_iter().chain(wording::facts(outcome)).collect();
     blocks.extend((!facts.is_empty()).then(|| format!("*{}*", facts.join(" · "))));
     blocks
-}
-
-/// A code block that `text` cannot close.
-fn fenced(language: &str, text: &str) -> String {
-    let text = clean(text);
-    let longest = text.split(|char| char != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest + 1).max(3));
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_result_cannot_close_its_own_fence() {
-        assert_eq!(super::fenced("", "a\n``\x07``\nb\n"), "`````\na\n````\nb\n`````");
-    }
 }

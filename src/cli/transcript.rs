@@ -52,6 +52,12 @@ pub(crate) async fn read_journal(runtime: &Runtime, session: &SessionId, mut tak
 }
 
 impl Transcript {
+    pub async fn read(runtime: &Runtime, session: &SessionId) -> Result<Self> {
+        let mut transcript = Self::default();
+        read_journal(runtime, session, |entry| transcript.add(entry)).await?;
+        Ok(transcript)
+    }
+
     /// The turn that is running, or is next to run.
     pub fn running(&self) -> Option<&Exchange> {
         self.turns.iter().find(|turn| turn.outcome.is_none())

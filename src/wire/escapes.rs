@@ -58,15 +58,30 @@ pub(crate) fn clean(text: &str) -> String {
 pub(crate) fn spelled_out(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for char in text.chars() {
-        let hides =
-            matches!(char, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if hides || (char.is_control() && char != '\n') {
-            shown += &format!("\\u{:04x}", u32::from(char));
+        if is_unseen(char) || (char.is_control() && char != '\n') {
+            shown.extend(char.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             shown.push(char);
         }
     }
     shown
+}
+
+/// Whether `char` takes no room, or reorders its neighbours. Joiners are left alone, since emoji and several scripts
+/// need them.
+fn is_unseen(char: char) -> bool {
+    let reorders =
+        matches!(char, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // The last are tags, a copy of ASCII that a model reads and no screen shows.
+    reorders || matches!(char, '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// A Markdown code block that `text` cannot close. It is cleaned first, which may join two runs of backticks.
+pub(crate) fn fenced(language: &str, text: &str) -> String {
+    let text = clean(text);
+    let longest = text.split(|char| char != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat((longest + 1).max(3));
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
 
 #[cfg(test)]
@@ -103,6 +118,18 @@ mod tests {
             prop_assert!(joined.chars().all(|char| char == '\n' || !char.is_control()));
             prop_assert_eq!(joined, clean(&pieces.concat()));
         }
+    }
+
+    #[test]
+    fn a_text_cannot_close_its_own_fence() {
+        assert_eq!(fenced("", "a\n``\x07``\nb\n"), "`````\na\n````\nb\n`````");
+    }
+
+    #[test]
+    fn unseen_characters_are_spelled_so_that_json_keeps_its_meaning() {
+        let text = "a\u{61c}\u{2060}\u{feff}\u{e0041}👩‍🔬";
+        assert_eq!(spelled_out(text), "a\\u061c\\u2060\\ufeff\\udb40\\udc41👩‍🔬");
+        assert_eq!(serde_json::from_str::<String>(&spelled_out(&format!("\"{text}\""))).unwrap(), text);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use super::find_job;
 use crate::{
     Error, Prompt, Result, Runtime, SessionId, SessionStatus, StatusQuery, WaitQuery, WaitedSession,
-    cli::{ask::Permissions, changes, export, follow::Follow, terminal, wording},
+    cli::{ask::Permissions, changes, follow::Follow, terminal, transcript::Transcript, wording},
 };
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ pub(super) async fn wait(runtime: &Runtime, args: Wait, json: bool) -> Result<Ex
 /// Shows the running turn and those behind it, or else the last one, and ends as `run` would have.
 pub(super) async fn watch(runtime: &Runtime, id: &SessionId, json: bool) -> Result<ExitCode> {
     let (how, mut last) = (Follow { quiet: json, permissions: Permissions::Ask }, None);
-    while let Some(running) = export::transcript(runtime, id).await?.running() {
+    while let Some(running) = Transcript::read(runtime, id).await?.running() {
         last = Some(how.watch(&runtime.turn(id, &running.id).await?).await?);
     }
     let followed = match last {

@@ -13,7 +13,7 @@ use self::find::find_job;
 pub(super) use self::find::{find, find_work};
 #[cfg(feature = "tui")]
 pub(super) use self::list::overview;
-use super::{Global, changes, export, lifetime::with_runtime, terminal, wording};
+use super::{Global, changes, export, lifetime::with_runtime, terminal, transcript::Transcript, wording};
 use crate::{
     Decision, Error, PermissionId, Reason, Result, Runtime, SessionId, SessionView, StatusQuery, workspaces::Apply,
 };
@@ -182,7 +182,7 @@ async fn permit(
     json: bool,
 ) -> Result<()> {
     // The latest turn may be queued behind the one that asks, so the journal is the place to look.
-    let transcript = export::transcript(runtime, id).await?;
+    let transcript = Transcript::read(runtime, id).await?;
     let Some(asked) = transcript.question() else {
         let message = format!("session {id} is not waiting for permission");
         return Err(Reason::PermissionNotFound.error(message));
