@@ -26,7 +26,7 @@ mod formats;
 mod frames;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
-pub(crate) mod http;
+mod http;
 mod intake;
 mod json;
 mod key;

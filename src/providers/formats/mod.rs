@@ -55,7 +55,9 @@ fn check(error: Option<&Value>) -> Result<(), Fault> {
 /// The count at the first of `places` that has one. Some servers write a count as a fraction.
 fn count(usage: &Value, places: &[&str]) -> u64 {
     let number = |value: &Value| value.as_u64().or(value.as_f64().map(|number| number as u64));
-    places.iter().find_map(|place| number(usage.pointer(place)?)).unwrap_or(0)
+    // `Value::pointer` would allocate for each step, and this runs for every answer.
+    let at = |place: &str| place.split('/').skip(1).try_fold(usage, |value, key| value.get(key));
+    places.iter().find_map(|place| number(at(place)?)).unwrap_or(0)
 }
 
 /// Reads the `usage` of either of OpenAI's formats, with the fields that DeepSeek, Moonshot, OpenRouter and
@@ -90,5 +92,15 @@ fn stop_reason(word: &str) -> StopReason {
     match StopReason::from(word) {
         reason @ (EndTurn | MaxTokens | ContentFilter | Refusal | Other(_)) => reason,
         _ => Other(format!("provider_{word}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_count_is_taken_from_the_first_place_that_has_one() {
+        let usage = serde_json::json!({"none": null, "plain": 3, "details": {"cached": 7.0}});
+        assert_eq!(super::count(&usage, &["/none", "/plain/cached", "/details/cached", "/plain"]), 7);
+        assert_eq!(super::count(&usage, &["/missing", "/details"]), 0);
     }
 }
