@@ -1,3 +1,5 @@
+//! `callboard acp`.
+
 use std::process::ExitCode;
 
 use super::{Global, lifetime::with_runtime};

@@ -3,15 +3,13 @@
 use std::process::ExitCode;
 
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
 
 use super::{
     Global,
     ask::Permissions,
     follow::Follow,
-    input::unreadable,
     lifetime::{INTERRUPTED, with_runtime},
-    terminal,
+    stdin, terminal,
     tools::own_tools,
     workflow::progress,
 };
@@ -21,8 +19,6 @@ use crate::{
     config::text,
     host::CallResult,
 };
-
-const MAX_STDIN_BYTES: u64 = 64 << 20;
 
 /// Call a hosted tool, a specialist, or another of Callboard's own tools
 #[derive(clap::Args)]
@@ -80,18 +76,8 @@ fn with_hint(runtime: &Runtime, typed: &str, error: Error) -> Error {
     }
 }
 
-/// Standard input, to its end.
-pub(super) async fn read_stdin() -> Result<String> {
-    let mut piped = Vec::new();
-    let length = tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut piped).await.map_err(unreadable)?;
-    if length as u64 > MAX_STDIN_BYTES {
-        return Err(Error::invalid(format!("standard input is over {} MiB", MAX_STDIN_BYTES >> 20)));
-    }
-    callboard_actors::decode_text(&piped).ok_or_else(|| unreadable("it is not Unicode text; convert it to UTF-8"))
-}
-
 async fn read_arguments(given: Option<&str>) -> Result<JsonObject> {
-    let piped = if given == Some("-") { read_stdin().await? } else { String::new() };
+    let piped = if given == Some("-") { stdin::whole().await? } else { String::new() };
     let text = given.filter(|given| *given != "-").unwrap_or(&piped).trim_start_matches('\u{feff}');
     let example = r#"write them like '{"path": "notes.txt"}'"#;
     match text::parse(text) {

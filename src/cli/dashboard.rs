@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use super::{Global, login::open_browser, runner::Starter, terminal};
 use crate::{
     Caller, Error, Result, Runtime,
-    http::Server,
+    http::{Server, make_token},
     platform::{files, signals::termination},
     process::is_under_agent,
     store::state_dir,
@@ -50,8 +50,8 @@ pub(super) async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 
 async fn serve(runtime: &Runtime, listener: TcpListener, args: &Args, json: bool, stop: impl Future) -> Result<()> {
     let address = listener.local_addr().map_err(|error| Error::internal(error.to_string()))?;
-    // 122 random bits. Other users of this machine can reach the port too.
-    let token = uuid::Uuid::new_v4().simple().to_string();
+    // Other users of this machine can reach the port too.
+    let token = make_token();
     let link = format!("http://{address}/#token={token}");
     // A model that may not decide a request must not get round that by starting a dashboard.
     let caller = if is_under_agent() { Caller::default().model() } else { Caller::default() };

@@ -12,6 +12,7 @@ use super::{
     Global,
     lifetime::with_runtime,
     terminal::{self, clean, one_line},
+    wording::count,
 };
 use crate::{
     BackendStatus, Config, Error, ListQuery, Reason, Result, Runtime,
@@ -165,10 +166,6 @@ fn tools_and_cost(tools: &[crate::host::HostedTool]) -> String {
     let definitions = tools.iter().map(|tool| json!([tool.name, tool.description, tool.input_schema]).to_string());
     let tokens = definitions.map(|definition| definition.len()).sum::<usize>().div_ceil(4);
     format!("{}, which add about {} to each request", count(tools.len(), "tool"), count(tokens, "token"))
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 async fn check_store(config: &Config) -> Result<Verdict> {

@@ -1,12 +1,10 @@
 //! Where `chat` gets its lines: an editor with history on a terminal, and otherwise standard input.
 
 use std::{
-    fmt::Display,
     io::{self, IsTerminal},
     path::PathBuf,
 };
 
-use callboard_actors::decode_text;
 use console::style;
 use rustyline::{
     CompletionType, Context, Editor,
@@ -20,8 +18,13 @@ use rustyline::{
 };
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
 
-use super::{conversation::Conversation, slash::COMMANDS, terminal};
-use crate::{Error, Result, platform::tty::Modes};
+use super::{
+    conversation::Conversation,
+    slash::COMMANDS,
+    stdin::{decode, unreadable},
+    terminal,
+};
+use crate::{Result, platform::tty::Modes};
 
 const HISTORY_LINES: usize = 1000;
 
@@ -107,32 +110,6 @@ impl Drop for Keyboard {
             terminal::write_stderr(if terminal::attended() { "\x1b[?2004l\n" } else { "" });
         }
     }
-}
-
-pub(super) fn unreadable(cause: impl Display) -> Error {
-    Error::invalid(format!("cannot read standard input: {cause}"))
-}
-
-/// Piped bytes as text, without their last line end.
-pub(super) fn decode(bytes: &[u8], limit: usize) -> Result<String> {
-    if bytes.len() > limit {
-        let message = format!("standard input is over limits.maxPromptBytes ({limit}); use --file, or raise the limit");
-        return Err(Error::too_large(message));
-    }
-    let text = match decode_text(bytes) {
-        Some(text) => text,
-        None if bytes.contains(&0) => {
-            return Err(Error::invalid(
-                "standard input is not UTF-8 text; convert it, or give an image or PDF with --file",
-            ));
-        }
-        // A diff holds each file in that file's own encoding.
-        None => {
-            terminal::warn("standard input has bytes that are not UTF-8, which were read as \u{fffd}");
-            String::from_utf8_lossy(bytes).into_owned()
-        }
-    };
-    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 /// What Tab offers: commands, their arguments, and paths after `/file`.

@@ -34,6 +34,7 @@ mod serve;
 mod sessions;
 mod slash;
 mod starter;
+mod stdin;
 mod store;
 #[cfg(feature = "otel")]
 mod telemetry;

@@ -73,7 +73,6 @@ pub(super) async fn run(Args { action }: Args, global: &Global) -> Result<ExitCo
     let request = request(&kind, detail)?;
     let mut config = global.config()?;
     config.store = Some("memory".into());
-    config.workers.values_mut().for_each(|worker| worker.start = Default::default());
     with_runtime(config, async |runtime| {
         let agent = runtime.find_agent(agent.as_deref())?;
         let mut session = NewSession::from(agent.as_str());

@@ -1,24 +1,16 @@
 //! `callboard run`: one prompt.
 
-use std::{
-    io::{self, IsTerminal},
-    process::ExitCode,
-    time::Duration,
-};
+use std::process::ExitCode;
 
 use callboard_actors::flow::FanOut;
-use tokio::io::AsyncReadExt;
 
 use super::{
     Global, changes, contest,
     conversation::{Conversation, Opening, Settings, with_conversation},
     follow::{Follow, leave},
-    input, terminal,
+    stdin,
 };
 use crate::{Error, Prompt, Result};
-
-/// How long a silent stdin is waited for before the person is told that this is the hold-up.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Send one prompt and stream the answer
 #[derive(clap::Args)]
@@ -85,7 +77,7 @@ pub(super) async fn once(
 }
 
 async fn read_prompt(conversation: &Conversation, words: &[String], timeout_ms: Option<u64>) -> Result<Prompt> {
-    let piped = piped(conversation.runtime.limits().max_prompt_bytes).await?;
+    let piped = stdin::prompt(conversation.runtime.limits().max_prompt_bytes).await?;
     let parts: Vec<String> = [words.join(" "), piped].into_iter().filter(|part| !part.trim().is_empty()).collect();
     if parts.is_empty() && conversation.files.is_empty() {
         return Err(Error::invalid("there is no prompt; give one as an argument, or pipe it in"));
@@ -93,16 +85,4 @@ async fn read_prompt(conversation: &Conversation, words: &[String], timeout_ms: 
     let mut prompt = Prompt::new(parts.join("\n\n"));
     prompt.timeout_ms = timeout_ms;
     Ok(prompt)
-}
-
-async fn piped(limit: usize) -> Result<String> {
-    if io::stdin().is_terminal() {
-        return Ok(String::new());
-    }
-    let (mut stdin, mut bytes) = (tokio::io::stdin().take((limit as u64).saturating_add(1)), Vec::new());
-    if tokio::time::timeout(PATIENCE, stdin.read_to_end(&mut bytes)).await.is_err() && bytes.is_empty() {
-        terminal::note("waiting for standard input to end; with nothing to pipe in, add </dev/null");
-    }
-    stdin.read_to_end(&mut bytes).await.map_err(input::unreadable)?;
-    input::decode(&bytes, limit)
 }

@@ -1,5 +1,7 @@
 //! How turns and their parts are put to a person. Everything returned is safe for a terminal.
 
+use std::fmt::Display;
+
 use callboard_actors::headline;
 use serde_json::Value;
 
@@ -119,12 +121,18 @@ pub(crate) fn facts(outcome: &Outcome) -> Vec<String> {
     let files = outcome.receipt.as_ref().and_then(|receipt| {
         let more = receipt["omitted"]["filesChanged"].as_u64().unwrap_or(0);
         let changed = receipt["filesChanged"].as_array()?.len() as u64 + more;
-        (changed > 0).then(|| format!("{changed} file{} changed", if changed == 1 { "" } else { "s" }))
+        (changed > 0).then(|| format!("{} changed", count(changed, "file")))
     });
     [source, tokens, outcome.cost_usd.map(dollars), files, outcome.receipt.as_ref().and_then(check)]
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// A number with its noun, in the plural unless it is one.
+pub(crate) fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// A cost, with enough places that a small one does not look like none.
@@ -151,8 +159,8 @@ pub(crate) fn check(receipt: &Value) -> Option<String> {
 
 /// How much the `workspace` of a result has changed.
 pub(crate) fn size(workspace: &Value) -> Option<String> {
-    let (files, plural) = (workspace["files"].as_u64()?, if workspace["files"] == 1 { "" } else { "s" });
-    Some(format!("{files} file{plural}, +{} -{}", workspace["additions"], workspace["deletions"]))
+    let files = count(workspace["files"].as_u64()?, "file");
+    Some(format!("{files}, +{} -{}", workspace["additions"], workspace["deletions"]))
 }
 
 /// A spinner's frame, and the words beside it.

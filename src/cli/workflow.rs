@@ -7,7 +7,7 @@ use std::{path::Path, process::ExitCode};
 use callboard_actors::flow::WORKFLOW_AGENT;
 use serde_json::{Value, json};
 
-use super::{Global, ask::Permissions, call::read_stdin, lifetime::with_runtime, sessions, terminal};
+use super::{Global, ask::Permissions, lifetime::with_runtime, sessions, stdin, terminal};
 use crate::{
     Error, ListQuery, Result, Runtime, SessionId, TurnHandle,
     config::text,
@@ -175,7 +175,7 @@ impl Settings {
     async fn input(&self) -> Result<Option<Value>> {
         let Some(given) = self.input.as_deref() else { return Ok(None) };
         Ok(Some(match given {
-            "-" => text::parse(&read_stdin().await?)?,
+            "-" => text::parse(&stdin::whole().await?)?,
             json if json.trim_start().starts_with(['{', '[']) => text::parse(json)?,
             path => text::read(Path::new(path), text::parse)?,
         }))

@@ -1,6 +1,7 @@
 //! The HTTP+SSE transport of revision 2024-11-05.
 //!
 //! One long GET brings every message of the server's. Its first event names the address that ours are posted to.
+//! Streamable HTTP makes its own requests with [`authorized`], [`refused`] and [`events`] too.
 
 use std::sync::{
     Arc,

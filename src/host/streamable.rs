@@ -36,7 +36,7 @@ use super::{
 };
 use crate::wire::{
     http::{cause, header, read_at_most},
-    rpc::frame::{self, without_lone_surrogates},
+    rpc::frame::{self, Frame, without_lone_surrogates},
 };
 
 /// Attempts to resume a stream that broke.
@@ -224,12 +224,10 @@ fn repaired(events: Events) -> Events {
 
 /// An answer with too many values becomes an error for its call, and any other such message is dropped.
 fn unless_heavy(data: String) -> Option<String> {
-    use crate::wire::rpc::frame::{Frame, parse};
-
     if callboard_actors::weigh_json(data.as_bytes()).is_ok() {
         return Some(data);
     }
-    let Frame::Answer(id, Err(refusal)) = parse(&data)? else { return None };
+    let Frame::Answer(id, Err(refusal)) = frame::parse(&data)? else { return None };
     Some(serde_json::json!({"jsonrpc": "2.0", "id": id, "error": refusal}).to_string())
 }
 

@@ -199,6 +199,11 @@ impl Server {
     }
 }
 
+/// A token of 122 random bits, from a cryptographic generator.
+pub(crate) fn make_token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
 /// Tells a load balancer whether to send work here.
 async fn alive(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
     match app.runtime.health().await {

@@ -122,19 +122,13 @@ impl Site {
                 format!("{name} did not answer: {cause}; check the network and {}.baseUrl", self.key),
             )
         };
-        let (mut response, mut bytes) = (response.map_err(failed)?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(Error::too_large(format!(
-                    "{} sent over {} MiB in one reply",
-                    self.name,
-                    MAX_REPLY_BYTES >> 20
-                )));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
+        let mut response = response.map_err(failed)?;
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let too_large =
+            || Error::too_large(format!("{} sent over {} MiB in one reply", self.name, MAX_REPLY_BYTES >> 20));
+        let bytes = http::read_at_most(response, MAX_REPLY_BYTES).await.map_err(failed)?.ok_or_else(too_large)?;
         callboard_actors::weigh_json(&bytes)?;
-        Ok((response.status(), std::mem::take(response.headers_mut()), bytes))
+        Ok((status, headers, bytes))
     }
 
     fn parse<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {

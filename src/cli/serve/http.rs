@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use crate::{
     Caller, Config, Error, Result, Runtime,
     cli::{Global, logging},
-    http::Server,
+    http::{Server, make_token},
     mcp::ToolSet,
     platform::{net, own, signals::termination},
     setup::reload::Applied,
@@ -120,9 +120,4 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.set_reuseaddr(net::REUSE_ADDRESS)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
-}
-
-/// 122 random bits from a cryptographic generator.
-fn make_token() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
 }

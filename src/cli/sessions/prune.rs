@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use callboard_actors::parse_age;
 
-use crate::{Prune, Result, Runtime, cli::terminal};
+use crate::{
+    Prune, Result, Runtime,
+    cli::{terminal, wording},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -23,11 +26,12 @@ pub(super) async fn run(runtime: &Runtime, Args { older_than, dry_run }: Args, j
     }
     pruned.warnings.iter().for_each(terminal::warn);
     pruned.removed.iter().filter(|_| dry_run).try_for_each(terminal::print)?;
-    let (verb, count) = (if dry_run { "would remove" } else { "removed" }, pruned.removed.len());
+    let (verb, count) =
+        (if dry_run { "would remove" } else { "removed" }, wording::count(pruned.removed.len(), "session"));
     let kept = match pruned.kept {
         0 => String::new(),
         kept => format!("; kept {kept} for unfinished turns, unapplied changes or follow-ups"),
     };
-    terminal::note(format!("{verb} {count} session{}{kept}", if count == 1 { "" } else { "s" }));
+    terminal::note(format!("{verb} {count}{kept}"));
     Ok(())
 }

@@ -7,7 +7,7 @@ use rmcp::transport::auth::{
     OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientError, OAuthHttpClientFuture, OAuthHttpRequest,
 };
 
-use crate::wire::http::{LazyClient, is_loopback, read_at_most};
+use crate::wire::http::{LazyClient, is_local, read_at_most};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -52,7 +52,6 @@ impl OAuthHttpClient for Client {
 
 /// Whether codes and tokens may go to `url`, on the word of `server`.
 pub(super) fn may_visit(server: &Url, url: &Url) -> bool {
-    let is_local = |url: &Url| url.host_str().is_some_and(|host| is_loopback(host.trim_matches(['[', ']'])));
     let is_private = url.scheme() == "https" || (url.scheme() == "http" && is_local(url));
     let is_in_reach = OAuthAddressPolicy::new(server).allows_url(url) && (is_local(server) || !is_local(url));
     url.origin() == server.origin() || (is_private && is_in_reach)

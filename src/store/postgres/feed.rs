@@ -4,8 +4,8 @@
 //! in whatever order they commit. A `NOTIFY` only makes it look sooner, and is sent after the write, because a
 //! transaction that notifies commits under a lock on the whole server. Through a pooler in transaction mode none arrives.
 //!
-//! Most writes are nothing to the others, and are not announced. Those are that concern another node's turn or one that
-//! waits for a node, and so are all for as long as some node keeps saying that it follows a session.
+//! Most writes are nothing to the others, and are not announced. A write is announced if it concerns another node's turn
+//! or one that waits for a node, and every write is while some node keeps saying that it follows a session.
 
 use std::{
     collections::HashSet,

@@ -61,6 +61,7 @@ impl Shared {
     }
 
     pub(super) async fn owing(&self, limit: usize) -> Outcome<Vec<Session>> {
+        // 64 is the mark of a session that owes a notice. Written out, it matches the partial index of `v2.sql`.
         let sql =
             "SELECT info, state FROM callboard.sessions WHERE marks & 64 <> 0 ORDER BY last_activity_at DESC LIMIT $1";
         self.db.rows(sql, &[&int(limit)]).await?.iter().map(session_at).collect()
