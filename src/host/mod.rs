@@ -93,6 +93,11 @@ impl McpServer {
         self.with(|config| drop(config.env.insert(name.into(), value.into().into())))
     }
 
+    /// Sets variables from a file of `NAME=value` lines, which is read when the server is added.
+    pub fn env_file(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|config| config.env_file = Some(path.into()))
+    }
+
     /// Sets the folder that the command starts in.
     pub fn cwd(self, folder: impl Into<PathBuf>) -> Self {
         self.with(|config| config.cwd = Some(folder.into()))
@@ -111,6 +116,24 @@ impl McpServer {
     /// Keeps its [login](Self::login) in `folder`, which is made when it is first needed.
     pub fn logins(self, folder: impl Into<PathBuf>) -> Self {
         Self { logins: Some(folder.into()), ..self }
+    }
+
+    /// Logs in as a client that you registered, with its `redirect_uri` on this machine, and not as a new one.
+    pub fn oauth_client(self, id: impl Into<String>, secret: Option<String>, redirect_uri: Option<String>) -> Self {
+        self.with(|ServerConfig { oauth, .. }| {
+            (oauth.client_id, oauth.client_secret) = (Some(id.into()), secret.map(Into::into));
+            oauth.redirect_uri = redirect_uri;
+        })
+    }
+
+    /// Offers only the tools of these names, where `*` stands for any text.
+    pub fn include_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|config| config.include_tools.get_or_insert_default().extend(names.into_iter().map(Into::into)))
+    }
+
+    /// Does not offer the tools of these names, even if they are included.
+    pub fn exclude_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|config| config.exclude_tools.extend(names.into_iter().map(Into::into)))
     }
 
     /// Whether to name its tools `server__tool`.
