@@ -315,7 +315,7 @@ pub async fn any_node_cancels_and_decides(backend: &impl Backend) {
     );
 
     b.write(&id, Command::Cancel(None)).await.unwrap();
-    let open = a.session(&id).await.unwrap().unwrap().state.open;
+    let open = &a.session(&id).await.unwrap().unwrap().state.open;
     assert!(open.len() == 1 && open[0].cancel);
     assert_eq!(outcome(&*a, &id, "queued").await.stop_reason, StopReason::Cancelled);
 }
@@ -354,7 +354,7 @@ pub async fn racing_nodes_leave_a_journal_without_gaps(backend: &impl Backend) {
     assert!(journal.iter().map(|entry| entry.seq).eq(1..=41));
     let accepted = journal.iter().filter(|entry| matches!(entry.event, Event::Accepted(_)));
     let accepted: Vec<TurnId> = accepted.filter_map(|entry| entry.request_id.clone()).collect();
-    let inbox = nodes[2].session(&id).await.unwrap().unwrap().state.open;
+    let inbox = &nodes[2].session(&id).await.unwrap().unwrap().state.open;
     assert!(inbox.iter().map(|turn| &turn.id).eq(&accepted));
 }
 
@@ -426,7 +426,7 @@ pub async fn a_notice_is_stored_with_its_event_and_one_node_gets_to_send_it(back
     assert!(!b.lives(a.node()).await.unwrap());
     b.write(&id, Command::Release(a.node().clone())).await.unwrap();
 
-    let owed = async || b.owing(9).await.unwrap().pop().map(|mut session| Box::new(session.state.owed.remove(0)));
+    let owed = async || b.owing(9).await.unwrap().pop().map(|session| Box::new(session.state.owed[0].clone()));
     let (seen, c) = (owed().await.unwrap(), backend.node().await);
     assert_eq!((&seen.event["type"], &seen.event["stopReason"]), (&json!("failed"), &json!("interrupted")));
     let tries = join_all([&b, &c].map(|node| node.write(&id, Command::Post(seen.clone(), Posting::Begun(1000))))).await;
@@ -496,7 +496,7 @@ pub async fn a_resumable_turn_keeps_its_gate_and_is_given_up_if_it_keeps_killing
         append(&*a, &id, &claim, 0, events).await.unwrap();
         let released = a.write(&id, Command::Release(a.node().clone())).await.unwrap();
         assert_eq!(finish(&*a, &id, &claim).await.unwrap_err().reason(), "claim_lost");
-        released.session.state.open.into_iter().next()
+        released.session.state.open.first().cloned()
     };
     for _ in 0..5 {
         assert!(attempt(vec![question(true)]).await.unwrap().permission.is_some());
