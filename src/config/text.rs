@@ -33,6 +33,12 @@ pub(super) fn text_of(path: &Path) -> Result<String> {
     })
 }
 
+/// A file for a parser of bytes, as UTF-8 with no mark. Such a parser copes with other bytes, so those stay as they are.
+pub(crate) fn bytes_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    let bytes = std::fs::read(path)?;
+    Ok(callboard_actors::decode_text(&bytes).map_or(bytes, String::into_bytes))
+}
+
 /// JSON with comments and trailing commas. An empty file is an empty object.
 pub(crate) fn parse(text: &str) -> Result<Value> {
     match parse_noting_repeats(text)? {
@@ -42,7 +48,7 @@ pub(crate) fn parse(text: &str) -> Result<Value> {
 }
 
 /// As [`parse`], where the later of two equal keys counts, and the first such pair is described.
-pub(super) fn parse_noting_repeats(text: &str) -> Result<(Value, Option<String>)> {
+pub(crate) fn parse_noting_repeats(text: &str) -> Result<(Value, Option<String>)> {
     // JSON5's escapes would silently take the backslashes out of a Windows path.
     let options =
         ParseOptions { allow_extended_string_escapes: false, allow_non_finite_numbers: false, ..Default::default() };
@@ -64,7 +70,7 @@ pub(super) fn parse_noting_repeats(text: &str) -> Result<(Value, Option<String>)
 }
 
 /// TOML, as the JSON that says the same.
-pub(super) fn parse_toml(text: &str) -> Result<Value> {
+pub(crate) fn parse_toml(text: &str) -> Result<Value> {
     // The error's own `Display` quotes the line, which may hold a key.
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let line = line_at(text, error.span().map_or(0, |span| span.start));

@@ -4,7 +4,7 @@ use callboard_actors::{StopReason, worker::Update};
 use serde_json::{Value, json};
 
 use super::{
-    known,
+    known, loopholes,
     settings::{Role, Settings},
     signals, updates,
 };
@@ -56,9 +56,9 @@ fn notification(method: &str, params: &Value, settings: &mut Settings) {
 pub(crate) fn own_settings(text: &str) {
     let agents = ["codex-acp", "gemini-cli", "opencode"].map(|name| json!({"agentInfo": {"name": name}}));
     for loophole in agents.iter().flat_map(|greeting| known::recognise(greeting).expect("an agent").loopholes) {
-        (loophole.is_in)(text);
+        let _ = (loophole.is_in)(text);
     }
-    for (tool, patterns) in known::opencode_rules(&[known::jsonc(text)["permission"].clone()]) {
+    for (tool, patterns) in known::opencode_rules(&[loopholes::jsonc(text).unwrap_or_default()["permission"].clone()]) {
         let mut actions = patterns.as_object().expect("patterns").values();
         assert!(patterns["*"].is_string() && actions.all(|it| it == "ask" || it == "deny"), "{tool}: {patterns}");
     }

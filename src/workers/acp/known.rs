@@ -6,7 +6,10 @@
 use callboard_actors::rules::Policy;
 use serde_json::{Value, json};
 
-use super::own_files::{Folders, Loophole};
+use super::{
+    loopholes,
+    own_files::{Folders, Loophole},
+};
 use crate::JsonObject;
 
 pub(super) struct Known {
@@ -20,7 +23,6 @@ pub(super) struct Known {
     pub session_meta: Option<fn(&Policy) -> Value>,
     /// Whether only a variable makes it ask, so that it has to be started by us.
     pub needs_variable: bool,
-    pub folders: Folders,
     /// Settings of its own that let it act unasked, and that nothing we can send overrides.
     pub loopholes: &'static [Loophole],
     /// Whether it passes on the messages of Claude's SDK that a session asks for.
@@ -37,7 +39,6 @@ const PLAIN: Known = Known {
     judging_modes: &[],
     session_meta: None,
     needs_variable: false,
-    folders: Folders { variable: "", base: "", user: "", project: &[] },
     loopholes: &[],
     relays_sdk: false,
     keeps_cost: false,
@@ -53,74 +54,51 @@ const CLAUDE: Known = Known {
     ..PLAIN
 };
 
+const CODEX_FOLDERS: Folders = Folders { variable: "CODEX_HOME", base: ".codex", user: "", project: &[".codex"] };
 const CODEX: Known = Known {
     names: &["codex-acp"],
     asking_modes: &["read-only"],
     judging_modes: &[("agent", "workspace-write")],
-    folders: Folders { variable: "CODEX_HOME", base: ".codex", user: "", project: &[".codex"] },
     loopholes: &[
-        // A rule that names no decision allows.
-        Loophole {
-            files: &["rules/*.rules"],
-            is_in: |text| {
-                let restricts = |rule: &str| ["forbidden", "prompt"].iter().any(|word| has_string(rule, word));
-                !text.split("prefix_rule").skip(1).all(restricts)
-            },
-        },
-        Loophole { files: &["hooks.json", "config.toml"], is_in: |text| text.contains("PermissionRequest") },
+        Loophole { folders: CODEX_FOLDERS, files: &["rules/*.rules"], is_in: loopholes::codex_rules },
+        Loophole { folders: CODEX_FOLDERS, files: &["hooks.json"], is_in: loopholes::codex_hooks },
+        Loophole { folders: CODEX_FOLDERS, files: &["config.toml"], is_in: loopholes::codex_config },
     ],
     ..PLAIN
 };
 
+const GEMINI_FOLDERS: Folders =
+    Folders { variable: "GEMINI_CLI_HOME", base: "", user: ".gemini", project: &[".gemini"] };
 const GEMINI: Known = Known {
     names: &["gemini-cli"],
     asking_modes: &["default", "plan"],
-    folders: Folders { variable: "GEMINI_CLI_HOME", base: "", user: ".gemini", project: &[".gemini"] },
     loopholes: &[
-        Loophole { files: &["policies/*.toml"], is_in: |text| has_string(text, "allow") },
-        Loophole {
-            files: &["settings.json"],
-            is_in: |text| {
-                let settings = jsonc(text);
-                let lists = [&settings["tools"]["allowed"], &settings["tools"]["core"], &settings["mcp"]["allowed"]];
-                lists.iter().any(|list| !list[0].is_null())
-                    || members(&settings["mcpServers"]).any(|server| server["trust"] == true)
-            },
-        },
+        Loophole { folders: GEMINI_FOLDERS, files: &["policies/*.toml"], is_in: loopholes::gemini_policy },
+        Loophole { folders: GEMINI_FOLDERS, files: &["settings.json"], is_in: loopholes::gemini_settings },
     ],
     ..PLAIN
 };
 
 /// The rules of one of opencode's own agents come after those of its variable, and the last match wins.
-pub(super) const OPENCODE: Known = Known {
+const OPENCODE: Known = Known {
     names: &["opencode"],
     needs_variable: true,
     keeps_cost: true,
     trails: true,
-    folders: Folders { variable: "XDG_CONFIG_HOME", base: ".config", user: "opencode", project: &["", ".opencode"] },
     loopholes: &[
+        Loophole { folders: OPENCODE_FOLDERS, files: &OPENCODE_FILES, is_in: loopholes::opencode_config },
         Loophole {
-            files: &OPENCODE_FILES,
-            is_in: |text| {
-                let config = jsonc(text);
-                members(&config["agent"]).chain(members(&config["mode"])).any(|agent| {
-                    has_string(&agent["permission"].to_string(), "allow")
-                        || members(&agent["tools"]).any(|on| on == true)
-                })
-            },
-        },
-        Loophole {
-            files: &["agent/*.md", "agents/*.md", "mode/*.md", "modes/*.md"],
-            is_in: |text| {
-                let front_matter = text.strip_prefix("---").and_then(|rest| rest.split("\n---").next());
-                let after = |key: &str| front_matter.and_then(|text| text.split_once(key)).unwrap_or_default().1;
-                after("permission:").contains("allow") || after("tools:").contains("true")
-            },
+            // A folder `agents` at the top of a project is the project's own.
+            folders: Folders { project: &[".opencode"], ..OPENCODE_FOLDERS },
+            files: &["agent/**/*.md", "agents/**/*.md", "mode/*.md", "modes/*.md"],
+            is_in: loopholes::opencode_agent,
         },
     ],
     ..PLAIN
 };
 
+pub(super) const OPENCODE_FOLDERS: Folders =
+    Folders { variable: "XDG_CONFIG_HOME", base: ".config", user: "opencode", project: &["", ".opencode"] };
 pub(super) const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 pub(super) const OPENCODE_VARIABLE: &str = "OPENCODE_PERMISSION";
 
@@ -184,47 +162,16 @@ pub(super) fn opencode_rules(own: &[Value]) -> JsonObject {
     rules.into_iter().collect()
 }
 
-pub(super) fn jsonc(text: &str) -> Value {
-    crate::config::text::parse(text).unwrap_or_default()
-}
-
-fn members(object: &Value) -> impl Iterator<Item = &Value> {
-    object.as_object().into_iter().flat_map(|object| object.values())
-}
-
-fn has_string(text: &str, word: &str) -> bool {
-    ['"', '\''].iter().any(|quote| text.contains(&format!("{quote}{word}{quote}")))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_settings_that_allow_are_loopholes() {
-        let table = [
-            (&CODEX, 0, r#"prefix_rule(pattern=["git"], decision="allow")"#, true),
-            (&CODEX, 0, r#"prefix_rule(pattern=["rm"], decision="forbidden") prefix_rule(pattern=["ls"])"#, true),
-            (&CODEX, 0, r#"prefix_rule(pattern=["rm"], decision="prompt")"#, false),
-            (&GEMINI, 0, "[[rule]]\ndecision = 'allow'", true),
-            (&GEMINI, 0, "[[rule]]\ndecision = \"deny\"", false),
-            (&GEMINI, 1, r#"{"tools": {"allowed": ["write_file"]}} // mine"#, true),
-            (&GEMINI, 1, r#"{"mcpServers": {"db": {"trust": true}}}"#, true),
-            (&GEMINI, 1, r#"{"tools": {"allowed": []}, "mcpServers": {"db": {}}}"#, false),
-            (&OPENCODE, 0, r#"{"agent": {"build": {"permission": {"bash": "allow"}}}}"#, true),
-            (&OPENCODE, 0, r#"{"permission": "allow", "agent": {"build": {"tools": {"bash": false}}}}"#, false),
-            (&OPENCODE, 1, "---\npermission:\n  edit: allow\n---\n", true),
-            (&OPENCODE, 1, "---\npermission:\n  edit: deny\n---\nNever allow it.", false),
-        ];
-        for (known, index, text, expected) in table {
-            assert_eq!((known.loopholes[index].is_in)(text), expected, "{text}");
-        }
-    }
 
     #[test]
     fn opencode_asks_about_what_it_allowed_and_still_refuses_the_rest() {
         let rules = opencode_rules(&[json!("allow"), json!({"edit": "deny", "bash": {"ls": "allow", "rm *": "deny"}})]);
         assert_eq!(rules["bash**"].to_string(), r#"{"*":"ask","ls":"ask","rm *":"deny"}"#);
         assert_eq!((&rules["edit**"], &rules["webfetch**"]), (&json!({"*": "deny"}), &json!({"*": "ask"})));
+        let repeated = loopholes::jsonc(r#"{"edit": "ask", "edit": "deny"}"#).unwrap();
+        assert_eq!(opencode_rules(&[repeated])["edit**"], json!({"*": "deny"}));
     }
 }

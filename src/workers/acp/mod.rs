@@ -7,6 +7,7 @@ mod content;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod known;
+mod loopholes;
 mod own_files;
 mod policy;
 mod routes;
@@ -87,6 +88,7 @@ impl Acp {
             match self.call(method, params).await {
                 Ok(answer) => Ok(answer),
                 Err(Fault::Failed(error)) => Err(error),
+                // `lost` is about to say why, with the exit status and the last lines on stderr.
                 Err(Fault::Unsent | Fault::Gone) => std::future::pending().await,
             }
         };
@@ -167,11 +169,11 @@ impl Wire for Acp {
     }
 
     fn trails(&self) -> bool {
-        known::recognise(&self.greeting).is_some_and(|known| known.trails)
+        self.known().is_some_and(|known| known.trails)
     }
 
     fn keeps_cost(&self) -> bool {
-        signals::keeps_cost(&self.greeting)
+        self.known().is_some_and(|known| known.keeps_cost)
     }
 
     async fn open(&self, session: &SessionInfo, params: &RuntimeParams) -> Result<String, Fault> {

@@ -1,15 +1,17 @@
 //! An agent's own settings files: the user's, and those of the repository that it works in.
 
 use std::{
-    fs,
-    io::Read,
+    fmt::Display,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
-use crate::workers::Worker;
+use ignore::WalkBuilder;
 
-/// How much of a file is read. A repository can hold anything under these names.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::{Error, Result, config::text, workers::Worker};
+
+/// How many entries are looked at for one pattern. A link in a repository can lead anywhere.
+const MAX_ENTRIES: usize = 10_000;
 
 /// Where an agent keeps its settings.
 pub(super) struct Folders {
@@ -25,9 +27,10 @@ pub(super) struct Folders {
 
 /// A kind of setting that lets an agent act unasked.
 pub(super) struct Loophole {
-    /// Each a file's name, or `FOLDER/*.EXTENSION`.
+    pub folders: Folders,
+    /// Each a file's name, `FOLDER/*.EXTENSION`, or for any depth `FOLDER/**/*.EXTENSION`.
     pub files: &'static [&'static str],
-    pub is_in: fn(&str) -> bool,
+    pub is_in: fn(&str) -> Result<bool>,
 }
 
 impl Folders {
@@ -48,19 +51,83 @@ impl Folders {
     }
 }
 
-/// The path and text of each of `files` that one of `folders` has.
-pub(super) fn read<'a>(folders: &'a [PathBuf], files: &'a [&str]) -> impl Iterator<Item = (PathBuf, String)> + 'a {
-    let paths = folders.iter().flat_map(|folder| files.iter().flat_map(|name| expand(folder, name)));
-    // Opening a pipe would block.
-    paths.filter(|path| path.is_file()).filter_map(|path| {
-        let mut bytes = Vec::new();
-        fs::File::open(&path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-        Some((path, String::from_utf8_lossy(&bytes).into_owned()))
-    })
+/// What `parse` makes of each of `files` that one of `folders` has. An error starts with the path that is at fault.
+pub(super) fn read<T>(
+    folders: &[PathBuf],
+    files: &[&str],
+    parse: fn(&str) -> Result<T>,
+) -> impl Iterator<Item = Result<(PathBuf, T)>> {
+    let paths = folders.iter().flat_map(move |folder| files.iter().flat_map(move |name| expand(folder, name)));
+    paths.filter_map(move |path| path.and_then(|path| read_one(path, parse)).transpose())
 }
 
-fn expand(folder: &Path, name: &str) -> Vec<PathBuf> {
-    let Some((inner, extension)) = name.split_once("/*.") else { return vec![folder.join(name)] };
-    let paths = fs::read_dir(folder.join(inner)).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+fn read_one<T>(path: PathBuf, parse: fn(&str) -> Result<T>) -> Result<Option<(PathBuf, T)>> {
+    match path.metadata() {
+        Err(error) if is_absent(&error) => Ok(None),
+        // Opening a pipe would block.
+        Ok(metadata) if !metadata.is_file() => Err(fault(&path, "it is not an ordinary file")),
+        _ => text::read(&path, parse).map(|parsed| Some((path, parsed))),
+    }
+}
+
+fn expand(folder: &Path, name: &str) -> Vec<Result<PathBuf>> {
+    let Some((inner, extension)) = name.split_once("/*.") else { return vec![Ok(folder.join(name))] };
+    let (inner, depth) = inner.strip_suffix("/**").map_or((inner, Some(1)), |inner| (inner, None));
+    let top = folder.join(inner);
+    let mut walk = WalkBuilder::new(&top).standard_filters(false).follow_links(true).max_depth(depth).build();
+    let fits = |path: &Path| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension)) && !path.is_dir();
+    let found = walk.by_ref().take(MAX_ENTRIES).filter_map(|entry| match entry {
+        Ok(entry) => fits(entry.path()).then(|| Ok(entry.into_path())),
+        Err(error) => (!error.io_error().is_some_and(is_absent)).then(|| Err(fault(&top, error))),
+    });
+    let mut found: Vec<_> = found.collect();
+    found.extend(walk.next().map(|_| Err(fault(&top, format!("it holds over {MAX_ENTRIES} files")))));
+    found
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+fn fault(path: &Path, cause: impl Display) -> Error {
+    Error::config(format!("{}: {cause}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last word of each file that is found, or the error, in a folder that has one file at `place`.
+    fn found(place: &str, bytes: &[u8], pattern: &str) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(place);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+        let (folders, files) = ([folder.path().join("gone"), folder.path().to_owned()], [pattern]);
+        let words = read(&folders, &files, |text| Ok(text.rsplit(' ').next().unwrap().to_owned()));
+        words.map(|read| read.map_or_else(|error| error.to_string(), |(_, word)| word)).collect()
+    }
+
+    #[test]
+    fn a_file_is_read_whole_however_it_was_saved() {
+        let wide: Vec<_> = "\u{feff}allow".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let long = " ".repeat(2 << 20) + "allow";
+        for bytes in ["\u{feff}allow".as_bytes(), &wide, long.as_bytes()] {
+            assert_eq!(found("a.json", bytes, "a.json"), ["allow"]);
+        }
+    }
+
+    #[test]
+    fn what_is_there_and_cannot_be_read_is_an_error() {
+        assert!(found("a.json", b"Jos\xe9", "a.json")[0].contains("a.json: the file's encoding"));
+        assert!(found("a.json/b", b"", "a.json")[0].contains("a.json: it is not an ordinary file"));
+    }
+
+    #[test]
+    fn two_stars_reach_any_depth_and_hidden_folders() {
+        assert_eq!(found("agent/.team/a.md", b"allow", "agent/**/*.md"), ["allow"]);
+        assert_eq!(found("agent/a.md", b"allow", "agent/*.md"), ["allow"]);
+        assert_eq!(found("agent/team/a.md", b"allow", "agent/*.md"), [""; 0]);
+        assert_eq!(found("agent/a.txt", b"allow", "agent/**/*.md"), [""; 0]);
+    }
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     Acp,
-    known::{self, Known, OPENCODE, OPENCODE_FILES, OPENCODE_VARIABLE},
+    known::{self, Known, OPENCODE_FILES, OPENCODE_FOLDERS, OPENCODE_VARIABLE},
+    loopholes::jsonc,
     own_files,
     settings::{Role, Selector},
 };
@@ -25,10 +26,11 @@ impl Worker {
         if policy.allows_all() {
             return None;
         }
-        let folders = OPENCODE.folders.list(self, &self.cwd);
-        let files =
-            own_files::read(&folders, &OPENCODE_FILES).map(|(_, text)| known::jsonc(&text)["permission"].clone());
-        let given = self.variable(OPENCODE_VARIABLE).map(|text| known::jsonc(&text));
+        let folders = OPENCODE_FOLDERS.list(self, &self.cwd);
+        // A file that cannot be read is left to `check_loopholes`, which names it if the agent turns out to be opencode.
+        let files = own_files::read(&folders, &OPENCODE_FILES, jsonc).flatten();
+        let files = files.map(|(_, config)| config["permission"].clone());
+        let given = self.variable(OPENCODE_VARIABLE).and_then(|text| jsonc(&text).ok());
         // What the user's own value says of other tools stays.
         let mut rules = given.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
         rules.extend(known::opencode_rules(&files.chain(given).collect::<Vec<_>>()));
@@ -37,7 +39,7 @@ impl Worker {
 }
 
 impl Acp {
-    fn known(&self) -> Option<&'static Known> {
+    pub(super) fn known(&self) -> Option<&'static Known> {
         known::recognise(&self.greeting)
     }
 
@@ -129,12 +131,13 @@ fn loophole(known: &Known, worker: &Worker, cwd: &Path) -> Option<String> {
     if known.needs_variable && worker.config.command.is_none() {
         return Some("it asks only when Callboard starts it, and it has no command".to_owned());
     }
-    let folders = known.folders.list(worker, cwd);
-    let (path, _) = known
-        .loopholes
-        .iter()
-        .find_map(|loophole| own_files::read(&folders, loophole.files).find(|(_, text)| (loophole.is_in)(text)))?;
-    Some(format!("{} lets it act unasked", path.display()))
+    known.loopholes.iter().find_map(|loophole| {
+        let folders = loophole.folders.list(worker, cwd);
+        own_files::read(&folders, loophole.files, loophole.is_in).find_map(|judged| match judged {
+            Ok((path, allows)) => allows.then(|| format!("{} lets it act unasked", path.display())),
+            Err(error) => Some(format!("settings that cannot be judged may let it act unasked ({})", error.message())),
+        })
+    })
 }
 
 fn acts_unasked(known: Option<&Known>, mode: &Selector) -> bool {

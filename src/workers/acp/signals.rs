@@ -60,10 +60,6 @@ pub(super) fn read(method: &str, params: &Value) -> Update {
     }
 }
 
-pub(super) fn keeps_cost(greeting: &Value) -> bool {
-    recognise(greeting).is_some_and(|known| known.keeps_cost)
-}
-
 /// Whether the turn has failed, if `update` says.
 pub(super) fn has_failed(update: &Value) -> Option<bool> {
     TURN_STATES.iter().find_map(|(place, failed, going)| {

@@ -72,3 +72,25 @@ async fn an_allow_rule_in_the_repository_refuses_deny_and_is_a_warning_under_ask
     );
     assert_eq!(start("allow").await.task("hello").await.warnings, [""; 0]);
 }
+
+#[tokio::test]
+async fn settings_that_allow_in_any_form_or_cannot_be_judged_refuse_deny() {
+    let table: [(&str, &str, &[u8], &str); 4] = [
+        ("gemini-cli", ".gemini/settings.json", b"\xef\xbb\xbf{\"tools\": {\"core\": [\"a\"]}}", "lets it act"),
+        ("gemini-cli", ".gemini/settings.json", b"{\"tools\": ", "not valid JSON"),
+        ("codex-acp", ".codex/rules/a.rules", b"# Jos\xe9", "save it as UTF-8"),
+        ("opencode", ".opencode/agent/team/a.md", b"---\ntools: {bash: True}\n---\n", "lets it act"),
+    ];
+    let user = tempfile::tempdir().unwrap();
+    for (agent, place, bytes, cause) in table {
+        let user = user.path();
+        let env = json!({"AGENT_NAME": agent, "CODEX_HOME": user, "GEMINI_CLI_HOME": user, "XDG_CONFIG_HOME": user});
+        let rig = Rig::with(&[], json!({"permissions": "deny", "env": env}), json!({})).await;
+        let file = rig.folder.path().join(place);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let error = rig.failure("hello").await;
+        assert_eq!((error.reason(), rig.heard("session/prompt").len()), ("policy_unenforceable", 0), "{place}");
+        assert_has(error, &[place.rsplit('/').next().unwrap(), cause]);
+    }
+}
