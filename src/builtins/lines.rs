@@ -1,6 +1,7 @@
 //! The lines of a file that match, within the room that a result has.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, Read},
 };
@@ -12,8 +13,10 @@ use tokio_util::sync::CancellationToken;
 /// The longest line that is read, as in a minified bundle.
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_RESULT_BYTES: usize = 50_000;
-/// What a result leaves free for its last line, which says how to get more.
+/// What a result leaves free for its last lines, which say what is odd about it and how to get more.
 const NOTE_BYTES: usize = 200;
+const NOT_UTF8: &str = "[bytes that are not UTF-8 are shown as \u{fffd}]\n";
+const BARE_RETURN: &str = "[a carriage return with no line feed does not end a line]\n";
 
 /// Reads UTF-8, and UTF-16 with a byte-order mark, and stops at the first sign that a file is binary.
 pub(super) struct Scanner {
@@ -66,7 +69,9 @@ impl Read for Wanted<'_> {
 
 /// A result that is being filled, line by line.
 pub(super) struct Page {
-    pub text: String,
+    text: String,
+    /// Why its lines may not be what an editor shows.
+    oddities: BTreeSet<&'static str>,
     lines_left: u64,
     max_bytes: usize,
     /// Whether a line did not fit.
@@ -76,7 +81,7 @@ pub(super) struct Page {
 impl Page {
     pub fn new(max_lines: u64, max_chars: usize) -> Self {
         let max_bytes = max_chars.min(MAX_RESULT_BYTES).saturating_sub(NOTE_BYTES);
-        Self { text: String::new(), lines_left: max_lines, max_bytes, is_full: false }
+        Self { text: String::new(), oddities: BTreeSet::new(), lines_left: max_lines, max_bytes, is_full: false }
     }
 
     /// Adds a line, and says whether it fitted. The first always does.
@@ -90,20 +95,26 @@ impl Page {
         !self.is_full
     }
 
+    /// As [`Page::add`], for a file's `line` after a `label`. It loses its end, and is cut after `max_bytes` with a mark.
+    pub fn quote(&mut self, label: &str, line: &[u8], max_bytes: usize) -> bool {
+        let line = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
+        let (kept, rest) = line.split_at(line.len().min(max_bytes));
+        let mark = if rest.is_empty() { String::new() } else { format!("… [{} more bytes]", rest.len()) };
+        let has_fitted = self.add(&format!("{label}{}{mark}", String::from_utf8_lossy(kept)));
+        if has_fitted {
+            self.oddities.extend(str::from_utf8(line).is_err().then_some(NOT_UTF8));
+            self.oddities.extend(line.contains(&b'\r').then_some(BARE_RETURN));
+        }
+        has_fitted
+    }
+
     /// Its text, with `more` after it if it is full, or `nothing` if it is empty.
-    pub fn finish(self, nothing: &str, more: &str) -> String {
+    pub fn finish(mut self, nothing: &str, more: &str) -> String {
+        self.text.extend(self.oddities);
         match self.text.is_empty() {
             true => format!("[{nothing}]"),
             false if self.is_full => format!("{}[{more}]", self.text),
             false => self.text,
         }
     }
-}
-
-/// `line` without its end, and cut after `max_bytes` with a mark.
-pub(super) fn shown(line: &[u8], max_bytes: usize) -> String {
-    let line = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
-    let (kept, rest) = line.split_at(line.len().min(max_bytes));
-    let kept = String::from_utf8_lossy(kept);
-    if rest.is_empty() { kept.into_owned() } else { format!("{kept}… [{} more bytes]", rest.len()) }
 }

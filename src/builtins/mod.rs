@@ -48,6 +48,8 @@ use crate::{Error, Result, Turn, workers::changes::GitDisk};
 /// The file in which a project tells agents how to work on it, and how much of it a model is given.
 const NOTES: &str = "AGENTS.md";
 const MAX_NOTES_BYTES: usize = 32 << 10;
+/// Far more is read, since a cut that split a character would keep the text from being decoded.
+const READ_NOTES_BYTES: u64 = 1 << 20;
 
 /// The built-in tools, for [`Builder::builtin_tools`](crate::Builder::builtin_tools).
 #[derive(Clone, Debug, Default)]
@@ -92,20 +94,19 @@ impl Toolkit for Builtins {
                 return Ok(Vec::new());
             }
             let mut bytes = Vec::new();
-            file.open()?
-                .take(MAX_NOTES_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-                .map_err(|error| file.failed(error))?;
+            file.open()?.take(READ_NOTES_BYTES).read_to_end(&mut bytes).map_err(|error| file.failed(error))?;
             Ok(bytes)
         });
-        let mut bytes =
+        let bytes =
             reading.await.inspect_err(|error| turn.warn(format!("{NOTES} was not read: {error}"))).unwrap_or_default();
-        if bytes.len() > MAX_NOTES_BYTES {
+        let mut text = callboard_actors::decode_text(&bytes).unwrap_or_else(|| {
+            turn.warn(format!("{NOTES} is not UTF-8 text, so the model was given it garbled; save it as UTF-8"));
+            String::from_utf8_lossy(&bytes).into_owned()
+        });
+        if text.len() > MAX_NOTES_BYTES {
             turn.warn(format!("the model was given only the first {} KiB of {NOTES}", MAX_NOTES_BYTES >> 10));
-            bytes.truncate(MAX_NOTES_BYTES);
+            text.truncate(text.floor_char_boundary(MAX_NOTES_BYTES));
         }
-        let text =
-            callboard_actors::decode_text(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned());
         Ok(Some(text).filter(|text| !text.trim().is_empty()))
     }
 

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     blocking,
     folder::{Folder, Place},
-    lines::{Page, Scanner, shown},
+    lines::{Page, Scanner},
 };
 use crate::Result;
 
@@ -70,7 +70,7 @@ fn text(file: File, place: &Place, first: u64, mut page: Page, abandoned: Cancel
     let mut last = 0;
     let scanned = Scanner::new(any_line, abandoned).scan(file, |number, line| {
         last = number;
-        number < first || page.add(&format!("{number}\t{}", shown(line, MAX_LINE_BYTES)))
+        number < first || page.quote(&format!("{number}\t"), line, MAX_LINE_BYTES)
     });
     if !scanned.map_err(|error| place.failed(error))? {
         return Err(place.failed("it is neither text nor an image in PNG, JPEG, GIF or WebP"));

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     blocking,
     folder::{Folder, Place},
-    lines::{Page, Scanner, shown},
+    lines::{Page, Scanner},
 };
 use crate::{Error, Result, wire};
 
@@ -76,7 +76,7 @@ fn search(
             (None, _) => _ = *is_shown && page.add(&file.named),
             (Some(scanner), Ok(opened)) => {
                 let take = |number, line: &[u8]| {
-                    *is_shown && page.add(&format!("{}:{number}:{}", file.named, shown(line, MAX_LINE_BYTES)))
+                    *is_shown && page.quote(&format!("{}:{number}:", file.named), line, MAX_LINE_BYTES)
                 };
                 // One file that cannot be read must not cost the rest.
                 let _ = scanner.scan(opened, take);
@@ -87,7 +87,8 @@ fn search(
             break;
         }
     }
-    Ok(page.finish("nothing matches", "there are more; narrow the search"))
+    let hint = if arguments.pattern.is_ascii() { "" } else { "; in a file that is not Unicode, only ASCII can" };
+    Ok(page.finish(&format!("nothing matches{hint}"), "there are more; narrow the search"))
 }
 
 fn scanner(

@@ -76,7 +76,7 @@ pub(crate) fn export(mut variables: IndexMap<String, String>) -> Result<Vec<Stri
     variables.retain(|name, _| std::env::var_os(name).is_none());
     let quoted = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('\n', r"\n");
     let lines: String = variables.iter().map(|(name, value)| format!("{name}=\"{}\"\n", quoted(value))).collect();
-    // `set_var` is unsafe, and this crate has no unsafe code.
+    // `set_var` is unsafe, so dotenvy is made to call it.
     dotenvy::from_read(lines.as_bytes())
         .map_err(|_| Error::internal("the variables of --env-file could not be set"))?;
     Ok(variables.into_keys().collect())

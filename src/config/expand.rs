@@ -88,8 +88,13 @@ fn string(mut rest: &str, lookup: Lookup) -> Result<(String, Vec<String>), Strin
     Ok((out + rest, used))
 }
 
+/// What expands to `text` itself.
+pub(crate) fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 /// `path`, with the home folder in place of a leading `~`.
-pub(super) fn home(path: &Path) -> PathBuf {
+pub(crate) fn home(path: &Path) -> PathBuf {
     path.strip_prefix("~")
         .ok()
         .zip(std::env::home_dir())

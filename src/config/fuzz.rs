@@ -65,7 +65,7 @@ fn load(source: &str) -> Vec<String> {
 
 /// Any text can be kept from expansion, and any value of an env file can be quoted.
 pub(crate) fn variables(source: &str) {
-    let mut escaped = json!(source.replace("${", "$${"));
+    let mut escaped = json!(expand::literal(source));
     assert_eq!(expand::tree(&mut escaped, &|_| None), Ok(Vec::new()));
     assert_eq!(escaped, source);
 

@@ -3,7 +3,7 @@
 pub(crate) mod dialects;
 pub(crate) mod edit;
 pub(crate) mod env_file;
-mod expand;
+pub(crate) mod expand;
 pub(crate) mod files;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;

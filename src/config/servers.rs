@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use callboard_actors::Wild;
 use indexmap::IndexMap;
 use reqwest::{
     Url,
@@ -113,10 +114,10 @@ impl ServerConfig {
     /// Whether `includeTools` and `excludeTools` let `tool` through. They may name it with the prefix of its `server`.
     pub fn offers(&self, server: &str, tool: &str) -> bool {
         let prefix = format!("{server}__");
-        let fits = |pattern: &String| {
-            is_match(pattern, tool) || pattern.strip_prefix(&prefix).is_some_and(|rest| is_match(rest, tool))
+        let fits = |pattern: &str| Wild::new(pattern).matches(tool);
+        let names_it = |patterns: &Vec<String>| {
+            patterns.iter().any(|pattern| fits(pattern) || pattern.strip_prefix(&prefix).is_some_and(fits))
         };
-        let names_it = |patterns: &Vec<String>| patterns.iter().any(fits);
         self.include_tools.as_ref().is_none_or(names_it) && !names_it(&self.exclude_tools)
     }
 
@@ -164,11 +165,6 @@ pub(crate) fn header_map(headers: &IndexMap<String, SecretString>) -> Result<Hea
         map.insert(key, http::sensitive(value.expose_secret()).ok_or_else(bad)?);
     }
     Ok(map)
-}
-
-/// Whether `name` fits `pattern`, in which `*` stands for any text.
-pub(super) fn is_match(pattern: &str, name: &str) -> bool {
-    callboard_actors::Wild::new(pattern).matches(name)
 }
 
 /// How an MCP server is reached.

@@ -92,7 +92,7 @@ impl PrivateCopy {
                 .blocking(move || create_private_folder(&folder).and(fs::write(folder.join(".gitignore"), "*\n")))
                 .await?;
             // Git writes the files, so that they get the line ends which the user's settings ask for.
-            let git = trees.indexed(Some(&merged)).await?.in_folder(&top).env("GIT_WORK_TREE", &top);
+            let git = trees.indexed(Some(&merged)).await?.in_folder(&top).env_path("GIT_WORK_TREE", &top);
             let prefix = format!("--prefix={}/", stage.join(swap::NEW).display());
             let files = joined(writes.iter().filter(|write| write.new.exists()).map(|write| &write.path));
             git.feed(&["checkout-index", &prefix, "-z", "--stdin"], &files).await?;

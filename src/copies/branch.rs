@@ -16,7 +16,7 @@ impl PrivateCopy {
     pub async fn commit(&mut self, paths: &[String], branch: &str, message: &str) -> Result<Vec<ChangedFile>> {
         let (users, name) = (self.record.source.git(&self.home.withheld), format!("refs/heads/{branch}"));
         let is_odd = branch.starts_with('-') || branch.contains('\0') || matches!(branch, "HEAD" | "@");
-        if is_odd || !users.ask(&["check-ref-format", &name], &[]).await?.yes {
+        if is_odd || !users.ask(&["check-ref-format", &name]).await?.yes {
             return Err(Error::invalid(format!("{branch:?} cannot be the name of a git branch")));
         }
         let changes = select(self.changes(&self.now().await?).await?, paths, |_| false)?;
@@ -27,13 +27,13 @@ impl PrivateCopy {
         let summary = digest(&joined(edits.map(|(path, new)| [new.mode.as_bytes(), new.id.as_bytes(), path].concat())));
 
         let taken = || Error::invalid(format!("the branch {branch:?} exists already; name a new one"));
-        if users.ask(&["show-ref", "-q", "--verify", &name], &[]).await?.yes {
+        if users.ask(&["show-ref", "-q", "--verify", &name]).await?.yes {
             let made = self.record.branches.get(branch).filter(|made| made.changes == summary).ok_or_else(taken)?;
             // The user may have gone on from it.
-            if !users.ask(&["merge-base", "--is-ancestor", &made.commit, &name], &[]).await.is_ok_and(|it| it.yes) {
+            if !users.ask(&["merge-base", "--is-ancestor", &made.commit, &name]).await.is_ok_and(|it| it.yes) {
                 return Err(taken());
             }
-        } else if git::line(&users.ask(&["symbolic-ref", "-q", "HEAD"], &[]).await?.output) == name {
+        } else if git::line(&users.ask(&["symbolic-ref", "-q", "HEAD"]).await?.output) == name {
             // It has no commit yet, and to give it one would move the user's HEAD.
             return Err(taken());
         } else {

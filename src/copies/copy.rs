@@ -29,7 +29,7 @@ impl PrivateCopy {
 
     pub fn trees(&self) -> Trees {
         let folder = self.home.folder.join(if self.is_released() { KEPT } else { GIT });
-        Trees { git: self.home.git().env("GIT_DIR", folder), scratch: self.home.scratch("") }
+        Trees { git: self.home.git().env_path("GIT_DIR", folder), scratch: self.home.scratch("") }
     }
 
     /// The same, with the user's objects in reach. What is written this way may lean on them, so it is not for keeping.
@@ -89,7 +89,7 @@ impl PrivateCopy {
     /// For commands that read no file's content, since the config is the agent's.
     fn agents_git(&self) -> Git {
         let tree = self.home.folder.join(TREE);
-        self.home.git().in_folder(&tree).env("GIT_DIR", tree.join(".git")).env("GIT_WORK_TREE", &tree)
+        self.home.git().in_folder(&tree).env_path("GIT_DIR", tree.join(".git")).env_path("GIT_WORK_TREE", &tree)
     }
 
     pub async fn has_unapplied(&self, now: &str) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     fs::{self, OpenOptions},
     io::Write,
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -17,9 +17,10 @@ use super::{
     trees::Trees,
 };
 use crate::{
-    Reason, Result, SessionId,
+    Error, Reason, Result, SessionId,
+    config::text,
     git::{self, Git, fields, joined},
-    platform::files::{copy_as_it_is, path_from},
+    platform::files::{copy_as_it_is, path_for_git, path_from},
     process::{self, Program},
     sandbox,
 };
@@ -60,7 +61,7 @@ impl Recipe {
         }
         let (users, left_out) = Scan::of_user(home, source.set_on(own.clone()), &source, Vec::new()).await?;
         let mut base = users.tree().await?;
-        let included = self.included(&users.git, &source.top).await?;
+        let included = self.included(home, &users.git, &source.top).await?;
         Scan::new(own, &tree, &index).git.run(&["checkout-index", "--all", "--force", "-u"]).await?;
         index_clone(home, &source, &tree, &index, &left_out).await?;
 
@@ -83,7 +84,7 @@ impl Recipe {
 
         borrow_objects(home, held).await?;
         let (own_folder, mut hidden) = (home.folder.join(GIT), included);
-        let own = home.git().env("GIT_DIR", &own_folder);
+        let own = home.git().env_path("GIT_DIR", &own_folder);
         if !self.setup.is_empty() {
             self.set_up(home, &source, held).await?;
             let scan = Scan::new(own.clone(), &home.folder.join(TREE), &own_folder.join("index"));
@@ -112,8 +113,8 @@ impl Recipe {
     }
 
     /// The ignored files to copy. All others are in the index by now.
-    async fn included(&self, users: &Git, top: &Path) -> Result<Vec<u8>> {
-        let listed = top.join(".worktreeinclude").is_file().then(|| "--exclude-from=.worktreeinclude".to_owned());
+    async fn included(&self, home: &Home, users: &Git, top: &Path) -> Result<Vec<u8>> {
+        let listed = include_file(home, top).await?.map(|file| format!("--exclude-from={}", path_for_git(&file)));
         let patterns: Vec<_> =
             self.include.iter().map(|pattern| format!("--exclude={pattern}")).chain(listed).collect();
         if patterns.is_empty() {
@@ -163,6 +164,20 @@ impl Recipe {
     }
 }
 
+/// A copy of the repository's `.worktreeinclude` that git can read. In UTF-16 it would match nothing, without a word.
+async fn include_file(home: &Home, top: &Path) -> Result<Option<PathBuf>> {
+    let (file, copy) = (top.join(".worktreeinclude"), home.scratch("include"));
+    if !file.is_file() {
+        return Ok(None);
+    }
+    let unusable = Error::invalid(format!("{} is not text; save it as UTF-8", file.display()));
+    let patterns = home.blocking(move || text::bytes_of(&file)).await?;
+    if patterns.contains(&0) {
+        return Err(unusable);
+    }
+    home.blocking(move || fs::write(&copy, patterns).map(|()| Some(copy))).await
+}
+
 /// Makes an empty git folder of Callboard's own.
 pub(super) async fn init_own(home: &Home, source: &Source, folder: &Path) -> Result<Git> {
     init(home, source, folder, true).await
@@ -170,7 +185,7 @@ pub(super) async fn init_own(home: &Home, source: &Source, folder: &Path) -> Res
 
 async fn init(home: &Home, source: &Source, folder: &Path, own: bool) -> Result<Git> {
     let format = format!("--object-format={}", source.object_format);
-    let git = home.git().env("GIT_DIR", folder);
+    let git = home.git().env_path("GIT_DIR", folder);
     // With no template there are no hooks. A folder that is not named `.git` comes out bare.
     git.run(&["init", "-q", "--template=", &format]).await?;
     let config = if own { [AUTHOR, OWN_CONFIG, &source.config()].concat() } else { source.config() };
@@ -219,7 +234,7 @@ async fn clone(home: &Home, source: &Source, tree: &Path) -> Result<String> {
     let (_, refs, branch) = tokio::try_join!(
         init(home, source, &folder, false),
         users.run(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"]),
-        users.ask(&["symbolic-ref", "-q", "HEAD"], &[]),
+        users.ask(&["symbolic-ref", "-q", "HEAD"]),
     )?;
     link(home, source, &folder).await?;
     let listed = git::text(&refs);
@@ -239,7 +254,7 @@ async fn clone(home: &Home, source: &Source, tree: &Path) -> Result<String> {
 /// Gives the clone an index of its HEAD, so that the user's edits show there as edits.
 async fn index_clone(home: &Home, source: &Source, tree: &Path, index: &Path, left_out: &LeftOut) -> Result<()> {
     let Some(head) = &source.head else { return Ok(()) };
-    let git = home.git().in_folder(tree).env("GIT_DIR", tree.join(".git"));
+    let git = home.git().in_folder(tree).env_path("GIT_DIR", tree.join(".git"));
     // Starting from the index of the checkout keeps its times, or the agent's first `git status` would read every file.
     let (from, to) = (index.to_owned(), tree.join(".git/index"));
     home.blocking(move || absent_is_none(fs::copy(from, to))).await?;

@@ -39,7 +39,7 @@ pub(super) struct LeftOut {
 impl Scan {
     pub fn new(own: Git, top: &Path, index: &Path) -> Self {
         // With the index its own, `git status` may save what it learns.
-        let git = own.env("GIT_WORK_TREE", top).env("GIT_INDEX_FILE", index).env("GIT_OPTIONAL_LOCKS", "1");
+        let git = own.env_path("GIT_WORK_TREE", top).env_path("GIT_INDEX_FILE", index).env("GIT_OPTIONAL_LOCKS", "1");
         Self { git: git.in_folder(top), top: top.to_owned() }
     }
 

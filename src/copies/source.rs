@@ -55,8 +55,8 @@ impl Source {
         let question = [&["rev-parse", "--path-format=absolute", "--show-object-format"], &places[..]].concat();
         let (places, head, settings) = tokio::join!(
             git.run(&question),
-            git.ask(&["rev-parse", "-q", "--verify", "HEAD^{commit}"], &[]),
-            git.ask(&["config", "-z", "--get-regexp", SETTINGS], &[]),
+            git.ask(&["rev-parse", "-q", "--verify", "HEAD^{commit}"]),
+            git.ask(&["config", "-z", "--get-regexp", SETTINGS]),
         );
         let places =
             places.map_err(|error| if error.is(Reason::GitFailed) { outside(error.message()) } else { error })?;
@@ -88,7 +88,7 @@ impl Source {
     /// Lets a git of Callboard's own work on the user's files, and read the user's objects.
     pub fn lend(&self, own: Git) -> Git {
         let objects = quoted(&path_for_git(&self.common.join("objects")));
-        self.set_on(own).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects)
+        self.set_on(own).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", &objects)
     }
 
     pub fn set_on(&self, own: Git) -> Git {

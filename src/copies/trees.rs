@@ -112,7 +112,7 @@ impl Trees {
 
     /// Git with a new index that holds `tree`.
     pub async fn indexed(&self, tree: Option<&str>) -> Result<Git> {
-        let git = self.git.clone().env("GIT_INDEX_FILE", self.scratch.join(Uuid::new_v4().to_string()));
+        let git = self.git.clone().env_path("GIT_INDEX_FILE", self.scratch.join(Uuid::new_v4().to_string()));
         git.run(&["read-tree", tree.unwrap_or("--empty")]).await?;
         Ok(git)
     }
@@ -134,7 +134,7 @@ impl Trees {
             tokio::try_join!(self.commit(ours, Some(&base), "ours"), self.commit(theirs, Some(&base), "theirs"))?;
         let git = self.git.clone().set("merge.directoryRenames", "false");
         let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &theirs];
-        let merged = git.ask(&merge, &[]).await?;
+        let merged = git.ask(&merge).await?;
         let mut fields = fields(&merged.output);
         let tree = fields.next().ok_or_else(|| Reason::GitFailed.error("git merge-tree gave no tree"))?;
         // A file that a folder is in the way of is named with its side's commit.

@@ -65,7 +65,7 @@ impl Git {
 
     /// Turns off each filter that is configured now. Those of a submodule are its own, so do not let git enter one.
     pub async fn without_filters(mut self) -> Result<Self> {
-        let keys = self.ask(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."], &[]).await?.output;
+        let keys = self.ask(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).await?.output;
         for key in fields(&keys) {
             // Such a name cannot be given on the command line, so its filter would run.
             let key = str::from_utf8(key).ok().filter(|key| !key.contains('='));
@@ -79,9 +79,14 @@ impl Git {
         self
     }
 
-    pub fn env(mut self, name: &str, value: impl AsRef<Path>) -> Self {
-        self.program.env.insert(name.to_owned(), path_for_git(value.as_ref()));
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.program.env.insert(name.to_owned(), value.to_owned());
         self
+    }
+
+    /// Sets a variable that names a file or a folder.
+    pub fn env_path(self, name: &str, path: impl AsRef<Path>) -> Self {
+        self.env(name, &path_for_git(path.as_ref()))
     }
 
     pub fn in_folder(mut self, folder: &Path) -> Self {
@@ -116,8 +121,8 @@ impl Git {
     }
 
     /// Runs a command for which an exit with 1 is an answer.
-    pub async fn ask(&self, arguments: &[&str], input: &[u8]) -> Result<Answer> {
-        self.call(arguments, input, true).await
+    pub async fn ask(&self, arguments: &[&str]) -> Result<Answer> {
+        self.call(arguments, &[], true).await
     }
 
     async fn call(&self, arguments: &[&str], input: &[u8], may_say_no: bool) -> Result<Answer> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     Config, Error, Reason, Result,
     cli::{Global, starter::Starter, terminal},
-    config::{edit, text},
+    config::{edit, expand, text},
     platform::{
         files::{create_private_folder, private_file},
         signals::termination,
@@ -116,17 +116,17 @@ impl Drop for Staging {
 
 /// Once there is a config file only what it lists is used, so the worker is added to it. Says what was done.
 fn enter(path: &Path, id: &str, worker: &WorkerConfig, starter: &Starter) -> Result<String> {
-    if text::read(path, text::parse)?["workers"].get(id).is_some() {
+    let (config, source) = text::read(path, |source| Ok((text::parse(source)?, source.to_owned())))?;
+    if config["workers"].get(id).is_some() {
         return Ok(format!("{} already has workers.{id}, which was left as it is.", path.display()));
     }
-    let command = worker.command.as_ref().map(|command| command.replace("${", "$${"));
+    let command = worker.command.as_deref().map(expand::literal);
     let WorkerConfig { args, description, capabilities, .. } = worker;
     let mut entry: Value =
         json!({"command": command, "args": args, "description": description, "capabilities": capabilities});
     starter.add_to(&mut entry, id);
-    let edited = fs::read_to_string(path).and_then(|text| {
-        edit::with_entry(&text, "workers", id, &entry).ok_or_else(|| io::Error::other("it has no place for a worker"))
-    });
+    let edited = edit::with_entry(&source, "workers", id, &entry);
+    let edited = edited.ok_or_else(|| io::Error::other("it has no place for a worker"));
     edited.and_then(|text| replace(path, &text)).map_err(|error| {
         Error::config(format!("cannot change {}: {error}. Add to its workers: {id:?}: {entry}", path.display()))
     })?;

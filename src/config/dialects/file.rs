@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
+use callboard_actors::Wild;
 use serde_json::Value;
 
 use super::is_same_file;
-use crate::{
-    Error, Result,
-    config::{servers::is_match, text},
-};
+use crate::{Error, Result, config::text};
 
 /// How a program refers to variables.
 #[derive(Clone, Copy, PartialEq)]
@@ -127,7 +125,7 @@ impl<'a> File<'a> {
         let prefix = format!("{server}_");
         let of_server = |pattern: &String| match pattern.strip_prefix(&prefix) {
             Some(tool) => Some(tool.to_owned()),
-            None if pattern.ends_with('*') && is_match(pattern, &prefix) => Some("*".to_owned()),
+            None if pattern.ends_with('*') && Wild::new(pattern).matches(&prefix) => Some("*".to_owned()),
             None => pattern.starts_with('*').then(|| pattern.clone()),
         };
         patterns.filter_map(of_server).collect()

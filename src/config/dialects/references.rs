@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, JsonObject, Result,
     config::{
-        expand::{self, Lookup},
+        expand::{self, Lookup, literal},
         files::Files,
     },
 };
@@ -54,10 +54,6 @@ fn strings(own: &mut JsonObject) -> Vec<(String, &mut String)> {
         }
     }
     own.iter_mut().flat_map(|(key, value)| under(key.clone(), value)).collect()
-}
-
-fn literal(text: &str) -> String {
-    text.replace("${", "$${")
 }
 
 fn from_dollars(own: &mut JsonObject, lookup: Lookup, remarks: &mut Vec<String>) {

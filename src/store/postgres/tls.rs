@@ -19,7 +19,7 @@ use x509_cert::{
     der::{Decode, Encode},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, config::text};
 
 /// What `sslmode` asks of the server's certificate. With a file of roots, the issuer is checked in every mode.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,8 +40,18 @@ fn bad(option: &str, cause: impl std::fmt::Display) -> Error {
     Error::config(format!("{option} in the store's URL cannot be used: {cause}"))
 }
 
+fn read(option: &str, path: &str) -> Result<Vec<u8>> {
+    text::bytes_of(path.as_ref()).map_err(|error| bad(option, format!("{path}: {error}")))
+}
+
+fn private_key(path: &str) -> Result<PrivateKeyDer<'static>> {
+    // The parser's own message can quote a line of the key.
+    let unreadable = |_| bad("sslkey", format!("{path} is not a readable, unencrypted PEM key"));
+    PrivateKeyDer::from_pem_slice(&read("sslkey", path)?).map_err(unreadable)
+}
+
 fn certificates(option: &str, path: &str) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    match CertificateDer::pem_slice_iter(&read(option, path)?).collect::<Result<Vec<_>, _>>() {
         Ok(found) if found.is_empty() => Err(bad(option, format!("{path} holds no PEM certificate"))),
         found => found.map_err(|error| bad(option, format!("{path}: {error}"))),
     }
@@ -75,9 +85,7 @@ impl Tls {
         let mut config = match (&self.cert, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(cert), Some(key)) => {
-                // The parser's own message can quote a line of the key.
-                let unreadable = |_| bad("sslkey", format!("{key} is not a readable, unencrypted PEM key"));
-                let key = PrivateKeyDer::from_pem_file(key).map_err(unreadable)?;
+                let key = private_key(key)?;
                 let with_cert = builder.with_client_auth_cert(certificates("sslcert", cert)?, key);
                 with_cert.map_err(|error| bad("sslkey", error))?
             }
@@ -140,5 +148,25 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pem_file_is_read_however_it_was_saved() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let path = file.path().to_str().unwrap();
+        let block = |kind: &str| format!("-----BEGIN {kind}-----\r\nAQID\r\n-----END {kind}-----\r\n");
+        let pem = block("CERTIFICATE") + &block("PRIVATE KEY");
+        let marked = format!("\u{feff}{pem}");
+        let wide = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [wide, marked.into_bytes(), [b"# Jos\xe9\n", pem.as_bytes()].concat()] {
+            std::fs::write(path, bytes).unwrap();
+            assert_eq!(certificates("sslcert", path).unwrap(), [CertificateDer::from(vec![1, 2, 3])]);
+            assert_eq!(private_key(path).unwrap().secret_der(), [1, 2, 3]);
+        }
     }
 }

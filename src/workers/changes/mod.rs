@@ -104,7 +104,7 @@ impl Snapshot for Before {
 
 impl Before {
     async fn take(git: Git, root: &Path, cwd: &Path) -> Result<Self> {
-        if cwd != root && git.ask(&["check-ignore", "-q", "."], &[]).await?.yes {
+        if cwd != root && git.ask(&["check-ignore", "-q", "."]).await?.yes {
             return Err(Error::invalid(format!("git ignores the folder {}", cwd.display())));
         }
         let (mut heads, mut vacant, mut dirty) = (BTreeMap::new(), Vec::new(), Vec::new());

@@ -125,6 +125,17 @@ async fn ignored_files_come_only_when_named_and_never_show() {
 }
 
 #[tokio::test]
+async fn a_list_of_ignored_files_may_be_in_utf16_if_it_has_its_mark() {
+    let with_list =
+        |list: &str| Rig::new(&format!("echo k > .gitignore; save; echo 1 > k; printf '{list}' > .worktreeinclude"));
+    let rig = with_list(r"\377\376k\0\r\0\n\0");
+    rig.open().await.unwrap();
+    assert_eq!(rig.agent("cat k"), "1");
+    let error = with_list(r"k\0\n\0").open().await.unwrap_err();
+    assert!(error.message().contains(".worktreeinclude is not text"), "{error}");
+}
+
+#[tokio::test]
 async fn setup_runs_once_and_what_it_writes_is_not_the_agents() {
     let setup = ["echo ran$CARGO_PKG_NAME >> made", "mkdir deps; cp made deps; echo 0 >> a"];
     let rig = Rig::new("lines a > a; echo deps > .gitignore; save").with(&[], &setup);

@@ -91,6 +91,20 @@ async fn an_added_adapter_is_found_with_no_config_and_a_failed_install_leaves_no
 }
 
 #[tokio::test]
+async fn a_worker_is_added_to_a_config_that_was_saved_on_windows() {
+    let machine = Machine::with(&["goose"]).await;
+    let (path, text) = (machine.home.path().join("saved.json"), "\u{feff}{\r\n  // é\r\n}\r\n");
+    for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        fs::write(&path, bytes).unwrap();
+        let mut command = machine.command(&["agents", "add", "goose"]);
+        assert_has(said(soon(command.env("CALLBOARD_CONFIG", &path).output()).await.unwrap()).1, &["Added workers"]);
+        let edited = fs::read_to_string(&path).unwrap();
+        assert!(!edited.replace("\r\n", "").contains('\n'), "{edited:?}");
+        assert_has(edited, &["\"goose\": {", "// é"]);
+    }
+}
+
+#[tokio::test]
 async fn with_no_usable_model_the_default_is_a_worker_unless_the_work_names_a_model() {
     let machine = Machine::with(&["qwen"]).await;
     let with_key = |args: &[&str]| {

@@ -124,6 +124,21 @@ async fn an_agent_has_only_the_tools_that_it_lists_and_then_reads_the_projects_n
 }
 
 #[tokio::test]
+async fn text_in_an_old_encoding_or_with_old_line_ends_is_said_to_be_so() {
+    let bench = Bench::allowing(r"printf 'Jos\351\n' > AGENTS.md; printf 'one\rtwo\r' > mac").await;
+    let cases = [
+        ("read", json!({"path": "AGENTS.md"}), "[bytes that are not UTF-8"),
+        ("search", json!({"pattern": "Jos"}), "[bytes that are not UTF-8"),
+        ("search", json!({"pattern": "José"}), "only ASCII can"),
+        ("read", json!({"path": "mac"}), "does not end a line]"),
+        ("search", json!({"pattern": "two"}), "does not end a line]"),
+    ];
+    bench.expect(&cases).await;
+    let turn = bench.turn(json!([["read", {"path": "answer"}]])).await;
+    assert!(turn["warnings"].to_string().contains("AGENTS.md is not UTF-8"), "{turn}");
+}
+
+#[tokio::test]
 async fn edit_and_execute_ask_by_default_and_the_other_tools_do_not() {
     let bench = Bench::new("", json!({"mcpServers": ["s"]})).await;
     let calls = json!([["read", {"path": "answer"}], ["search", {"glob": "*.sh"}], ["count", {}], ["s__search", {}]]);
