@@ -34,7 +34,6 @@ pub(crate) fn termination() -> impl Future<Output = bool> + Send {
 
 /// Makes a write past `ulimit -f` fail, where it would kill the process. Unlike ignoring the signal, this does not pass
 /// to children.
-#[cfg(feature = "cli")]
 pub(crate) fn survive_file_size_limit() {
     #[cfg(unix)]
     drop(tokio::signal::unix::signal(rustix::process::Signal::XFSZ.as_raw().into()));

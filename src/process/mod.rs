@@ -60,8 +60,8 @@ pub fn reap_if_asked() {
 pub(crate) struct Spawned {
     pub process: Process,
     pub stdin: ChildStdin,
-    /// Drop it at once unless it is needed.
-    pub unread: Unread,
+    /// Only from [`spawn_counting`].
+    pub unread: Option<Unread>,
     pub stdout: ChildStdout,
 }
 
@@ -78,15 +78,25 @@ pub(crate) struct Process {
 
 /// Starts a program. An error calls it `who`, and if it is missing sends the user to `setting`.
 pub(crate) async fn spawn(program: &Program, who: &str, setting: &str) -> Result<Spawned> {
+    spawn_counting(program, who, setting, false).await
+}
+
+/// As [`spawn`], with an [`Unread`] if it `counts_unread`.
+pub(crate) async fn spawn_counting(
+    program: &Program,
+    who: &str,
+    setting: &str,
+    counts_unread: bool,
+) -> Result<Spawned> {
     let (exit_sender, exit) = watch::channel(None);
     let (stop, secrets) = (CancellationToken::new(), program.secret_values());
-    let started = start(program, who, setting, Keeper { exit: exit_sender, stop: stop.clone() }).await?;
+    let started = start(program, who, setting, counts_unread, Keeper { exit: exit_sender, stop: stop.clone() }).await?;
     let stderr = Tail::follow(started.stderr, started.pid, secrets.clone());
     let process = Process { pid: started.pid, secrets, exit, stop, stderr };
     Ok(Spawned { process, stdin: started.stdin, unread: started.unread, stdout: started.stdout })
 }
 
-async fn start(program: &Program, who: &str, setting: &str, keeper: Keeper) -> Result<Started> {
+async fn start(program: &Program, who: &str, setting: &str, counts_unread: bool, keeper: Keeper) -> Result<Started> {
     use io::ErrorKind::{InvalidInput, NotFound, Other, PermissionDenied};
     let failed = |error: io::Error| {
         let message = format!("{who} could not start: {error}");
@@ -97,7 +107,7 @@ async fn start(program: &Program, who: &str, setting: &str, keeper: Keeper) -> R
         }
     };
     let launch = program.resolve().map_err(failed)?;
-    children::start(&launch, keeper).await.map_err(|error| failed(launch.explain(&error)))
+    children::start(&launch, counts_unread, keeper).await.map_err(|error| failed(launch.explain(&error)))
 }
 
 impl Process {
@@ -130,6 +140,7 @@ impl Process {
     /// leave by itself.
     pub async fn stop(&self) {
         self.stop.cancel();
+        // The channel closes when its keeper has nothing left to end.
         let mut exit = self.exit.clone();
         while exit.changed().await.is_ok() {}
     }

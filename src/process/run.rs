@@ -54,8 +54,7 @@ pub(crate) async fn feed(
 ) -> Result<Finished> {
     let ((exit, mut exited), stop) = (watch::channel(None), CancellationToken::new());
     let stop_on_drop = stop.clone().drop_guard();
-    let started = super::start(program, who, setting, Keeper { exit, stop }).await?;
-    drop(started.unread);
+    let started = super::start(program, who, setting, false, Keeper { exit, stop }).await?;
     let mut stdin = started.stdin;
     // A program need not read it.
     let feeding = async move { drop(stdin.write_all(input).await) };
@@ -65,6 +64,7 @@ pub(crate) async fn feed(
     let waiting = async {
         let exit = timeout(deadline, exited.wait_for(Option::is_some)).await;
         let exit = exit.map(|exit| exit.ok().and_then(|exit| (*exit)?.0));
+        // This stops what is left of it. The channel closes once all of that is gone.
         drop(stop_on_drop);
         while exited.changed().await.is_ok() {}
         // A descendant that got away can hold the pipes open.

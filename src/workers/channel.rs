@@ -78,14 +78,16 @@ impl Channel {
         listener: Arc<impl Listener>,
     ) -> Result<Self> {
         let id = worker.id.clone();
+        let (who, setting, is_stdio) =
+            (format!("worker {id:?}"), format!("workers.{id}"), worker.tcp_address().is_none());
         let spawned = match attempt.within("get its sandbox", worker.program(policy)).await? {
-            Some(program) => Some(process::spawn(&program, &format!("worker {id:?}"), &format!("workers.{id}")).await?),
+            Some(program) => Some(process::spawn_counting(&program, &who, &setting, is_stdio).await?),
             None => None,
         };
         spawned.iter().for_each(|spawned| attempt.set_pid(spawned.process.pid));
         let (process, unread, (peer, inbox)) = match (spawned, worker.tcp_address()) {
             (Some(Spawned { process, stdin, unread, stdout }), None) => {
-                (Some(process), Some(unread), rpc::connect(stdout, stdin))
+                (Some(process), unread, rpc::connect(stdout, stdin))
             }
             (Some(Spawned { process, stdin, mut stdout, .. }), Some(address)) => {
                 // Many servers leave when stdin closes, so it stays open for as long as stdout does.
@@ -198,6 +200,7 @@ impl Channel {
 
     pub async fn close(&self) {
         self.peer.hang_up();
+        // It is a second handle on stdin, which would keep the worker from seeing the end of its input.
         lock(&self.shared.unread).take();
         if let Some(process) = &self.shared.process {
             process.stop().await;

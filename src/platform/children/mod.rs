@@ -57,8 +57,7 @@ pub(crate) struct Launch {
 pub(crate) struct Started {
     pub pid: u32,
     pub stdin: ChildStdin,
-    /// Drop it at once unless it is needed.
-    pub unread: Unread,
+    pub unread: Option<Unread>,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
 }
@@ -94,14 +93,14 @@ pub(crate) fn reap_if_asked() {
     reaper::run_if_asked();
 }
 
-pub(crate) async fn start(launch: &Launch, keeper: Keeper) -> io::Result<Started> {
+pub(crate) async fn start(launch: &Launch, counts_unread: bool, keeper: Keeper) -> io::Result<Started> {
     #[cfg(unix)]
     use std::os::fd::OwnedFd as Owned;
     #[cfg(windows)]
     use std::os::windows::io::OwnedHandle as Owned;
 
     let pipe = io::pipe()?;
-    let unread = Unread::of(&pipe)?;
+    let unread = counts_unread.then(|| Unread::of(&pipe)).transpose()?;
     let stdin = ChildStdin::from_std(Owned::from(pipe.1).into())?;
     let Running { pid, stdout, stderr } = match pipe.0 {
         #[cfg(any(target_os = "linux", target_os = "macos"))]

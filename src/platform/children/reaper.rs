@@ -127,11 +127,16 @@ async fn serve(socket: &UnixStream) -> io::Result<()> {
     let start = Instant::now();
     while start.elapsed() < GIVE_UP_AFTER {
         let has_children = family.reap().await;
-        let eldest = family.eldest(has_children);
-        if !has_children && eldest.is_empty() {
-            break;
+        if family.child.is_some() && start.elapsed() < TERMINATE_AFTER {
+            // The child may still leave by itself. Without adoption, its descendants must be seen before it does.
+            family.kin.iter_mut().for_each(|kin| kin.look(table::all(Some(&kin.mark))));
+        } else {
+            let eldest = family.eldest(has_children);
+            if !has_children && eldest.is_empty() {
+                break;
+            }
+            family.sweep(eldest, start.elapsed());
         }
-        family.sweep(eldest, start.elapsed());
         let _ = timeout(SWEEP_INTERVAL, deaths.recv()).await;
     }
     Ok(())
@@ -205,9 +210,6 @@ impl Family<'_> {
     }
 
     fn sweep(&mut self, eldest: Vec<Entry>, elapsed: Duration) {
-        if self.child.is_some() && elapsed < TERMINATE_AFTER {
-            return;
-        }
         for (pid, group) in eldest.iter().filter_map(|entry| Some((Pid::from_raw(entry.pid)?, entry.group))) {
             // A group with our child's id was made by that child, so its members are descendants too.
             if elapsed >= KILL_AFTER || self.killed_group == Some(group) {
