@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     loopholes,
-    own_files::{Folders, Loophole},
+    own_files::{Folders, Given, Loophole, Place},
 };
 use crate::JsonObject;
 
@@ -25,6 +25,7 @@ pub(super) struct Known {
     pub needs_variable: bool,
     /// Settings of its own that let it act unasked, and that nothing we can send overrides.
     pub loopholes: &'static [Loophole],
+    pub given: Option<Given>,
     /// Whether it passes on the messages of Claude's SDK that a session asks for.
     pub relays_sdk: bool,
     /// Whether it adds up a session's cost from its own records, so that a crash does not set it back.
@@ -40,6 +41,7 @@ const PLAIN: Known = Known {
     session_meta: None,
     needs_variable: false,
     loopholes: &[],
+    given: None,
     relays_sdk: false,
     keeps_cost: false,
     trails: false,
@@ -54,7 +56,8 @@ const CLAUDE: Known = Known {
     ..PLAIN
 };
 
-const CODEX_FOLDERS: Folders = Folders { variable: "CODEX_HOME", base: ".codex", user: "", project: &[".codex"] };
+const CODEX_FOLDERS: Folders =
+    Folders { variable: "CODEX_HOME", base: ".codex", user: "", project: &[".codex"], last: &[] };
 const CODEX: Known = Known {
     names: &["codex-acp"],
     asking_modes: &["read-only"],
@@ -68,7 +71,7 @@ const CODEX: Known = Known {
 };
 
 const GEMINI_FOLDERS: Folders =
-    Folders { variable: "GEMINI_CLI_HOME", base: "", user: ".gemini", project: &[".gemini"] };
+    Folders { variable: "GEMINI_CLI_HOME", base: "", user: ".gemini", project: &[".gemini"], last: &[] };
 const GEMINI: Known = Known {
     names: &["gemini-cli"],
     asking_modes: &["default", "plan"],
@@ -93,12 +96,23 @@ const OPENCODE: Known = Known {
             files: &["agent/**/*.md", "agents/**/*.md", "mode/*.md", "modes/*.md"],
             is_in: loopholes::opencode_agent,
         },
+        Loophole {
+            folders: Folders { project: &[], last: &[], ..OPENCODE_FOLDERS },
+            files: &["config.json"],
+            is_in: loopholes::opencode_config,
+        },
     ],
+    given: Some(Given { path: "OPENCODE_CONFIG", text: "OPENCODE_CONFIG_CONTENT", is_in: loopholes::opencode_config }),
     ..PLAIN
 };
 
-pub(super) const OPENCODE_FOLDERS: Folders =
-    Folders { variable: "XDG_CONFIG_HOME", base: ".config", user: "opencode", project: &["", ".opencode"] };
+pub(super) const OPENCODE_FOLDERS: Folders = Folders {
+    variable: "XDG_CONFIG_HOME",
+    base: ".config",
+    user: "opencode",
+    project: &["", ".opencode"],
+    last: &[Place::InHome(".opencode"), Place::InVariable("OPENCODE_CONFIG_DIR")],
+};
 pub(super) const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 pub(super) const OPENCODE_VARIABLE: &str = "OPENCODE_PERMISSION";
 

@@ -23,6 +23,32 @@ pub(super) struct Folders {
     pub user: &'static str,
     /// A project's settings, in the working folder or any above it in the repository.
     pub project: &'static [&'static str],
+    /// Folders that it reads after those.
+    pub last: &'static [Place],
+}
+
+pub(super) enum Place {
+    InHome(&'static str),
+    InVariable(&'static str),
+}
+
+/// The variables by which an agent is given settings beside those in its folders.
+pub(super) struct Given {
+    pub path: &'static str,
+    pub text: &'static str,
+    pub is_in: fn(&str) -> Result<bool>,
+}
+
+impl Given {
+    /// As [`read`], where the variable that holds text stands for a path.
+    pub fn judge(&self, worker: &Worker) -> impl Iterator<Item = Result<(PathBuf, bool)>> + use<> {
+        let file = worker.variable(self.path).and_then(|path| read_one(worker.cwd.join(path), self.is_in).transpose());
+        let text = worker.variable(self.text).map(|text| match (self.is_in)(&text) {
+            Ok(allows) => Ok((self.text.into(), allows)),
+            Err(error) => Err(fault(self.text.as_ref(), error)),
+        });
+        file.into_iter().chain(text)
+    }
 }
 
 /// A kind of setting that lets an agent act unasked.
@@ -47,7 +73,11 @@ impl Folders {
             }
         }
         let project = above.into_iter().rev().flat_map(|folder| self.project.iter().map(|name| folder.join(name)));
-        base.map(|base| base.join(self.user)).into_iter().chain(project).collect()
+        let last = self.last.iter().filter_map(|place| match place {
+            Place::InHome(name) => Some(home.as_ref()?.join(name)),
+            Place::InVariable(variable) => Some(worker.cwd.join(named(variable)?)),
+        });
+        base.map(|base| base.join(self.user)).into_iter().chain(project).chain(last).collect()
     }
 }
 

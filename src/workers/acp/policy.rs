@@ -9,7 +9,7 @@ use super::{
     Acp,
     known::{self, Known, OPENCODE_FILES, OPENCODE_FOLDERS, OPENCODE_VARIABLE},
     loopholes::jsonc,
-    own_files,
+    own_files::{self, Loophole},
     settings::{Role, Selector},
 };
 use crate::workers::Worker;
@@ -131,12 +131,12 @@ fn loophole(known: &Known, worker: &Worker, cwd: &Path) -> Option<String> {
     if known.needs_variable && worker.config.command.is_none() {
         return Some("it asks only when Callboard starts it, and it has no command".to_owned());
     }
-    known.loopholes.iter().find_map(|loophole| {
-        let folders = loophole.folders.list(worker, cwd);
-        own_files::read(&folders, loophole.files, loophole.is_in).find_map(|judged| match judged {
-            Ok((path, allows)) => allows.then(|| format!("{} lets it act unasked", path.display())),
-            Err(error) => Some(format!("settings that cannot be judged may let it act unasked ({})", error.message())),
-        })
+    let in_files = known.loopholes.iter().flat_map(|Loophole { folders, files, is_in }| {
+        Vec::from_iter(own_files::read(&folders.list(worker, cwd), files, *is_in))
+    });
+    in_files.chain(known.given.iter().flat_map(|given| given.judge(worker))).find_map(|judged| match judged {
+        Ok((path, allows)) => allows.then(|| format!("{} lets it act unasked", path.display())),
+        Err(error) => Some(format!("settings that cannot be judged may let it act unasked ({})", error.message())),
     })
 }
 

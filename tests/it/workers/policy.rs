@@ -94,3 +94,22 @@ async fn settings_that_allow_in_any_form_or_cannot_be_judged_refuse_deny() {
         assert_has(error, &[place.rsplit('/').next().unwrap(), cause]);
     }
 }
+
+#[tokio::test]
+async fn opencodes_settings_count_wherever_it_finds_them() {
+    let (user, allows) = (tempfile::tempdir().unwrap(), r#"{"agent": {"build": {"permission": {"bash": "allow"}}}}"#);
+    let (own, empty) = (user.path().join(".opencode"), user.path().join("empty"));
+    std::fs::create_dir(&own).unwrap();
+    std::fs::write(own.join("opencode.json"), allows).unwrap();
+    for (variable, value) in [
+        ("HOME", json!(user.path())),
+        ("OPENCODE_CONFIG_DIR", json!(own)),
+        ("OPENCODE_CONFIG", json!(own.join("opencode.json"))),
+        ("OPENCODE_CONFIG_CONTENT", json!(allows)),
+    ] {
+        let mut env = json!({"AGENT_NAME": "opencode", "HOME": empty, "XDG_CONFIG_HOME": empty});
+        env[variable] = value;
+        let rig = Rig::with(&[], json!({"permissions": "deny", "env": env}), json!({})).await;
+        assert_has(rig.failure("hello").await, &["lets it act unasked"]);
+    }
+}
