@@ -101,7 +101,9 @@ enum Command {
 /// Runs the command line.
 pub fn main() -> ExitCode {
     crate::process::reap_if_asked();
-    crate::platform::own::with_room(command).unwrap_or_else(|error| fail(&cannot_start(error), false))
+    // macOS allows 256 files by default, which is fifty children, and always lets a process have this many.
+    crate::platform::own::allow_open_files(10_240);
+    crate::platform::own::with_stack(command).unwrap_or_else(|error| fail(&cannot_start(error), false))
 }
 
 fn command() -> ExitCode {

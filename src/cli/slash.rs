@@ -104,7 +104,7 @@ async fn review(conversation: &Conversation, name: &str, argument: &str) -> Resu
 /// A path as it is typed or dropped on a terminal: in quotes, with escaped spaces, or under `~`.
 fn typed_path(typed: &str) -> PathBuf {
     let path = &*typed.trim_matches(['"', '\'']).replace("\\ ", " ");
-    path.strip_prefix("~/").zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    crate::config::expand::home(path.as_ref())
 }
 
 fn help(keys: &str) -> String {

@@ -26,11 +26,8 @@ pub(crate) fn call_itself(name: &str) {
 }
 
 /// Runs `main` with the 8 MiB of stack that Unix gives, which the limits on nesting count on. Windows gives one or two.
-/// It also has room for many open files.
 #[cfg(feature = "cli")]
-pub(crate) fn with_room<T: Send + 'static>(main: fn() -> T) -> io::Result<T> {
-    // macOS allows 256 files by default, which is fifty children, and always lets a process have this many.
-    allow_open_files(10_240);
+pub(crate) fn with_stack<T: Send + 'static>(main: fn() -> T) -> io::Result<T> {
     if cfg!(unix) {
         return Ok(main());
     }
