@@ -65,8 +65,9 @@ pub(crate) fn parse_noting_repeats(text: &str) -> Result<(Value, Option<String>)
     let repeated = tree.as_ref().and_then(repeated_key).map(|again| {
         format!("line {}: {:?} is given twice in one object", line_at(text, again.range.start), again.name.as_str())
     });
+    // The parser gives the same for `null`, which is what a script writes that found nothing, as for no value at all.
     let value: Option<Value> = jsonc_parser::parse_to_serde_value(text, &options).map_err(invalid)?;
-    Ok((value.unwrap_or_else(|| Value::Object(Default::default())), repeated))
+    Ok((if tree.is_some() { value.unwrap_or_default() } else { Value::Object(Default::default()) }, repeated))
 }
 
 /// TOML, as the JSON that says the same.
@@ -151,6 +152,7 @@ mod tests {
             ("```json\n{}\n```", "remove the ``` lines"),
             (r#"{"checks": {"test": ["make"]}}"#, "checks.test: found a list, expected an object"),
             ("{“store”: “memory”}", "use straight quotes"),
+            ("null\n", "must hold one JSON object"),
             (r#"{"limits": {"maxDepth": "2"}}"#, "limits.maxDepth: found text in quotes, expected a whole number"),
             (r#"{"limits": {"maxDepth": 2.0}}"#, "`2.0`, expected a whole number from 0, with no point"),
         ] {
