@@ -116,6 +116,10 @@ async fn every_command_is_understood_and_those_of_the_walks_succeed() {
             }
             count += 1;
         }
+        // A runner whose store is deleted under a turn would wait for it to come back.
+        if commands(&page).iter().any(|line| line.contains("--background")) {
+            user.types("callboard sessions cancel last").await;
+        }
         if is_walk {
             assert!(fs::read_to_string(user.home.path().join("project/answer")).unwrap().contains("42"), "{faults:#?}");
         }
